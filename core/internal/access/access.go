@@ -1,0 +1,47 @@
+// Package access holds the lists of clients that are allowed or denied outright.
+package access
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/gaissmai/bart"
+
+	"github.com/sluice/sluice/core/internal/clientip"
+)
+
+// A List is a set of addresses and users. The nil List is empty.
+type List struct {
+	prefixes bart.Lite
+	users    map[string]bool
+}
+
+// New reads CIDRs, addresses and "user:NAME" entries. Errors name the field.
+func New(field string, entries []string) (*List, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	l := &List{users: map[string]bool{}}
+	var errs []error
+	for _, entry := range entries {
+		kind, user, _ := strings.Cut(strings.TrimSpace(entry), ":")
+		if user = strings.TrimSpace(user); strings.EqualFold(kind, "user") && user != "" {
+			l.users[user] = true
+		} else if prefix, ok := clientip.ParsePrefix(entry); ok {
+			l.prefixes.Insert(prefix)
+		} else {
+			errs = append(errs, fmt.Errorf("%s: %q is not a CIDR, an address or user:NAME", field, entry))
+		}
+	}
+	return l, errors.Join(errs...)
+}
+
+// Has reports whether the list has the canonical address or the user.
+func (l *List) Has(addr netip.Addr, user string) bool {
+	return l != nil && (l.prefixes.Contains(addr) || l.users[user])
+}
+
+// HasUsers reports whether Has needs to know the user.
+func (l *List) HasUsers() bool { return l != nil && len(l.users) > 0 }

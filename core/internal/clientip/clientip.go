@@ -1,0 +1,152 @@
+// Package clientip finds the address of the client that sent a request.
+package clientip
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"github.com/gaissmai/bart"
+)
+
+const (
+	forwardedFor = "X-Forwarded-For"
+	forwarded    = "Forwarded"
+)
+
+// private is what "private" stands for: loopback, private and link-local addresses.
+var private = []string{
+	"127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16",
+	"::1", "fc00::/7", "fe80::/10",
+}
+
+// A Finder knows which proxies to believe.
+type Finder struct {
+	header  string
+	proxies *bart.Lite // nil if there are none
+	unix    bool
+}
+
+// New returns a finder that reads header, or X-Forwarded-For if it is empty,
+// from the given proxies.
+func New(proxies []string, header string) (*Finder, error) {
+	f := &Finder{header: forwardedFor}
+	if header != "" {
+		f.header = http.CanonicalHeaderKey(header)
+	}
+	for _, proxy := range proxies {
+		ranges := []string{proxy}
+		switch strings.ToLower(strings.TrimSpace(proxy)) {
+		case "unix":
+			f.unix = true
+			continue
+		case "private":
+			ranges = private
+		}
+		for _, text := range ranges {
+			prefix, ok := ParsePrefix(text)
+			if !ok {
+				return nil, fmt.Errorf(`%q is not a CIDR, an address, "private" or "unix"`, proxy)
+			}
+			if f.proxies == nil {
+				f.proxies = new(bart.Lite)
+			}
+			f.proxies.Insert(prefix)
+		}
+	}
+	return f, nil
+}
+
+// Find returns the client's address, which is not valid if there is none.
+// ignored reports that r has the forwarding header from a peer that is not trusted.
+//
+// The header is read from the right, because each proxy appends to what it was
+// sent. Where it cannot be read, the client is the last proxy: a counter that
+// is shared, and never one of the sender's choosing.
+func (f *Finder) Find(r *http.Request) (client netip.Addr, ignored bool) {
+	client = Parse(r.RemoteAddr)
+	lines := r.Header[f.header]
+	if len(lines) == 0 {
+		return client, false
+	}
+	if !f.trusts(client) {
+		return client, true
+	}
+	for i := len(lines) - 1; i >= 0; i-- {
+		for rest := lines[i]; rest != ""; {
+			var hop string
+			if rest, hop = cutLast(rest, ',', f.header == forwarded); hop == "" {
+				continue
+			}
+			if f.header == forwarded {
+				hop = forwardedNode(hop)
+			}
+			addr := Parse(hop)
+			if !addr.IsValid() {
+				return client, false
+			}
+			if client = addr; !f.trusts(addr) || f.header != forwardedFor && f.header != forwarded {
+				return client, false
+			}
+		}
+	}
+	return client, false
+}
+
+// Overlooked returns the name of a well-known forwarding header that r has in
+// place of the one that f reads, or "".
+func (f *Finder) Overlooked(r *http.Request) string {
+	if len(r.Header[f.header]) == 0 {
+		for _, name := range []string{forwardedFor, forwarded, "X-Real-Ip"} {
+			if len(r.Header[name]) > 0 {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+// Header returns the name of the header that f reads.
+func (f *Finder) Header() string { return f.header }
+
+// trusts takes a peer with no address for a Unix socket.
+func (f *Finder) trusts(addr netip.Addr) bool {
+	if !addr.IsValid() {
+		return f.unix
+	}
+	return f.proxies != nil && f.proxies.Contains(addr)
+}
+
+// cutLast cuts s at its last sep, which with quotes must lie outside any
+// quoted string. Reading backwards, nothing that a client put first can change
+// how a proxy's part is read.
+func cutLast(s string, sep byte, quotes bool) (rest, last string) {
+	quoted := false
+	for i := len(s) - 1; i >= 0; i-- {
+		switch {
+		case s[i] == sep && !quoted:
+			return s[:i], strings.Trim(s[i+1:], " \t")
+		case s[i] == '"' && quotes:
+			// A quote inside a string is escaped, and the opening one follows "=".
+			quoted = !quoted || i > 0 && s[i-1] == '\\'
+		}
+	}
+	return "", strings.Trim(s, " \t")
+}
+
+// forwardedNode returns the one "for" value of an RFC 7239 element, or "".
+func forwardedNode(element string) (node string) {
+	found := false
+	for element != "" {
+		var pair string
+		element, pair = cutLast(element, ';', true)
+		if name, value, _ := strings.Cut(pair, "="); strings.EqualFold(name, "for") {
+			if found {
+				return ""
+			}
+			node, found = strings.Trim(value, `"`), true
+		}
+	}
+	return node
+}

@@ -1,0 +1,42 @@
+package clientip
+
+import (
+	"net/netip"
+	"strings"
+)
+
+// Parse reads an address with or without brackets and a port. The result is
+// canonical, or not valid.
+func Parse(s string) netip.Addr {
+	if rest, ok := strings.CutPrefix(s, "["); ok {
+		if s, _, ok = strings.Cut(rest, "]"); !ok {
+			return netip.Addr{}
+		}
+	} else if i := strings.IndexByte(s, ':'); i >= 0 && i == strings.LastIndexByte(s, ':') {
+		s = s[:i]
+	}
+	addr, _ := netip.ParseAddr(s)
+	return Canonical(addr)
+}
+
+// Canonical returns the one spelling of addr: no zone, and IPv4 as itself.
+func Canonical(addr netip.Addr) netip.Addr {
+	if addr.Is4() {
+		return addr
+	}
+	return addr.Unmap().WithZone("")
+}
+
+// ParsePrefix reads a CIDR or a single address, to match canonical addresses.
+func ParsePrefix(s string) (netip.Prefix, bool) {
+	s = strings.TrimSpace(s)
+	if addr, err := netip.ParseAddr(s); err == nil {
+		addr = Canonical(addr)
+		return netip.PrefixFrom(addr, addr.BitLen()), true
+	}
+	prefix, err := netip.ParsePrefix(s)
+	if prefix = prefix.Masked(); prefix.Addr().Is4In6() {
+		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+	}
+	return prefix, err == nil
+}

@@ -1,0 +1,93 @@
+// Package keypart joins the parts of a key, and makes digests and labels of them.
+package keypart
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"hash/maphash"
+	"net/netip"
+	"strings"
+)
+
+// The parts whose values may be shown.
+const (
+	IP    = "ip"
+	User  = "user"
+	Route = "route"
+	Event = "event"
+)
+
+// Append adds a part to a key. The name and the value each have their length
+// before them, so different tuples stay apart whatever they hold. This layout
+// and [Digest] belong to storage format 1.
+func Append[T string | []byte](key []byte, name string, value T) []byte {
+	key = append(binary.AppendUvarint(key, uint64(len(name))), name...)
+	return append(binary.AppendUvarint(key, uint64(len(value))), value...)
+}
+
+// AppendIP adds a canonical address, or for IPv6 its network of the given size.
+func AppendIP(key []byte, addr netip.Addr, ipv6Bits int) []byte {
+	if addr.Is4() {
+		value := addr.As4()
+		return Append(key, IP, value[:])
+	}
+	var value [17]byte
+	*(*[16]byte)(value[:]), value[16] = netip.PrefixFrom(addr, ipv6Bits).Masked().Addr().As16(), byte(ipv6Bits)
+	return Append(key, IP, value[:])
+}
+
+// Digest returns the digest that every process makes of key.
+func Digest(key []byte) [16]byte {
+	sum := sha256.Sum256(key)
+	return [16]byte(sum[:])
+}
+
+var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+// LocalDigest is a quicker digest that holds only within this process. Its
+// seeds are secret, so nobody can choose keys that collide.
+func LocalDigest(key []byte) (d [16]byte) {
+	binary.LittleEndian.PutUint64(d[:], maphash.Bytes(seeds[0], key))
+	binary.LittleEndian.PutUint64(d[8:], maphash.Bytes(seeds[1], key))
+	return d
+}
+
+// Label describes a key for people, as "ip=192.0.2.1 json:email=#1f3c…". Only
+// an address, a user, a route and an event are shown; the rest are digests.
+func Label(key []byte) string {
+	var parts []string
+	for len(key) > 0 {
+		var name, value []byte
+		name, key = cut(key)
+		value, key = cut(key)
+		parts = append(parts, string(name)+"="+show(string(name), value))
+	}
+	if len(parts) == 0 {
+		return "everyone"
+	}
+	return strings.Join(parts, " ")
+}
+
+func cut(b []byte) (field, rest []byte) {
+	size, n := binary.Uvarint(b)
+	return b[n:][:size], b[n:][size:]
+}
+
+func show(name string, value []byte) string {
+	const maxShown = 128
+	switch {
+	case name == IP && len(value) == 4:
+		return netip.AddrFrom4([4]byte(value)).String()
+	case name == IP:
+		return netip.PrefixFrom(netip.AddrFrom16([16]byte(value)), int(value[16])).String()
+	case name != User && name != Route && name != Event:
+		digest := Digest(value)
+		return "#" + hex.EncodeToString(digest[:8])
+	case len(value) == 0:
+		return "(other)"
+	case len(value) > maxShown:
+		return strings.ToValidUTF8(string(value[:maxShown]), "") + "…"
+	}
+	return string(value)
+}

@@ -1,0 +1,120 @@
+package pace
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/felixge/httpsnoop"
+
+	"github.com/sluice/sluice/core/internal/intercept"
+)
+
+// Stream paces the response with down and r's body with up; either may be nil.
+// It changes r, and returns the writer for the handler.
+func Stream(w http.ResponseWriter, r *http.Request, down, up *Meter) http.ResponseWriter {
+	s := &stream{ctx: r.Context(), w: w, rc: http.NewResponseController(w), down: down}
+	if server, ok := s.ctx.Value(http.ServerContextKey).(*http.Server); ok {
+		s.reading.timeout, s.writing.timeout = server.ReadTimeout, server.WriteTimeout
+	}
+	s.reading.set, s.writing.set = s.rc.SetReadDeadline, s.rc.SetWriteDeadline
+	hooks := httpsnoop.Hooks{
+		SetReadDeadline:  func(httpsnoop.SetReadDeadlineFunc) httpsnoop.SetReadDeadlineFunc { return s.reading.choose },
+		SetWriteDeadline: func(httpsnoop.SetWriteDeadlineFunc) httpsnoop.SetWriteDeadlineFunc { return s.writing.choose },
+	}
+	if down != nil && r.Method != http.MethodHead {
+		hooks.Write = func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return s.write }
+		hooks.ReadFrom = func(httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
+			return func(src io.Reader) (int64, error) { return io.Copy(intercept.WriterFunc(s.write), src) }
+		}
+	}
+	if up != nil && r.Body != nil && r.Body != http.NoBody {
+		r.Body = &upload{r.Body, s, up}
+	}
+	return intercept.Wrap(w, hooks)
+}
+
+type stream struct {
+	ctx              context.Context
+	w                http.ResponseWriter
+	rc               *http.ResponseController
+	down             *Meter
+	begun            bool
+	reading, writing deadline
+}
+
+func (s *stream) write(p []byte) (written int, err error) {
+	if len(p) == 0 {
+		return s.w.Write(p)
+	}
+	for written < len(p) && err == nil {
+		var n int
+		if n, err = s.down.take(s.ctx, len(p)-written, s.pauseWriting); err == nil {
+			n, err = s.w.Write(p[written : written+n])
+			written, s.begun = written+n, true
+		}
+	}
+	return written, err
+}
+
+func (s *stream) pauseWriting(wait time.Duration) {
+	s.writing.extend(wait)
+	if s.begun {
+		_ = s.rc.Flush() // what is paid for should not wait in a buffer
+	}
+}
+
+type upload struct {
+	io.ReadCloser
+	stream *stream
+	meter  *Meter
+}
+
+// Read pays afterwards, because only then is the size known.
+func (u *upload) Read(p []byte) (int, error) {
+	n, err := u.ReadCloser.Read(p[:min(int64(len(p)), u.meter.MaxBlock)])
+	for owed := n; owed > 0; {
+		paid, failure := u.meter.take(u.stream.ctx, owed, func(wait time.Duration) {
+			if err == nil { // after the body, net/http watches the connection with no deadline
+				u.stream.reading.extend(wait)
+			}
+			u.stream.writing.extend(wait) // WriteTimeout runs from the request's header
+		})
+		if failure != nil {
+			return n - owed, failure
+		}
+		owed -= paid
+	}
+	return n, err
+}
+
+// A deadline keeps pacing from tripping a timeout, which still catches a
+// client that stalls.
+type deadline struct {
+	set func(time.Time) error
+
+	mu      sync.Mutex
+	timeout time.Duration // the server's, which starts again after each pause
+	chosen  time.Time     // or the handler's, which each pause puts off
+}
+
+func (d *deadline) choose(t time.Time) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.timeout, d.chosen = 0, t
+	return d.set(t)
+}
+
+func (d *deadline) extend(wait time.Duration) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch { // a writer that cannot set a deadline has none
+	case d.timeout > 0:
+		_ = d.set(time.Now().Add(wait + d.timeout))
+	case !d.chosen.IsZero():
+		d.chosen = d.chosen.Add(wait)
+		_ = d.set(d.chosen)
+	}
+}

@@ -1,0 +1,44 @@
+package store
+
+import (
+	"hash/maphash"
+	"net/url"
+	"time"
+
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// A Counter is a limit together with the name under which its keys are kept.
+// It does not change once made.
+type Counter struct {
+	Limit strategy.Limit
+	name  string
+	hash  uint64
+}
+
+var counterSeed = maphash.MakeSeed()
+
+// NewCounter returns the counter of a rule's limit. A rule that needs several
+// counters for one limit tells them apart by role, a word; otherwise it is "".
+func NewCounter(rule, role string, limit strategy.Limit) *Counter {
+	name := url.QueryEscape(rule) + ":" + limit.Kind.Code()
+	if limit.Kind != strategy.Concurrency {
+		name += ":" + (time.Duration(limit.Window) * time.Microsecond).String()
+	}
+	if limit.Kind == strategy.Calendar {
+		name += ":" + url.QueryEscape(limit.Zone.String())
+	}
+	if role != "" {
+		name += ":" + role
+	}
+	return &Counter{Limit: limit, name: name, hash: maphash.String(counterSeed, name)}
+}
+
+// Name identifies the counter across processes and releases. It holds the
+// rule, the strategy and the window, so that a change of either starts afresh,
+// and not the count, so that a change of that applies at once. It has no
+// spaces, braces or glob characters.
+func (c *Counter) Name() string { return c.name }
+
+// Hash returns a hash of Name that holds within this process.
+func (c *Counter) Hash() uint64 { return c.hash }

@@ -1,0 +1,92 @@
+package memstore
+
+import (
+	"math/bits"
+	"unsafe"
+)
+
+// A table is a hash table with linear probing. It holds no pointers, so the
+// garbage collector never scans it, and it can have any size, so it grows in
+// small steps.
+type table struct {
+	cells []cell
+	count int
+}
+
+// A cell holds one key.
+type cell struct {
+	key  uint64 // 0 if the cell is empty
+	a, b int64  // as its form says
+	meta uint64 // expiry in milliseconds (46 bits), worth (16), form (2)
+}
+
+type form uint8
+
+const (
+	_        form = iota // empty
+	bucket               // a is State.Used and b is State.At
+	oneEntry             // a is the count and b the end
+	spilled              // a is the place in shard.spills
+)
+
+const (
+	cellSize = int(unsafe.Sizeof(cell{}))
+	minCells = 8
+)
+
+func meta(expires int64, w worth, f form) uint64 {
+	return uint64((expires+999)/1000)<<18 | uint64(w)<<2 | uint64(f)
+}
+
+func (c *cell) expires() int64 { return int64(c.meta>>18) * 1000 }
+func (c *cell) worth() worth   { return worth(c.meta >> 2) }
+func (c *cell) form() form     { return form(c.meta & 3) }
+
+// newTable returns a table with at least n cells: as many as the allocator
+// would set aside for n.
+func newTable(n int) table {
+	cells := append([]cell(nil), make([]cell, n)...)
+	return table{cells: cells[:cap(cells)]}
+}
+
+// full reports whether one more key would make probes too long.
+func (t *table) full() bool { return t.count*5 >= len(t.cells)*4 }
+
+func (t *table) home(key uint64) int {
+	i, _ := bits.Mul64(key, uint64(len(t.cells)))
+	return int(i)
+}
+
+func (t *table) next(i int) int {
+	if i++; i < len(t.cells) {
+		return i
+	}
+	return 0
+}
+
+// find returns the cell that holds key, or the empty one where it belongs.
+func (t *table) find(key uint64) int {
+	i := t.home(key)
+	for t.cells[i].key != key && t.cells[i].key != 0 {
+		i = t.next(i)
+	}
+	return i
+}
+
+// remove empties cell i, and moves back the keys that probed past it.
+func (t *table) remove(i int) {
+	for j := t.next(i); t.cells[j].key != 0; j = t.next(j) {
+		if t.distance(t.home(t.cells[j].key), j) >= t.distance(i, j) {
+			t.cells[i], i = t.cells[j], j
+		}
+	}
+	t.cells[i] = cell{}
+	t.count--
+}
+
+func (t *table) distance(from, to int) int {
+	if to < from {
+		to += len(t.cells)
+	}
+	return to - from
+}

@@ -1,0 +1,152 @@
+package redisstore
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
+	"github.com/sluice/sluice/luascripts"
+)
+
+var script = func() (s struct{ source, sha string }) {
+	s.source = luascripts.Source()
+	s.sha = redis.NewScript(s.source).Hash()
+	return s
+}()
+
+const (
+	maxRequestOps = 4096 // Lua can unpack fewer than 8,000 keys
+	decisionSize  = 2 + 6*8
+)
+
+// A call is one run of the script, in the layout that luascripts/driver.lua gives.
+type call struct {
+	jobs []*job
+	cmd  once
+	err  error
+
+	// Kept between calls for their memory.
+	args     []any
+	keys     map[string]int
+	counters []*store.Counter
+	ops      []byte
+	input    []byte
+}
+
+// arguments returns the command that applies the call's jobs.
+func (c *call) arguments(command, script string, lease time.Duration) []any {
+	if c.keys == nil {
+		c.keys = map[string]int{}
+	}
+	clear(c.keys)
+	c.args, c.counters, c.ops = append(c.args[:0], command, script, 0), c.counters[:0], c.ops[:0]
+	count := 0
+	for _, j := range c.jobs {
+		size := len(j.ops)
+		count += size
+		for i := range j.ops {
+			op := &j.ops[i]
+			c.ops = appendShorts(c.ops, size, c.keyIndex(j.keys[i]), c.counterIndex(op.Counter))
+			c.ops = append(c.ops, byte(op.Verb), flag(op.Soft))
+			c.ops = appendDoubles(c.ops, op.Cost, op.Span, op.Receipt)
+			size = 0
+		}
+	}
+	c.input = appendShorts(c.input[:0], len(c.counters), count)
+	for _, counter := range c.counters {
+		c.input = appendLimit(c.input, &counter.Limit, lease)
+	}
+	c.input = append(c.input, c.ops...)
+	c.args[2] = len(c.keys)
+	c.args = append(c.args, c.input)
+	return c.args
+}
+
+// keyIndex and counterIndex count from 1, as Lua does.
+
+func (c *call) keyIndex(key string) int {
+	i, ok := c.keys[key]
+	if !ok {
+		i = len(c.keys) + 1
+		c.keys[key], c.args = i, append(c.args, key)
+	}
+	return i
+}
+
+func (c *call) counterIndex(counter *store.Counter) int {
+	if i := slices.Index(c.counters, counter); i >= 0 {
+		return i + 1
+	}
+	c.counters = append(c.counters, counter)
+	return len(c.counters)
+}
+
+func appendLimit(b []byte, l *strategy.Limit, lease time.Duration) []byte {
+	window := l.Window
+	if l.Kind == strategy.Concurrency {
+		window = min(window, lease.Microseconds())
+	}
+	var bounds [4]int64
+	if l.Kind == strategy.Calendar {
+		t := time.Now().UnixMicro() - window
+		for i := range bounds {
+			t = l.Boundary(t)
+			bounds[i] = t
+		}
+	}
+	b = append(append(b, l.Kind.String()...), 0)
+	b = appendDoubles(b, l.N, window, l.Capacity, l.Slack, l.WarmUp, l.Ban, l.BanMax)
+	return appendDoubles(append(b, flag(l.BanOnRefusal)), bounds[:]...)
+}
+
+func appendShorts(b []byte, values ...int) []byte {
+	for _, v := range values {
+		b = binary.LittleEndian.AppendUint16(b, uint16(v))
+	}
+	return b
+}
+
+func appendDoubles(b []byte, values ...int64) []byte {
+	for _, v := range values {
+		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(float64(v)))
+	}
+	return b
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// decode fills in the results of the call's jobs.
+func (c *call) decode(reply string) error {
+	want := 8
+	for _, j := range c.jobs {
+		want += len(j.ops) * decisionSize
+	}
+	if len(reply) != want {
+		return fmt.Errorf("the script's reply has %d bytes, not %d", len(reply), want)
+	}
+	double := func() int64 {
+		v := binary.LittleEndian.Uint64([]byte(reply[:8]))
+		reply = reply[8:]
+		return int64(math.Float64frombits(v))
+	}
+	now := double()
+	for _, j := range c.jobs {
+		for i := range j.results {
+			d := &j.results[i]
+			d.Now, d.Verdict, d.Spent, reply = now, strategy.Verdict(reply[0]), reply[1] == 1, reply[2:]
+			d.Used, d.Remaining, d.Wait, d.Reset, d.Ban, d.Receipt = double(), double(), double(), double(), double(), double()
+		}
+	}
+	return nil
+}

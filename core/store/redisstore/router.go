@@ -1,0 +1,90 @@
+package redisstore
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// The kinds of client, told by their methods so that wrappers count too.
+type (
+	oneServer interface{ Options() *redis.Options }
+	ring      interface {
+		GetShardClientForKey(key string) (*redis.Client, error)
+	}
+	cluster interface {
+		MasterForKey(ctx context.Context, key string) (*redis.Client, error)
+		ReloadState(ctx context.Context)
+	}
+)
+
+// A router gives each server a lane, so that one that fails holds up no other.
+// Calls still go through the client, which follows redirections.
+type router struct {
+	store   *Store
+	ring    ring
+	cluster cluster
+	bySlot  bool        // a script may touch the keys of only one digest
+	mapped  atomic.Bool // the cluster client has its slots, so asking it does not block
+	first   *lane       // the only server's, or for keys with no known server
+	lanes   sync.Map    // *redis.Client to *lane
+}
+
+func (r *router) init(s *Store) {
+	r.store, r.first = s, newLane(s)
+	switch client := s.client.(type) {
+	case oneServer:
+	case ring:
+		r.ring = client
+	case cluster:
+		r.cluster, r.bySlot = client, true
+	default:
+		r.bySlot = true // right for any topology
+	}
+}
+
+func (r *router) lane(key string) *lane {
+	var server *redis.Client
+	switch { // after an error here, the call itself reports it
+	case r.ring != nil:
+		server, _ = r.ring.GetShardClientForKey(key)
+	case r.cluster != nil && r.mapped.Load():
+		server, _ = r.cluster.MasterForKey(r.store.ctx, key)
+	}
+	if server == nil {
+		return r.first
+	}
+	l, ok := r.lanes.Load(server)
+	if !ok {
+		l, _ = r.lanes.LoadOrStore(server, newLane(r.store))
+	}
+	return l.(*lane)
+}
+
+// prepare has a cluster client load its slots. It may block.
+func (r *router) prepare(ctx context.Context, key string) error {
+	if r.cluster == nil || r.mapped.Load() {
+		return nil
+	}
+	_, err := r.cluster.MasterForKey(ctx, key)
+	if err == nil {
+		r.mapped.Store(true)
+	}
+	return err
+}
+
+// reload has a cluster client look for a promoted replica, in the background.
+func (r *router) reload() {
+	if r.cluster != nil {
+		r.cluster.ReloadState(r.store.ctx)
+	}
+}
+
+func (r *router) each(f func(*lane)) {
+	f(r.first)
+	for _, l := range r.lanes.Range {
+		f(l.(*lane))
+	}
+}

@@ -1,0 +1,135 @@
+package strategy
+
+// A Verb is what an Op does. The values are shared with the Lua driver.
+type Verb uint8
+
+// The verbs.
+const (
+	// Spend charges Cost if it fits now, or within Span.
+	Spend Verb = iota
+	// Check answers as Spend would, and changes nothing.
+	Check
+	// Charge charges Cost even if that leaves a debt. It renews a slot.
+	Charge
+	// Refund gives back Cost of the charge that Receipt names. Cost charged to
+	// a window that has since closed is not returned: it would be credited to
+	// the next one. It releases a slot.
+	Refund
+	// Cancel is Refund for a turn that has not come. A bucket refuses it if it
+	// has promised turns past Receipt, since the next would coincide with them.
+	Cancel
+	// Reset forgets the usage and keeps a ban.
+	Reset
+	// Strike starts the limit's next ban, unless one is running.
+	Strike
+	// Ban bans for Span, unless a longer ban is running.
+	Ban
+	// Unban lifts a ban and forgets earlier ones.
+	Unban
+)
+
+// An Op is one operation on one key.
+type Op struct {
+	Verb    Verb
+	Cost    int64 // 0 to MaxCount
+	Span    int64 // 0 to MaxSpan
+	Receipt int64 // from an earlier Decision; for a slot, its identity, below 2^53
+}
+
+// A Verdict is the answer to an Op. The values are shared with the Lua driver.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Unknown Verdict = iota // the store gave no answer
+	Allowed
+	Refused
+	Banned
+	Never // the cost exceeds the limit's capacity
+)
+
+// A Decision is the result of an Op, and the key's usage after it.
+type Decision struct {
+	Verdict   Verdict
+	Spent     bool  // the cost was charged
+	Now       int64 // the store's time
+	Used      int64 // rounded up
+	Remaining int64
+	Wait      int64 // until the turn if allowed, or until it would be allowed
+	Reset     int64 // until nothing is used
+	Ban       int64 // until the ban ends
+	Receipt   int64 // names the charge, or the ban that a Spend has started
+}
+
+// Undo makes d, the decision on a Spend, read as if nothing had been charged.
+// refund is the decision on giving the charge back.
+func (d *Decision) Undo(refund *Decision) {
+	d.Spent, d.Receipt = false, 0
+	if refund.Verdict != Unknown {
+		d.Now, d.Used, d.Remaining, d.Reset = refund.Now, refund.Used, refund.Remaining, refund.Reset
+	}
+}
+
+// Judge returns the verdict on a Spend or a Check, and its Decision.Wait.
+func Judge(s *State, l *Limit, op *Op, now int64) (Verdict, int64) {
+	if l.N == 0 || op.Cost > l.Capacity {
+		return Never, 0
+	}
+	wait, blocked := kinds[l.Kind].turn(s, l, now, op.Cost)
+	verdict := Allowed
+	if wait > op.Span {
+		verdict = Refused
+	} else if blocked > 0 {
+		verdict, wait = Refused, blocked
+	}
+	if s.Ban.End > now {
+		return Banned, max(wait, s.Ban.End-now)
+	}
+	return verdict, wait
+}
+
+// Apply does op to s, fills in d, and reports whether s must be saved. A Spend
+// charges only if commit is set, so that one refusal can stop a whole batch.
+func Apply(s *State, l *Limit, op *Op, now int64, commit bool, d *Decision) (changed bool) {
+	how := kinds[l.Kind].strategy
+	*d = Decision{Verdict: Allowed, Now: now}
+	changed = true
+	switch op.Verb {
+	case Spend, Check:
+		d.Verdict, d.Wait = Judge(s, l, op, now)
+		switch {
+		case op.Verb == Spend && d.Verdict == Allowed && commit && op.Cost > 0:
+			d.Spent, d.Receipt = true, how.spend(s, l, now, d.Wait, op)
+		case op.Verb == Spend && d.Verdict == Refused && l.BanOnRefusal:
+			s.Ban.strike(l, now)
+			d.Verdict, d.Wait, d.Receipt = Banned, max(d.Wait, s.Ban.End-now), s.Ban.End
+		default:
+			changed = false
+		}
+	case Charge:
+		changed = l.N > 0 && op.Cost > 0 && s.Used+float64(op.Cost) <= maxUsed
+		if changed {
+			d.Spent, d.Receipt = true, how.spend(s, l, now, 0, op)
+		}
+	case Refund, Cancel:
+		changed = l.N > 0 && how.refund(s, l, now, op)
+		if !changed {
+			d.Verdict = Refused
+		}
+	case Reset:
+		*s = State{Log: s.Log[:0], Ban: s.Ban}
+	case Strike:
+		s.Ban.strike(l, now)
+	case Ban:
+		s.Ban.extend(now + op.Span)
+	case Unban:
+		s.Ban = BanState{}
+	}
+	if l.N > 0 {
+		d.Used, d.Remaining, d.Reset = how.usage(s, l, now)
+	}
+	if s.Ban.End > now {
+		d.Ban, d.Remaining = s.Ban.End-now, 0
+	}
+	return changed
+}

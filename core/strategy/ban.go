@@ -1,0 +1,33 @@
+package strategy
+
+// BanState is a key's record of bans.
+type BanState struct {
+	End     int64 // of the latest ban
+	Forget  int64 // when the strikes expire; not before End
+	Strikes uint8
+}
+
+const maxStrikes = 50 // doubles any ban past MaxSpan
+
+// strike starts a ban twice as long as the last. While one runs it does
+// nothing, so that a burst of requests earns one ban.
+func (b *BanState) strike(l *Limit, now int64) {
+	if b.End > now {
+		return
+	}
+	if b.Forget <= now {
+		b.Strikes = 0
+	}
+	b.End = now + int64(min(float64(l.Ban)*float64(int64(1)<<b.Strikes), float64(l.BanMax)))
+	b.Forget = b.End
+	if l.BanMax > l.Ban {
+		// A repeat may need a whole window to show.
+		b.Forget += max(l.BanMax, l.Window)
+	}
+	b.Strikes = min(b.Strikes+1, maxStrikes)
+}
+
+func (b *BanState) extend(end int64) {
+	b.End = max(b.End, end)
+	b.Forget = max(b.Forget, end)
+}

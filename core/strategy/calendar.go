@@ -1,0 +1,48 @@
+package strategy
+
+import "time"
+
+// calendar is fixedWindow with windows that end on a zone's boundaries.
+type calendar struct{ fixedWindow }
+
+func (calendar) spend(s *State, l *Limit, now, wait int64, op *Op) int64 {
+	return fill(s, now, wait, op.Cost, l.Boundary)
+}
+
+// Boundary returns the end of the calendar period that holds t. A Window of
+// more than a day stands for a month.
+func (l *Limit) Boundary(t int64) int64 {
+	const day = 24 * time.Hour
+	period := time.Duration(l.Window) * time.Microsecond
+	at := time.UnixMicro(t).In(l.Zone)
+
+	// Work on the wall clock's reading, where all days are alike.
+	wall := at.UTC().Add(offset(at))
+	next := wall.Truncate(period).Add(period)
+	if period > day {
+		next = time.Date(wall.Year(), wall.Month()+1, 1, 0, 0, 0, 0, time.UTC)
+	}
+	// Find the first instant that reads next or later, one offset at a time:
+	// daylight saving may skip midnight, or repeat it.
+	for {
+		end := next.Add(-offset(at))
+		if !end.After(at) {
+			return at.UnixMicro()
+		}
+		// Past the last listed change, ZoneBounds may return a bound that is
+		// not ahead, at the turn of a leap year.
+		_, change := at.ZoneBounds()
+		if !change.After(at) || end.Before(change) {
+			return end.UnixMicro()
+		}
+		if period < day && end.Equal(change) {
+			return end.UnixMicro() // an hour that is repeated counts twice
+		}
+		at = change
+	}
+}
+
+func offset(t time.Time) time.Duration {
+	_, seconds := t.Zone()
+	return time.Duration(seconds) * time.Second
+}

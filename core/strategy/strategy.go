@@ -1,0 +1,113 @@
+// Package strategy is the arithmetic of rate limiting: pure functions of a
+// key's state, a limit, the time and a cost. It reads no clock and takes no
+// lock. Each strategy has a twin of the same name in package luascripts, with
+// the same steps in the same order, and the two agree on every decision.
+//
+// Times are microseconds since the Unix epoch and spans are microseconds,
+// because those are exact in Lua's numbers.
+//
+// Only a store needs this package, and its API may still change.
+package strategy
+
+import "time"
+
+// Bounds that keep every count and time exact in a float64.
+const (
+	// MaxCount is the largest limit and the largest cost.
+	MaxCount = 1_000_000_000_000_000
+	// MaxSpan is the longest window, ban or wait: ten years.
+	MaxSpan = 3660 * 24 * 3600 * 1_000_000
+
+	maxUsed = 8 * MaxCount // debt and reservations stop here
+)
+
+// Kind names a strategy.
+type Kind uint8
+
+// The strategies.
+const (
+	Unlimited Kind = iota
+	TokenBucket
+	LeakyBucket
+	WarmUp
+	SlidingWindow
+	FixedWindow
+	Calendar
+	Cooldown
+	Concurrency
+)
+
+var kinds = [...]struct {
+	name string // of the Go and Lua files
+	code string // in storage keys, so never to be changed
+	strategy
+}{
+	Unlimited:     {"unlimited", "u", unlimited{}},
+	TokenBucket:   {"token_bucket", "tb", tokenBucket{}},
+	LeakyBucket:   {"leaky_bucket", "lb", leakyBucket{}},
+	WarmUp:        {"warm_up", "wu", warmUp{}},
+	SlidingWindow: {"sliding_window", "sw", slidingWindow{}},
+	FixedWindow:   {"fixed_window", "fw", fixedWindow{}},
+	Calendar:      {"calendar", "cal", calendar{}},
+	Cooldown:      {"cooldown", "cd", cooldown{}},
+	Concurrency:   {"concurrency", "cc", concurrency{}},
+}
+
+// String returns the name of the strategy's Go and Lua files.
+func (k Kind) String() string { return kinds[k].name }
+
+// Code returns the strategy's abbreviation in storage keys.
+func (k Kind) Code() string { return kinds[k].code }
+
+// IsBucket reports whether usage drains evenly, and not all at once.
+func (k Kind) IsBucket() bool { return TokenBucket <= k && k <= WarmUp }
+
+// A strategy is one way to count. Only spend and refund change what a state
+// means; the other methods may drop entries that have ended.
+type strategy interface {
+	// turn returns how long cost must wait. If it cannot even reserve that
+	// turn, blocked is how long until it can.
+	turn(s *State, l *Limit, now, cost int64) (wait, blocked int64)
+	// spend charges op.Cost for a turn that is wait away, fit or not, and
+	// returns the receipt that refund needs.
+	spend(s *State, l *Limit, now, wait int64, op *Op) (receipt int64)
+	// refund gives back what is left of the charge that op.Receipt names, up
+	// to op.Cost, and reports whether there was any.
+	refund(s *State, l *Limit, now int64, op *Op) bool
+	// usage returns what is used and left, and how long until nothing is used.
+	usage(s *State, l *Limit, now int64) (used, remaining, reset int64)
+}
+
+// Limit holds a strategy's parameters.
+type Limit struct {
+	Kind     Kind
+	N        int64 // per Window; 0 refuses everything
+	Window   int64 // a calendar's nominal period; a slot's lease
+	Capacity int64 // the largest cost that can ever fit
+	Slack    int64 // LeakyBucket, WarmUp: how much may be ahead of a request
+	WarmUp   int64 // WarmUp: the time from cold to warm
+
+	Zone *time.Location // Calendar
+
+	Ban, BanMax  int64 // the first ban and the longest
+	BanOnRefusal bool  // a refused Spend is a Strike
+}
+
+// State is all that is kept of one key. The zero State is a fresh key's.
+type State struct {
+	Used  float64 // a bucket's level at At, or the total of Log
+	At    int64   // buckets: when Used was written
+	Until int64   // buckets: when the state is fresh again, in whole milliseconds
+	Heat  float64 // WarmUp: 0 when cold, at most Limit.WarmUp
+	Log   []Entry // windows and slots, in order of End
+	Ban   BanState
+}
+
+// An Entry is a count that is held until End. For a slot, Count is the slot's
+// identity instead.
+type Entry struct{ End, Count int64 }
+
+// Expires returns the time from which s equals a fresh key's state.
+func (s *State) Expires() int64 {
+	return max(s.Until, s.lastEnd(), s.Ban.Forget)
+}

@@ -1,0 +1,29 @@
+package strategy
+
+// tokenBucket admits a cost while the level stays within Capacity.
+type tokenBucket struct{}
+
+func (tokenBucket) turn(s *State, l *Limit, now, cost int64) (wait, blocked int64) {
+	wait = s.timeTo(l, now, l.Capacity-cost)
+	if s.Used+float64(cost) > maxUsed {
+		return wait, wait
+	}
+	return wait, 0
+}
+
+func (tokenBucket) spend(s *State, l *Limit, now, _ int64, op *Op) int64 {
+	return s.setLevel(l, now, s.level(l, now)+float64(op.Cost))
+}
+
+func (tokenBucket) refund(s *State, l *Limit, now int64, op *Op) bool {
+	owed := s.owed(l, now, op, float64(op.Cost))
+	if owed == 0 {
+		return false
+	}
+	s.setLevel(l, now, s.level(l, now)-owed)
+	return true
+}
+
+func (tokenBucket) usage(s *State, l *Limit, now int64) (used, remaining, reset int64) {
+	return s.bucketUsage(l, now, l.Capacity)
+}

@@ -1,0 +1,64 @@
+package redistest
+
+import (
+	"context"
+	"encoding/binary"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/luascripts"
+)
+
+// Clock is a go-redis hook that makes the store's script take its time from
+// the function, in place of TIME. Everything else still runs in Redis. The
+// time should be years ahead, so that Redis's own clock expires no key.
+type Clock func() time.Time
+
+var (
+	clockedSource = strings.Replace(luascripts.Source(), "call('TIME')", "{struct.unpack('<dd', ARGV[1], #ARGV[1] - 15)}", 1)
+	clockedScript = redis.NewScript(clockedSource)
+)
+
+// rewrite swaps the script, and appends the time to its input.
+func (c Clock) rewrite(cmd redis.Cmder) {
+	args := cmd.Args()
+	switch cmd.Name() {
+	case "evalsha":
+		args[1] = clockedScript.Hash()
+	case "eval":
+		args[1] = clockedSource
+	default:
+		return
+	}
+	now := c()
+	input := slices.Clone(args[len(args)-1].([]byte))
+	for _, v := range []int64{now.Unix(), int64(now.Nanosecond() / 1000)} {
+		input = binary.LittleEndian.AppendUint64(input, math.Float64bits(float64(v)))
+	}
+	args[len(args)-1] = input
+}
+
+// DialHook implements redis.Hook.
+func (Clock) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+// ProcessHook implements redis.Hook.
+func (c Clock) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		c.rewrite(cmd)
+		return next(ctx, cmd)
+	}
+}
+
+// ProcessPipelineHook implements redis.Hook.
+func (c Clock) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		for _, cmd := range cmds {
+			c.rewrite(cmd)
+		}
+		return next(ctx, cmds)
+	}
+}

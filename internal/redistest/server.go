@@ -1,0 +1,165 @@
+// Package redistest starts real Redis servers for tests, on free loopback ports.
+//
+// SLUICE_REDIS_SERVER names the binary; the default is redis-server on PATH.
+// Without one a test is skipped, or fails if SLUICE_REQUIRE_REDIS is set.
+package redistest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+)
+
+func init() { logging.Disable() } // tests cause outages on purpose
+
+// A Server is a Redis process that ends with its test.
+type Server struct {
+	Addr string
+
+	t      testing.TB
+	binary string
+	dir    string
+	args   []string
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// Start starts a server with no persistence. Each of config is a line of its
+// configuration file, or a flag if it starts with "--".
+func Start(t testing.TB, config ...string) *Server {
+	t.Helper()
+	binary, err := exec.LookPath(cmp.Or(os.Getenv("SLUICE_REDIS_SERVER"), "redis-server"))
+	if err != nil {
+		if os.Getenv("SLUICE_REQUIRE_REDIS") != "" {
+			t.Fatal(err)
+		}
+		t.Skipf("needs a Redis server, which `make test` installs: %v", err)
+	}
+	s := &Server{t: t, binary: binary, dir: t.TempDir()}
+	t.Cleanup(s.Kill)
+	for attempt := 0; ; attempt++ { // another process may take the port first
+		s.configure(config)
+		if output, ok := s.launch(); ok {
+			return s
+		} else if attempt == 10 {
+			t.Fatalf("%s did not start:\n%s", binary, output)
+		}
+	}
+}
+
+func (s *Server) configure(config []string) {
+	port := strconv.Itoa(freePort(s.t))
+	s.Addr = net.JoinHostPort("127.0.0.1", port)
+	file := filepath.Join(s.dir, "redis.conf")
+	lines := []string{"bind 127.0.0.1", "port " + port, "dir " + strconv.Quote(s.dir)}
+	s.args = []string{file}
+	for _, line := range config {
+		if strings.HasPrefix(line, "--") {
+			s.args = append(s.args, line)
+		} else {
+			lines = append(lines, line)
+		}
+	}
+	if len(s.args) == 1 { // a sentinel rejects this line
+		lines = append([]string{`save ""`}, lines...)
+	}
+	if err := os.WriteFile(file, []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// freePort returns a port that leaves room for a cluster's bus, 10,000 above.
+func freePort(t testing.TB) int {
+	for {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		port := l.Addr().(*net.TCPAddr).Port
+		_ = l.Close()
+		if port+10000 <= 65535 {
+			return port
+		}
+	}
+}
+
+// launch starts the process and waits until it is the one that answers.
+func (s *Server) launch() (output string, ok bool) {
+	var log bytes.Buffer
+	cmd, exited := exec.Command(s.binary, s.args...), make(chan struct{})
+	cmd.Stdout, cmd.Stderr = &log, &log
+	if err := cmd.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	s.cmd, s.exited = cmd, exited
+	go func() {
+		_ = cmd.Wait()
+		close(exited)
+	}()
+	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline); {
+		select {
+		case <-exited:
+			return log.String(), false
+		case <-time.After(5 * time.Millisecond):
+		}
+		client := redis.NewClient(&redis.Options{Addr: s.Addr, MaxRetries: -1, DialerRetries: 1})
+		info, err := client.Info(context.Background(), "server").Result()
+		_ = client.Close()
+		if strings.Contains(info, "process_id:"+strconv.Itoa(cmd.Process.Pid)+"\r") || redis.HasErrorPrefix(err, "NOAUTH") {
+			return "", true
+		}
+	}
+	s.Kill()
+	return log.String(), false
+}
+
+// URL returns the server's address as redis.ParseURL reads it.
+func (s *Server) URL() string { return "redis://" + s.Addr }
+
+// Client returns a client with go-redis's default options, closed when t ends.
+func (s *Server) Client(t testing.TB) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: s.Addr})
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// Kill ends the process as a crash would.
+func (s *Server) Kill() {
+	if s.cmd != nil {
+		_ = s.cmd.Process.Kill() // it may have ended already
+		<-s.exited
+	}
+}
+
+// Restart kills the process and starts an empty one on the same port.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Kill()
+	if output, ok := s.launch(); !ok {
+		s.t.Fatalf("%s did not restart:\n%s", s.binary, output)
+	}
+}
+
+// Freeze stops the process, which goes on accepting and never answers.
+func (s *Server) Freeze() { s.signal(syscall.SIGSTOP) }
+
+// Thaw lets a frozen process go on.
+func (s *Server) Thaw() { s.signal(syscall.SIGCONT) }
+
+func (s *Server) signal(sig os.Signal) {
+	if err := s.cmd.Process.Signal(sig); err != nil {
+		s.t.Error(err)
+	}
+}

@@ -1,0 +1,2 @@
+-- Admits one request and then none for the window: a fixed window of one.
+return use('fixed_window')

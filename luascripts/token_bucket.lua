@@ -1,0 +1,28 @@
+-- Admits a cost while the level stays within capacity.
+local MAX_USED = 8e15
+local bucket = use('bucket')
+local level, set_level, time_to, usage = bucket.level, bucket.set_level, bucket.time_to, bucket.usage
+
+return {
+  turn = function(s, l, now, cost)
+    local wait = time_to(s, l, now, l.capacity - cost)
+    return wait, s.used + cost > MAX_USED and wait or 0
+  end,
+
+  spend = function(s, l, now, _, cost)
+    return set_level(s, l, now, level(s, l, now) + cost)
+  end,
+
+  refund = function(s, l, now, cost, receipt, cancel)
+    local owed = bucket.owed(s, l, now, receipt, cancel, cost)
+    if owed == 0 then
+      return false
+    end
+    set_level(s, l, now, level(s, l, now) - owed)
+    return true
+  end,
+
+  usage = function(s, l, now)
+    return usage(s, l, now, l.capacity)
+  end,
+}
