@@ -10,7 +10,7 @@ func (calendar) spend(s *State, l *Limit, now, wait int64, op *Op) int64 {
 }
 
 // Boundary returns the end of the calendar period that holds t. A Window of
-// more than a day stands for a month.
+// more than a week stands for a month.
 func (l *Limit) Boundary(t int64) int64 {
 	const day = 24 * time.Hour
 	period := time.Duration(l.Window) * time.Microsecond
@@ -18,8 +18,8 @@ func (l *Limit) Boundary(t int64) int64 {
 
 	// Work on the wall clock's reading, where all days are alike.
 	wall := at.UTC().Add(offset(at))
-	next := wall.Truncate(period).Add(period)
-	if period > day {
+	next := wall.Truncate(period).Add(period) // the zero time is a Monday
+	if period > 7*day {
 		next = time.Date(wall.Year(), wall.Month()+1, 1, 0, 0, 0, 0, time.UTC)
 	}
 	// Find the first instant that reads next or later, one offset at a time:

@@ -72,3 +72,18 @@ func (s *segment) cover(route *segment) Extent {
 	}
 	return None
 }
+
+// ParseRoute reads a router's own pattern. Syntax that a rule cannot have is
+// taken as a wildcard from there on.
+func ParseRoute(method, path string) *Pattern {
+	for {
+		if p, err := Parse(method + " " + path); err == nil {
+			return p
+		}
+		stem := strings.TrimSuffix(path, "/*")
+		if !strings.Contains(stem, "/") {
+			return &Pattern{rest: true}
+		}
+		path = stem[:strings.LastIndex(stem, "/")] + "/*"
+	}
+}

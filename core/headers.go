@@ -1,0 +1,74 @@
+package core
+
+import (
+	"net/http"
+	"strconv"
+
+	"github.com/sluice/sluice/core/internal/header"
+)
+
+// setHeaders tells the client about its quotas. values serves the first family.
+func (a *attempt) setHeaders(h http.Header, values *header.Values) {
+	style := a.config.Headers
+	if style == HeadersNone {
+		return
+	}
+	for i := range a.claims {
+		if !a.shows(i) {
+			continue
+		}
+		c, d := &a.claims[i], &a.results[i]
+		reset, names := max(d.Reset, d.Ban), c.rule.headers
+		if names == nil && style != HeadersX {
+			lasts := micros(reset) - a.waited
+			if !a.pass.Allowed && a.pass.RetryAfter > 0 && (i == a.decider || lasts > a.pass.RetryAfter) {
+				lasts = a.pass.RetryAfter // the draft has Retry-After no earlier than this
+			}
+			header.AddIETF(h, &c.quota.policy, d.Remaining, header.Seconds(max(lasts, 0)))
+		}
+		if names == nil && style == HeadersIETF || !a.leads(i) {
+			continue
+		}
+		if names == nil {
+			names = header.Default
+		}
+		epoch := (d.Now + reset + 999_999) / 1_000_000
+		if a.outer != nil && (a.pass.Allowed || i != a.decider) && names.Tighter(h, d.Remaining, epoch) {
+			continue
+		}
+		if values == nil {
+			values = new(header.Values)
+		}
+		names.Set(h, values, &c.quota.policy, d.Remaining, epoch)
+		values = nil
+	}
+}
+
+// shows reports whether claim i belongs in the headers.
+func (a *attempt) shows(i int) bool {
+	c := &a.claims[i]
+	return !c.rule.Shadow && c.quota.isRate() && a.counted(i)
+}
+
+// leads reports whether claim i speaks for its family of headers: it has
+// refused the request, or else is the tightest.
+func (a *attempt) leads(i int) bool {
+	if i == a.decider {
+		return true
+	}
+	for j := range a.claims {
+		if j != i && a.shows(j) && a.claims[j].rule.headers.Equal(a.claims[i].rule.headers) &&
+			(j == a.decider || a.tighter(j, i) || j < i && !a.tighter(i, j)) {
+			return false
+		}
+	}
+	return true
+}
+
+func setRefusalHeaders(h http.Header, p *Pass) {
+	if p.RetryAfter > 0 {
+		h.Set("Retry-After", strconv.FormatInt(header.Seconds(p.RetryAfter), 10))
+	}
+	h.Set("Cache-Control", "no-store")
+	h.Del("Content-Length")
+}

@@ -1,0 +1,152 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/clientip"
+)
+
+const (
+	// A rule logs one refusal and one timeout in this long, with a count of the rest.
+	sampleEvery = 10 * time.Second
+	// A store that comes and goes gets this many lines, and then one a minute.
+	outageBurst = 5
+	// A rule is reported when this many requests have lacked its key and none has had it.
+	missingKeyPatience = 100
+	maxLoggedText      = 128
+)
+
+// A logger writes a limiter's log. No traffic can make it write more than a few lines.
+type logger struct {
+	to *slog.Logger
+
+	untrusted, overlooked once
+	denials, outages      sampler
+	degraded, announced   atomic.Bool
+}
+
+// ruleNotes is what has been logged of one rule.
+type ruleNotes struct {
+	refusals, timeouts, panics   sampler
+	plan, limit, absent, missing once
+	keyFound                     atomic.Bool
+	keyMisses                    atomic.Int64
+}
+
+type once struct{ done atomic.Bool }
+
+func (o *once) first() bool { return !o.done.Load() && !o.done.Swap(true) }
+
+// A sampler lets a burst of events through, and then one in each period.
+type sampler struct{ busyUntil, skipped atomic.Int64 }
+
+// sample reports whether to log this event, and how many were skipped before it.
+func (s *sampler) sample(period time.Duration, burst int64) (skipped int64, ok bool) {
+	now, until := time.Now().UnixNano(), s.busyUntil.Load()
+	if until-now > (burst-1)*int64(period) || !s.busyUntil.CompareAndSwap(until, max(until, now)+int64(period)) {
+		s.skipped.Add(1)
+		return 0, false
+	}
+	return s.skipped.Swap(0), true
+}
+
+func (l *logger) out() *slog.Logger { return cmp.Or(l.to, slog.Default()) }
+
+func clipped(s string) string { return fmt.Sprintf("%.*s", maxLoggedText, s) }
+
+func (l *logger) refusal(r *rule, d *Decision, finder *clientip.Finder) {
+	message, sampler := "sluice: refused", &l.denials
+	switch {
+	case d.Reason == ReasonTimeout:
+		message, sampler = "sluice: timed out", &r.notes.timeouts
+	case d.Shadow:
+		message, sampler = "sluice: would have refused", &r.notes.refusals
+	case r != nil:
+		sampler = &r.notes.refusals
+	}
+	skipped, ok := sampler.sample(sampleEvery, 1)
+	if !ok {
+		return
+	}
+	req := d.Request
+	log := l.out().With("rule", d.Rule, "reason", string(d.Reason), "client", d.Client())
+	if route := req.Route(); route != "" {
+		log = log.With("route", clipped(route))
+	}
+	if req.Event != "" {
+		log = log.With("event", cmp.Or(req.listedEvent, "(other)"))
+	}
+	log.Info(message, "retry_after", d.RetryAfter, "skipped", skipped)
+
+	// Checked only here, where it has begun to matter, as it is too dear for every request.
+	if req.HTTP != nil {
+		if name := finder.Overlooked(req.HTTP); name != "" && l.overlooked.first() {
+			l.out().Warn("sluice: ignoring a forwarding header; if your proxy sets it, set Config.ClientIPHeader and Config.TrustedProxies", "header", name)
+		}
+	}
+}
+
+func (l *logger) untrustedPeer(header string, peer netip.Addr) {
+	if l.untrusted.first() {
+		from := "unix"
+		if peer.IsValid() {
+			from = peer.String()
+		}
+		l.out().Warn("sluice: ignoring a forwarding header; if the peer is your proxy, add it to Config.TrustedProxies", "header", header, "peer", from)
+	}
+}
+
+// key notes how much of r's key a request had.
+func (l *logger) key(r *rule, state keyState) {
+	notes := &r.notes
+	switch {
+	case state == keyAbsent:
+		if notes.absent.first() {
+			l.out().Warn(`sluice: refusing a request with neither its key nor an IP; set Request.IP, or behind a Unix socket trust "unix"`, "rule", r.Name, "key", r.Key.String())
+		}
+	case notes.keyFound.Load():
+	case state == keyWhole:
+		notes.keyFound.Store(true)
+	case notes.keyMisses.Add(1) >= missingKeyPatience && notes.missing.first():
+		l.out().Warn("sluice: no request has had the rule's key, so it counts by IP; for a user, set Config.User and mount the rule after authentication", "rule", r.Name, "key", r.Key.String())
+	}
+}
+
+func (l *logger) unknownPlan(r *rule, plan string) {
+	if r.notes.plan.first() {
+		l.out().Warn("sluice: a plan is not in the rule's Plans, so it gets the rule's Limit", "rule", r.Name, "plan", clipped(plan))
+	}
+}
+
+func (l *logger) invalidLimit(r *rule, err error) {
+	if r.notes.limit.first() {
+		l.out().Warn("sluice: LimitFor returned an invalid limit, so Plans or Limit applies", "rule", r.Name, "error", err)
+	}
+}
+
+func (l *logger) panicked(r *rule, cause any) {
+	if _, ok := r.notes.panics.sample(sampleEvery, 1); ok {
+		l.out().Error("sluice: panic while answering a timeout", "rule", r.Name, "panic", cause, "stack", string(debug.Stack()))
+	}
+}
+
+func (l *logger) storeFailed(err error) {
+	if l.degraded.Swap(true) && l.announced.Load() {
+		return
+	}
+	if _, ok := l.outages.sample(time.Minute, outageBurst); ok && !l.announced.Swap(true) {
+		l.out().Error("sluice: the store is failing, so each rule's OnStoreError applies", "error", err)
+	}
+}
+
+func (l *logger) storeRecovered() {
+	if l.degraded.Swap(false) && l.announced.Swap(false) {
+		l.out().Info("sluice: the store is back")
+	}
+}

@@ -1,0 +1,79 @@
+package core
+
+import (
+	"context"
+	"time"
+)
+
+// A Pass is a gate's verdict on one request.
+type Pass struct {
+	Allowed bool
+	// Reason says why the request was refused.
+	Reason Reason
+	// Rule names the rule that refused, or else the one with the least left. It
+	// is "" if no rule did either.
+	Rule string
+	// Remaining is what Rule has left. It is math.MaxInt64 if nothing limits the request.
+	Remaining int64
+	// RetryAfter is how long until every rule would allow the request, if there
+	// is no other traffic. It is 0 if waiting will not help. For a slot or a
+	// failing store, nobody knows, and it is a second.
+	RetryAfter time.Duration
+	// Status and Message are a refusal's HTTP status and its text for the client.
+	Status  int
+	Message string
+
+	rule   *rule
+	ticket *ticket // nil if there is nothing to finish
+}
+
+// A Reason is why a request was refused. It is fit for a log field or a metric label.
+type Reason string
+
+// The reasons.
+const (
+	ReasonLimit      Reason = "limit"       // the quota is used up
+	ReasonNeverFits  Reason = "never_fits"  // the cost is more than the limit can ever hold
+	ReasonBanned     Reason = "banned"      // the key is banned from the rule
+	ReasonDenied     Reason = "denied"      // the client is on a deny list
+	ReasonBusy       Reason = "busy"        // no slot is free, or too many requests wait
+	ReasonDropped    Reason = "dropped"     // a newer request took its place in the queue
+	ReasonTimeout    Reason = "timeout"     // the rule's Timeout passed
+	ReasonStore      Reason = "store"       // the store fails, and the rule has FailClosed
+	ReasonBadRequest Reason = "bad_request" // the body gives no sure key, or the cost is negative
+	ReasonNoClient   Reason = "no_client"   // the request has neither its key nor an IP
+	ReasonCanceled   Reason = "canceled"    // the request's context ended before the verdict
+)
+
+// Err returns nil if the request was allowed, and otherwise a [*RefusedError].
+func (p Pass) Err() error {
+	if p.Allowed {
+		return nil
+	}
+	return &RefusedError{Pass: p}
+}
+
+// Context returns the context for the work that the pass allows. It works with
+// [Settle] and [Outcome], and ends at a rule's Timeout, with a [*RefusedError]
+// as its [context.Cause]. Call cancel when the work is over.
+func (p Pass) Context(parent context.Context) (_ context.Context, cancel context.CancelFunc) {
+	t := p.ticket
+	if t == nil {
+		return parent, func() {}
+	}
+	ctx := context.WithValue(parent, ticketKey{}, &ticketList{t, ticketsOf(parent)})
+	if t.timeout == nil {
+		return ctx, func() {}
+	}
+	return context.WithDeadlineCause(ctx, t.deadline, t.timeout)
+}
+
+// Done finishes the request: it releases its slots, and refunds or resets as
+// the rules say for status. Pass 0 if the outcome is not known; the charges are
+// then kept. Done is safe to call twice, and on a refused pass.
+func (p Pass) Done(status int) {
+	if p.ticket != nil {
+		p.ticket.release()
+		p.ticket.conclude(status)
+	}
+}

@@ -1,0 +1,140 @@
+package core
+
+import (
+	"cmp"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"github.com/sluice/sluice/core/internal/body"
+	"github.com/sluice/sluice/core/internal/keypart"
+)
+
+// A Request is whatever passes a gate: an HTTP request, a socket event, a job.
+//
+// A gate works on its own copy. A function in a rule or a config gets that
+// copy, with IP, User and Plan filled in, and must not keep it.
+type Request struct {
+	HTTP *http.Request // nil outside HTTP
+
+	// IP, User and Plan, when set, override what the limiter's Config would find.
+	IP         netip.Addr
+	User, Plan string
+
+	// Event and Connection name a socket event and its socket.
+	Event, Connection string
+
+	// Source is the framework's view of HTTP.
+	Source Source
+
+	// Parts gives parts of the key outright, by their names in [Key.Parts], such
+	// as "json:email". It lets [Limiter.Reset] and its kin name a key without
+	// making up an HTTP request.
+	Parts map[string]string
+	// Digest, from a [Decision], names the whole key to those methods. A gate ignores it.
+	Digest KeyDigest
+
+	listedEvent string // Event, if one of the gate's rules lists it
+	route       string
+	routeState  routeState
+	maxBody     int64
+	bodyErr     *body.Error // since the gate last looked
+}
+
+// A Source is what a router knows of a request.
+type Source interface {
+	// Route returns the pattern of the route that r takes, or "" if it matches
+	// none. known is false if the router cannot tell.
+	Route(r *http.Request) (pattern string, known bool)
+	// Param returns a path parameter, unescaped.
+	Param(r *http.Request, name string) string
+	// Value returns what middleware has left in the framework's own context, or nil.
+	Value(key any) any
+}
+
+type routeState uint8
+
+const (
+	routeUnread routeState = iota
+	routeKnown
+	routeUnknown
+)
+
+// Route returns the router's pattern for the request, such as "/users/:id",
+// without a final slash. It is "" if there is none.
+func (r *Request) Route() string {
+	route, _ := r.lookUpRoute()
+	return route
+}
+
+func (r *Request) lookUpRoute() (string, bool) {
+	if r.routeState == routeUnread {
+		route, known := r.Parts[keypart.Route]
+		if !known && r.Source != nil {
+			route, known = r.Source.Route(r.HTTP)
+		}
+		if len(route) > 1 {
+			route = strings.TrimSuffix(route, "/")
+		}
+		if r.route, r.routeState = route, routeUnknown; known {
+			r.routeState = routeKnown
+		}
+	}
+	return r.route, r.routeState == routeKnown
+}
+
+// Param returns a path parameter, unescaped, or "".
+func (r *Request) Param(name string) string {
+	switch {
+	case r.Source != nil:
+		return r.Source.Param(r.HTTP, name)
+	case r.HTTP != nil:
+		return r.HTTP.PathValue(name)
+	}
+	return ""
+}
+
+// Value returns what earlier middleware has left under key in the Gin or Echo
+// context, or else in the HTTP request's context. It is nil if there is nothing.
+func (r *Request) Value(key any) any {
+	if r.Source != nil {
+		if value := r.Source.Value(key); value != nil {
+			return value
+		}
+	}
+	if r.HTTP == nil {
+		return nil
+	}
+	return r.HTTP.Context().Value(key)
+}
+
+// Body returns the HTTP request's body, which must not be changed. It is read
+// once, and left whole for the handler. If it exceeds [Config.MaxBody] or cannot
+// be read, Body returns an error and the rule that asked refuses the request.
+func (r *Request) Body() ([]byte, error) {
+	if r.HTTP == nil {
+		return nil, nil
+	}
+	data, err := body.Read(r.HTTP, r.bodyLimit())
+	if err != nil {
+		r.bodyErr = err
+		return nil, err
+	}
+	return data, nil
+}
+
+func (r *Request) bodyLimit() int64 { return cmp.Or(r.maxBody, defaultMaxBody) }
+
+// checked returns a value read from the body, and notes an error for the gate.
+func (r *Request) checked(value string, err *body.Error) string {
+	r.bodyErr = cmp.Or(r.bodyErr, err)
+	return value
+}
+
+// detached returns what identifies r, safe to keep after its handler has begun.
+func (r *Request) detached() *Request {
+	return &Request{
+		IP: r.IP, User: r.User, Plan: r.Plan, Event: r.Event, Connection: r.Connection,
+		listedEvent: r.listedEvent, route: r.Route(), routeState: r.routeState,
+	}
+}

@@ -1,0 +1,116 @@
+package core
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// A Rule applies a limit to a key. Only Name and Limit are required.
+type Rule struct {
+	// Name names the counter, in every store and across deploys. A rule that is
+	// mounted twice shares its counter and charges a request once. A limiter's
+	// rules that share a name must agree on limits, Key, Shadow and Local.
+	Name string
+
+	// Limit applies unless Plans or LimitFor gives another.
+	Limit Limit
+	// Plans gives the limit for each [Request.Plan]. Limits with the same
+	// strategy and window share a count, so a new plan applies at once.
+	Plans map[string]Limit
+	// LimitFor wins over Plans and Limit, unless it returns an unset or invalid limit.
+	LimitFor func(*Request) Limit
+
+	// Key says whose counter a request spends. The default is [ByIP].
+	Key Key
+
+	// Cost is what a request spends; the default is 1. Zero spends nothing, and
+	// is refused only by a ban or a debt. A negative cost is refused with 400.
+	Cost func(*Request) int64
+	// Settle makes the cost a reservation, which the handler corrects with [Settle].
+	Settle bool
+
+	// Routes limits the rule to requests that match one of these patterns, such
+	// as "POST /login", "/api/*", "/users/{id}" or "/users/:id". GET covers HEAD.
+	// Except lifts it from those that match one of its own.
+	Routes, Except []string
+	// Events limits the rule to these socket events.
+	Events []string
+	// When limits the rule to requests for which it returns true.
+	When func(*Request) bool
+
+	// Wait is how long a request may wait for quota or a slot, in order of
+	// arrival. If quota cannot come by then, or by its context's deadline, it is
+	// refused at once.
+	Wait time.Duration
+	// Timeout cancels the handler's context and answers 503 this long after the
+	// request reached the gate, even if the handler goes on. A request that times
+	// out keeps its charges, and its slots until the handler returns.
+	Timeout time.Duration
+
+	// Refund gives the cost back, and ResetOn clears the key, if it returns true
+	// for the status that the client gets or that [Outcome] sets. After a panic,
+	// Refund gets 500 and ResetOn is not asked. After a disconnect or a timeout,
+	// neither is. ResetOn never clears a key in which the IP stands in for a part.
+	Refund, ResetOn func(status int) bool
+
+	// Ban bans a key from this rule when it goes over the limit. With Refund, the
+	// ban starts instead when the charges that are kept use up the limit. If
+	// BanMax is set, each repeat doubles the ban, up to BanMax.
+	Ban, BanMax time.Duration
+
+	// Shadow makes the rule count and report, but never refuse, delay or set a header.
+	Shadow bool
+	// Local makes the rule count in this process, whatever the limiter's store.
+	Local bool
+	// IgnoreAllow applies the rule to clients on the allow list too.
+	IgnoreAllow bool
+
+	// OnStoreError says what happens while the store fails. The default is [FailLocal].
+	OnStoreError FailureMode
+
+	// Status and Message replace the status, 429, and the text of a refusal for
+	// want of quota or a slot, or for a ban.
+	Status  int
+	Message string
+	// OnRefuse writes the rule's refusals, in place of [Config.OnRefuse].
+	OnRefuse func(http.ResponseWriter, *http.Request, Pass)
+
+	// Header gives the rule its own headers, for a unit that must not mix with
+	// others: "X-Tokens" sets X-Tokens-Limit, X-Tokens-Remaining and X-Tokens-Reset.
+	Header string
+}
+
+// A FailureMode is what a rule does while its store fails. In every mode, a
+// ban that this process has seen holds.
+type FailureMode uint8
+
+const (
+	// FailLocal goes on counting in memory, from the last usage that this process saw.
+	FailLocal FailureMode = iota
+	// FailOpen allows every request.
+	FailOpen
+	// FailClosed refuses every request, with 503.
+	FailClosed
+)
+
+// Succeeded reports whether status is 2xx. It suits [Rule.Refund] and [Rule.ResetOn].
+func Succeeded(status int) bool { return status/100 == 2 }
+
+// A RuleError is a mistake in a rule. [Limiter.Gate] and [Gate.Update] join
+// one for each mistake.
+type RuleError struct {
+	Rule  string // its name
+	Index int    // its place among the rules, from 0
+	Field string // such as "Limit", "Routes" or `Plans["pro"]`
+	Err   error  // what is wrong, and the mend
+}
+
+func (e *RuleError) Error() string {
+	if e.Rule == "" {
+		return fmt.Sprintf("sluice: rule %d: %s: %v", e.Index+1, e.Field, e.Err)
+	}
+	return fmt.Sprintf("sluice: rule %q: %s: %v", e.Rule, e.Field, e.Err)
+}
+
+func (e *RuleError) Unwrap() error { return e.Err }
