@@ -1,0 +1,77 @@
+// Package chilimit limits requests in Chi: on the whole router, a group or one
+// route. Its middleware has the standard signature, and also serves plain net/http.
+//
+//	r.Use(chilimit.New(limiter, core.Rule{Name: "api", Limit: core.SlidingWindow(100, time.Minute)}))
+//
+// To know routes and parameters in an [http.ServeMux], it must wrap the mux
+// itself or one of its handlers. Do not put it after Chi's RealIP, which lets
+// any client choose its address; use [core.Config.TrustedProxies].
+package chilimit
+
+import (
+	"net/http"
+
+	"github.com/felixge/httpsnoop"
+	"github.com/go-chi/chi/v5"
+
+	"github.com/sluice/sluice/core"
+)
+
+// New returns middleware that applies the rules. It panics if one is invalid.
+func New(limiter *core.Limiter, rules ...core.Rule) func(http.Handler) http.Handler {
+	gate, err := limiter.Gate(rules...)
+	if err != nil {
+		panic(err)
+	}
+	return FromGate(gate)
+}
+
+// FromGate returns middleware that applies whatever rules the gate has.
+func FromGate(gate *core.Gate) func(http.Handler) http.Handler {
+	if gate == nil {
+		panic("chilimit: the gate is nil; check the error from Limiter.Gate")
+	}
+	return func(next http.Handler) http.Handler { return &adapter{gate, next} }
+}
+
+// Request returns r as a gate sees it, for [core.Limiter.Peek] and the like. It
+// is valid until the handler returns.
+func Request(r *http.Request) *core.Request { return &core.Request{HTTP: r, Source: &adapter{}} }
+
+// Coverage lists the router's routes with the gate's rules that cover them.
+func Coverage(router chi.Routes, gate *core.Gate) core.Coverage {
+	var routes []core.Route
+	_ = chi.Walk(router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+		routes = append(routes, core.Route{Method: method, Path: path})
+		return nil
+	})
+	return gate.Cover(routes)
+}
+
+type adapter struct {
+	gate *core.Gate
+	next http.Handler
+}
+
+func (a *adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if refused := a.gate.Serve(w, r, a); refused != nil {
+		refused.ServeHTTP(w, r)
+	}
+}
+
+func (a *adapter) Route(r *http.Request) (string, bool) {
+	found := a.find(r, "")
+	return found.pattern, found.known
+}
+
+func (a *adapter) Param(r *http.Request, name string) string { return a.find(r, name).param }
+
+func (*adapter) Value(any) any { return nil } // Chi keeps values in the request's context
+
+func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
+	if done == nil {
+		a.next.ServeHTTP(w, r)
+		return
+	}
+	done(httpsnoop.CaptureMetrics(a.next, w, r).Code)
+}

@@ -1,0 +1,128 @@
+package chilimit
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"sync"
+
+	"github.com/go-chi/chi/v5"
+)
+
+// A match is a request's route, and one of its parameters.
+type match struct {
+	pattern, param string
+	known          bool
+}
+
+// find returns the route that r will take, though the router may not have
+// reached it yet.
+func (a *adapter) find(r *http.Request, param string) match {
+	live := chi.RouteContext(r.Context())
+	if mux, ok := a.next.(*http.ServeMux); ok {
+		_, pattern := mux.Handler(r)
+		return matchMux(pattern, r, param)
+	}
+	router, wrapsRouter := a.next.(chi.Routes)
+	switch {
+	case live != nil && live.Routes != nil:
+		router = live.Routes
+	case !wrapsRouter && r.Pattern != "":
+		return matchMux(r.Pattern, r, param)
+	case !wrapsRouter:
+		return match{}
+	default:
+		live = chi.NewRouteContext()
+	}
+
+	method, target := cmp.Or(live.RouteMethod, r.Method), cmp.Or(r.URL.RawPath, r.URL.Path, "/")
+	found := match{known: true}
+	if len(live.RoutePatterns) == 0 {
+		target = cmp.Or(live.RoutePath, target)
+	} else {
+		found.pattern, found.param = live.RoutePattern(), live.URLParam(param)
+	}
+	if found.pattern == "" || isWildcard(found.pattern) { // routing is not over
+		if ahead := lookAhead(router, method, target, param); len(ahead.pattern) >= len(found.pattern)-len("/*") && ahead.pattern != "" {
+			found = ahead
+		}
+	}
+	if plain, err := url.PathUnescape(found.param); err == nil && r.URL.RawPath != "" {
+		found.param = plain // Chi has routed on the escaped path
+	}
+	return found
+}
+
+func isWildcard(pattern string) bool { return strings.HasSuffix(pattern, "*") }
+
+// lookAhead routes a path as it may be after CleanPath, StripSlashes, URLFormat
+// and GetHead, which can run after the limiter. A route of its own wins over a
+// wildcard, so that no spelling of it gets the wildcard's counter.
+func lookAhead(router chi.Routes, method, target, param string) match {
+	cleaned := path.Clean(target)
+	paths := []string{cleaned, target, strings.TrimSuffix(cleaned, path.Ext(cleaned))}
+	methods := []string{method, http.MethodGet}
+	if method != http.MethodHead {
+		methods = methods[:1]
+	}
+	best := match{known: true}
+	for i, candidate := range paths {
+		if i > 0 && candidate == cleaned {
+			continue
+		}
+		for _, method := range methods {
+			found := route(router, method, candidate, param)
+			if found.pattern != "" && !isWildcard(found.pattern) {
+				return found
+			}
+			if best.pattern == "" {
+				best = found
+			}
+		}
+	}
+	return best
+}
+
+// scratch holds contexts for Find, which would corrupt the live one.
+var scratch = sync.Pool{New: func() any { return chi.NewRouteContext() }}
+
+func route(router chi.Routes, method, path, param string) match {
+	ctx := scratch.Get().(*chi.Context)
+	defer scratch.Put(ctx)
+	ctx.Reset()
+	if router.Find(ctx, method, path) == "" {
+		return match{known: true}
+	}
+	return match{ctx.RoutePattern(), ctx.URLParam(param), true}
+}
+
+// matchMux reads a ServeMux pattern, "[METHOD ][HOST]/PATH", for r. The mux sets
+// PathValue only when it serves.
+func matchMux(pattern string, r *http.Request, param string) match {
+	start := strings.IndexByte(pattern, '/')
+	if start < 0 {
+		return match{known: true}
+	}
+	if pattern = pattern[start:]; strings.HasSuffix(pattern, "/") {
+		pattern += "*"
+	}
+	found := match{pattern: strings.TrimSuffix(pattern, "{$}"), known: true}
+	if param == "" {
+		return found
+	}
+	rest := r.URL.EscapedPath()
+	for segment := range strings.SplitSeq(pattern, "/") {
+		value, after, _ := strings.Cut(rest, "/")
+		if segment == "{"+param+"...}" {
+			value = rest
+		} else if rest = after; segment != "{"+param+"}" {
+			continue
+		}
+		found.param, _ = url.PathUnescape(value)
+		break
+	}
+	found.param = cmp.Or(r.PathValue(param), found.param)
+	return found
+}

@@ -1,0 +1,160 @@
+// Package echolimit limits requests in Echo v4: on the whole server, a group or one route.
+//
+//	e.Use(echolimit.New(limiter, core.Rule{Name: "api", Limit: core.SlidingWindow(100, time.Minute)}))
+//
+// A refusal is returned as an [*echo.HTTPError] whose Message and Internal are
+// the [*core.RefusedError], so the application's error handler and logger see
+// it. One that OnRefuse or a timeout has written already is not returned. The
+// client's address comes from [core.Config], not from Echo's IPExtractor.
+package echolimit
+
+import (
+	"net/http"
+	"net/url"
+	"sync"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/sluice/sluice/core"
+)
+
+// New returns middleware that applies the rules. It panics if one is invalid.
+func New(limiter *core.Limiter, rules ...core.Rule) echo.MiddlewareFunc {
+	gate, err := limiter.Gate(rules...)
+	if err != nil {
+		panic(err)
+	}
+	return FromGate(gate)
+}
+
+// FromGate returns middleware that applies whatever rules the gate has.
+func FromGate(gate *core.Gate) echo.MiddlewareFunc {
+	if gate == nil {
+		panic("echolimit: the gate is nil; check the error from Limiter.Gate")
+	}
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			a := adapters.Get().(*adapter)
+			a.c, a.next = c, next
+			refused := gate.Serve(c.Response().Writer, c.Request(), a)
+			err, ran := a.err, a.next == nil
+			*a = adapter{}
+			adapters.Put(a)
+			if refused == nil {
+				return err
+			}
+			return refuse(c, refused, ran)
+		}
+	}
+}
+
+func refuse(c echo.Context, refused *core.RefusedError, timedOut bool) error {
+	res := c.Response()
+	switch {
+	case timedOut:
+		res.Status, res.Committed = refused.Status, true
+	case refused.Plain():
+		res.Header().Set(echo.HeaderContentType, core.ProblemJSON)
+		return &echo.HTTPError{Code: refused.Status, Message: refused, Internal: refused}
+	default:
+		refused.ServeHTTP(res, c.Request())
+	}
+	return nil
+}
+
+// Key counts each value that f returns, as [core.KeyFunc] does.
+func Key(f func(echo.Context) string) core.Key {
+	if f == nil {
+		return core.KeyFunc(nil)
+	}
+	return core.KeyFunc(func(r *core.Request) string {
+		if a, ok := r.Source.(*adapter); ok {
+			return f(a.c)
+		}
+		return ""
+	})
+}
+
+// Request returns c's request as a gate sees it, for [core.Limiter.Peek] and the
+// like. It is valid until the handler returns.
+func Request(c echo.Context) *core.Request {
+	return &core.Request{HTTP: c.Request(), Source: &adapter{c: c}}
+}
+
+// Coverage lists the server's routes with the gate's rules that cover them.
+func Coverage(e *echo.Echo, gate *core.Gate) core.Coverage {
+	var routes []core.Route
+	for _, route := range e.Routes() {
+		if route.Method != echo.RouteNotFound {
+			routes = append(routes, core.Route{Method: route.Method, Path: route.Path})
+		}
+	}
+	return gate.Cover(routes)
+}
+
+type adapter struct {
+	c    echo.Context
+	next echo.HandlerFunc // nil once it has run
+	err  error
+}
+
+var adapters = sync.Pool{New: func() any { return new(adapter) }}
+
+// routed returns a context that has been through the router, which in Pre
+// middleware the request's own has not.
+func (a *adapter) routed(r *http.Request) echo.Context {
+	if a.c.Path() != "" {
+		return a.c
+	}
+	e := a.c.Echo()
+	router := e.Routers()[r.Host]
+	if router == nil {
+		router = e.Router()
+	}
+	c := e.NewContext(r, nil)
+	router.Find(r.Method, echo.GetPath(r), c)
+	return c
+}
+
+func (a *adapter) Route(r *http.Request) (string, bool) { return a.routed(r).Path(), true }
+
+func (a *adapter) Param(r *http.Request, name string) string {
+	value := a.routed(r).Param(name)
+	if plain, err := url.PathUnescape(value); err == nil && r.URL.RawPath != "" {
+		return plain // Echo has routed on the escaped path
+	}
+	return value
+}
+
+func (a *adapter) Value(key any) any {
+	if name, ok := key.(string); ok {
+		return a.c.Get(name)
+	}
+	return nil
+}
+
+func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
+	c, next := a.c, a.next
+	res, outer := c.Response(), c.Request()
+	original := res.Writer
+	a.next, res.Writer = nil, w
+	c.SetRequest(r)
+	defer func() {
+		res.Writer = original
+		if inner := c.Request(); inner.MultipartForm != nil {
+			r.MultipartForm = inner.MultipartForm // for net/http to remove its files
+		}
+		if _, timed := r.Context().Deadline(); timed { // it may be about to end
+			c.SetRequest(c.Request().WithContext(outer.Context()))
+		}
+	}()
+	a.err = next(c)
+	switch res := c.Response(); {
+	case done == nil:
+	case a.err != nil && !res.Committed:
+		// Only the error handler knows the status, and it runs after all middleware.
+		res.Before(func() { done(res.Status) })
+	default:
+		done(res.Status)
+	}
+}
