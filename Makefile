@@ -1,0 +1,25 @@
+# The library, and the modules beside it that keep heavy dependencies out of it.
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod examples/*/go.mod))
+LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/.bin/$(LINT_VERSION)/golangci-lint
+
+.PHONY: test lint redis
+
+# Runs every test with the race detector. A missing Redis is a failure here, not a skip.
+test: redis
+	@set -e; for module in $(MODULES); do \
+		(cd $$module && SLUICE_REQUIRE_REDIS=1 go test -race ./...); \
+	done
+
+# Type-checks and lints all code, tests too.
+lint: $(LINT)
+	@set -e; for module in $(MODULES); do \
+		echo "lint $$module"; \
+		(cd $$module && go vet ./... && go mod tidy -diff && $(LINT) run --config $(CURDIR)/.golangci.yml ./...); \
+	done
+
+redis:
+	@scripts/need-redis
+
+$(LINT):
+	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

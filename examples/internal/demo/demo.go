@@ -1,0 +1,87 @@
+// Package demo is what the examples share: their flags, their store and a clean shutdown.
+package demo
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/redisstore"
+)
+
+// An App makes an example's handler. The store is nil for counters in memory.
+type App func(store.Store) (http.Handler, error)
+
+// Main parses the flags, prints the hints with the server's address in place of
+// $URL, and serves app until it is interrupted.
+func Main(app App, hints ...string) {
+	addr := flag.String("addr", "127.0.0.1:8080", "the `address` to listen on")
+	redisURL := flag.String("redis", "", "share counters through the Redis at this `URL`, such as redis://localhost:6379")
+	flag.Parse()
+	if err := run(app, *addr, *redisURL, hints); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(app App, addr, redisURL string, hints []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	var counters store.Store
+	if redisURL != "" {
+		options, err := redis.ParseURL(redisURL)
+		if err != nil {
+			return fmt.Errorf("-redis: %w", err)
+		}
+		client := redis.NewClient(options)
+		defer client.Close()
+		shared := redisstore.New(client, redisstore.Config{})
+		defer shared.Close()
+		counters = shared
+	}
+	handler, err := app(counters)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with -addr", err)
+	}
+
+	url := "http://" + listener.Addr().String()
+	if tcp := listener.Addr().(*net.TCPAddr); tcp.IP.IsUnspecified() {
+		url = fmt.Sprint("http://localhost:", tcp.Port)
+	}
+	fmt.Printf("Listening on %s. Try:\n\n", url)
+	for _, hint := range hints {
+		fmt.Println("  " + strings.ReplaceAll(hint, "$URL", url))
+	}
+	fmt.Println()
+
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	if err := server.Shutdown(grace); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return server.Close() // a stream is still running
+}
