@@ -23,6 +23,8 @@ type Request struct {
 
 	// Event and Connection name a socket event and its socket.
 	Event, Connection string
+	// Size is an event's length in bytes, for a rule's Cost.
+	Size int64
 
 	// Source is the framework's view of HTTP.
 	Source Source
@@ -134,7 +136,7 @@ func (r *Request) checked(value string, err *body.Error) string {
 // detached returns what identifies r, safe to keep after its handler has begun.
 func (r *Request) detached() *Request {
 	return &Request{
-		IP: r.IP, User: r.User, Plan: r.Plan, Event: r.Event, Connection: r.Connection,
+		IP: r.IP, User: r.User, Plan: r.Plan, Event: r.Event, Connection: r.Connection, Size: r.Size,
 		listedEvent: r.listedEvent, route: r.Route(), routeState: r.routeState,
 	}
 }
