@@ -1,0 +1,62 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
+
+// summary describes a rule that has no mistakes.
+func (r *ruleReader) summary() Summary {
+	rule := &r.rule
+	var clauses []string
+	say := func(applies bool, format string, args ...any) {
+		if applies {
+			clauses = append(clauses, fmt.Sprintf(format, args...))
+		}
+	}
+	sayFunction := func(field, format string) {
+		if n := r.m[field]; n != nil {
+			say(true, format, strings.TrimSpace(n.Value))
+		}
+	}
+	say(r.keyWords == everyone, "%s for everyone together", rule.Limit)
+	say(r.keyWords != everyone, "%s for each %s", rule.Limit, r.keyWords)
+	say(len(rule.Routes)+len(rule.Events) == 0, "on every request")
+	say(len(rule.Routes) > 0, "on %s", series(rule.Routes, "and"))
+	say(len(rule.Except) > 0, "except %s", series(rule.Except, "and"))
+	say(len(rule.Events) > 0, "on the event %s", series(rule.Events, "or"))
+	sayFunction("when", "only when the function %s says so")
+	for _, plan := range slices.Sorted(maps.Keys(rule.Plans)) {
+		say(true, "plan %s gets %s", plan, rule.Plans[plan])
+	}
+	sayFunction("limit_for", "the function %s may give another limit")
+	sayFunction("cost", "the function %s gives the cost")
+	say(rule.Settle, "the handler settles the cost")
+	say(rule.Wait > 0, "a request waits up to %s", short(rule.Wait))
+	say(rule.Timeout > 0, "a request times out after %s", short(rule.Timeout))
+	say(rule.Refund != nil, "a %s answer is refunded", r.refund)
+	say(rule.ResetOn != nil, "a %s answer clears the count", r.resetOn)
+	say(rule.Ban > 0 && rule.Refund == nil, "going over bans for %s", short(rule.Ban))
+	say(rule.Ban > 0 && rule.Refund != nil, "using up the limit bans for %s", short(rule.Ban))
+	say(rule.BanMax > 0, "a repeat doubles the ban, up to %s", short(rule.BanMax))
+	say(rule.Shadow, "in shadow, so it never refuses")
+	say(rule.Local, "counted in each process")
+	say(rule.IgnoreAllow, "applies to the allow list too")
+	say(rule.OnStoreError == core.FailOpen, "allows everything while the store fails")
+	say(rule.OnStoreError == core.FailClosed, "refuses everything while the store fails")
+	say(rule.Status != 0, "refuses with status %d", rule.Status)
+	say(rule.Message != "", "refuses with the message %q", rule.Message)
+	sayFunction("on_refuse", "the function %s writes refusals")
+	say(rule.Header != "", "has its own %s-* headers", rule.Header)
+	return Summary{Name: rule.Name, Line: r.node.Line, Text: printable(strings.Join(clauses, "; ")), Functions: r.functions}
+}
+
+var trailingZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")
+
+// short returns d as a limit shows it: 1h, and not 1h0m0s.
+func short(d time.Duration) string { return trailingZeros.Replace(d.String()) }

@@ -1,0 +1,185 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/sluice/sluice/core"
+)
+
+// A Document is what a valid policy file says.
+type Document struct {
+	// Policy has the rules and the lists, for [core.Gate.Update]. Stand-ins take
+	// the place of named functions: a cost is 1, a condition holds, a key is
+	// missing, and limit_for and on_refuse are not set.
+	Policy core.Policy
+	// Limiter has the file's settings, such as its trusted proxies, for [core.New].
+	Limiter core.Config
+	// Rules describes each of Policy.Rules, in the same order.
+	Rules []Summary
+}
+
+// A Summary describes a rule of a file.
+type Summary struct {
+	Name      string
+	Line      int        // where it starts
+	Text      string     // the rule in plain words, on one line, without its name
+	Functions []Function // that the program must supply
+}
+
+// A Function is a rule's use of something named in [Config].
+type Function struct {
+	Field string // "cost", "when", "key", "limit_for" or "on_refuse"
+	Name  string
+}
+
+// Read checks the file at path and returns what it says. It is for tools that
+// lack the program's [Config], so it takes any function's name on trust. Its
+// errors are those of [Open].
+func Read(path string) (*Document, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	d := parse(&reader{path: path, config: &Config{}, standIns: true}, data)
+	if err := d.err(); err != nil {
+		return nil, err
+	}
+	return &d.Document, nil
+}
+
+var topFields = []string{
+	"rules", "strategy", "allow", "deny",
+	"trusted_proxies", "client_ip_header", "ipv6_prefix", "max_body", "max_waiters", "headers",
+}
+
+// A draft is a Document with its mistakes, and the lines that its parts come from.
+type draft struct {
+	Document
+	*reader
+	top   mapping // nil if the file is not a map
+	rules []*ruleReader
+	nodes int
+}
+
+func parse(r *reader, data []byte) *draft {
+	d := &draft{reader: r}
+	root := r.root(data)
+	if root == nil {
+		return d
+	}
+	if root.Kind != yaml.MappingNode {
+		r.errorf(root, `the file has no fields; start it with "rules:", and list the rules under that`)
+		return d
+	}
+	d.top, d.nodes = r.fields(r.pairs(root, fold), topFields), countNodes(root)
+	d.Limiter = r.settings(d.top)
+	d.Policy.Allow, d.Policy.Deny = list(r, d.top, "allow", parseClient), list(r, d.top, "deny", parseClient)
+	d.readRules(root)
+	d.checkRules()
+	if d.count == 0 {
+		for _, rule := range d.rules {
+			d.Rules = append(d.Rules, rule.summary())
+		}
+	}
+	return d
+}
+
+func (d *draft) readRules(root *yaml.Node) {
+	inherited := d.strategy(d.top, strategies[0])
+	// A file that is cut short before its first rule must not lift every limit.
+	switch rules := d.top["rules"]; {
+	case rules == nil:
+		d.errorf(root, `the file has no rules; list them under "rules:", or write "rules: []" for none`)
+	case isNull(rules):
+		d.errorf(rules, `rules has no value; list them, or write "rules: []" for none`)
+	case rules.Kind != yaml.SequenceNode:
+		d.errorf(rules, `rules: this is not a list; start each rule with a dash, as in "- name: api"`)
+	default:
+		for i, n := range items(rules) {
+			if d.full() {
+				break
+			}
+			rule := d.rule(i, n, inherited)
+			d.rules, d.Policy.Rules = append(d.rules, rule), append(d.Policy.Rules, rule.rule)
+		}
+	}
+}
+
+// checkRules has the core check the rules, on a gate that is then dropped.
+func (d *draft) checkRules() {
+	check := func(readers []*ruleReader) {
+		rules := make([]core.Rule, len(readers))
+		for i, r := range readers {
+			rules[i] = r.rule
+		}
+		limiter, _ := core.New(core.Config{}) // the zero Config is valid
+		_, err := limiter.Gate(rules...)
+		d.report(err, readers)
+	}
+	if check(d.rules); d.count > 0 {
+		// The core compares names only when all else is right.
+		check(slices.DeleteFunc(slices.Clone(d.rules), func(r *ruleReader) bool { return r.faulty }))
+	}
+}
+
+// report notes the core's mistakes in rules, at their lines and in the file's words.
+func (d *draft) report(err error, rules []*ruleReader) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, err := range joined.Unwrap() {
+			d.report(err, rules)
+		}
+	} else if mistake, ok := errors.AsType[*core.RuleError](err); ok {
+		rules[mistake.Index].report(mistake)
+	} else if err != nil {
+		d.errorAt(1, "%v", err)
+	}
+}
+
+var (
+	// goName matches a field's name as Go spells it, and any quoted text, which
+	// is the user's and stays as it is.
+	goName    = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\b(?:[A-Z][a-z]+)+\b`)
+	wordStart = regexp.MustCompile(`\B[A-Z]`)
+)
+
+// fieldName returns BanMax as ban_max.
+func fieldName(name string) string { return strings.ToLower(wordStart.ReplaceAllString(name, "_$0")) }
+
+func (r *ruleReader) report(mistake *core.RuleError) {
+	r.faulty = true
+	field := fieldName(mistake.Field)
+	n := r.m[field]
+	if plan, ok := strings.CutPrefix(mistake.Field, "Plans["); ok {
+		plan, _ = strconv.Unquote(strings.TrimSuffix(plan, "]"))
+		field, n = "plan "+quote(plan), r.plans[plan]
+	}
+	named := false
+	text := goName.ReplaceAllStringFunc(mistake.Err.Error(), func(word string) string {
+		name := fieldName(word)
+		if mistake.Field == "Name" || !slices.Contains(ruleFields, name) {
+			return clip(word)
+		}
+		// Of a limit and a field that cannot go together, the field is to be mended.
+		if field == "limit" && !named && r.m[name] != nil {
+			n, named = r.m[name], true
+		}
+		return name
+	})
+	if field == "limit" && strings.HasPrefix(text, "the burst") {
+		n, named = r.m["burst"], true
+	}
+	if n == nil {
+		n = r.node
+	}
+	if !named {
+		text = fmt.Sprintf("%s: %s", field, text)
+	}
+	r.errorf(n, "%s%s", r.label, printable(text))
+}

@@ -1,0 +1,193 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/pattern"
+)
+
+var ruleFields = slices.Concat([]string{"name"}, limitFields, []string{
+	"plans", "limit_for", "key", "cost", "settle", "routes", "except", "events", "when", "wait", "timeout",
+	"refund", "reset_on", "ban", "ban_max", "shadow", "local", "ignore_allow", "on_store_error",
+	"status", "message", "on_refuse", "header",
+})
+
+var failureModes = map[string]core.FailureMode{
+	"local": core.FailLocal, "open": core.FailOpen, "closed": core.FailClosed,
+}
+
+// A ruleReader reads one rule, and keeps what a core.Rule does not show.
+type ruleReader struct {
+	*reader
+	rule core.Rule
+
+	label  string     // the subject of its mistakes
+	node   *yaml.Node // the whole rule
+	m      mapping
+	plans  map[string]*yaml.Node
+	faulty bool // something stands in for what the file says
+
+	costed          bool
+	keyNodes        int
+	keyWords        string
+	refund, resetOn statuses
+	functions       []Function
+}
+
+// rule reads the rule at index i.
+func (r *reader) rule(i int, n *yaml.Node, inherited *strategy) *ruleReader {
+	rr := &ruleReader{reader: r, node: n, label: fmt.Sprintf("rule %d: ", i+1), keyWords: plainKeys["ip"].words}
+	before := r.count
+	defer func() { r.subject, rr.faulty = "", r.count > before }()
+
+	rr.rule = core.Rule{Name: rr.label, Limit: core.Unlimited()}
+	if r.subject = rr.label; n.Kind != yaml.MappingNode {
+		r.errorf(n, `it has no fields; write a rule such as "- {name: api, limit: 100/1m}"`)
+		return rr
+	}
+	// The name comes first, so that every other mistake can carry it.
+	for _, p := range new(reader).pairs(n, fold) {
+		if name := strings.TrimSpace(p.value.Value); p.name == "name" && name != "" {
+			rr.rule.Name, rr.label = name, "rule "+quote(name)+": "
+		}
+	}
+	r.subject = rr.label
+	if rr.m = r.fields(r.pairs(n, fold), ruleFields); rr.m["name"] == nil {
+		r.errorf(n, `it has no name; add one for its counter, such as "name: api"`)
+	}
+	value(r, rr.m, "name", parseText)
+	rr.readFields()
+	rr.readLimits(r.strategy(rr.m, inherited))
+	return rr
+}
+
+func (r *ruleReader) readFields() {
+	m, rule := r.m, &r.rule
+	if m["key"] != nil {
+		k := r.key(m["key"])
+		rule.Key, r.keyWords = k.Key, k.words
+	}
+	r.readFunctions(m, rule)
+	rule.Settle = value(r.reader, m, "settle", parseBool)
+	r.costed = m["cost"] != nil || rule.Settle
+
+	for _, field := range []string{"routes", "events"} {
+		if m[field] != nil && len(items(m[field])) == 0 {
+			r.errorf(m[field], "%s is empty; list some, or remove it to apply the rule everywhere", field)
+		}
+	}
+	rule.Routes = list(r.reader, m, "routes", parsePattern)
+	rule.Except = list(r.reader, m, "except", parsePattern)
+	rule.Events = list(r.reader, m, "events", parseText)
+
+	rule.Wait = value(r.reader, m, "wait", parseDuration)
+	rule.Timeout = value(r.reader, m, "timeout", parseDuration)
+	r.refund, r.resetOn = list(r.reader, m, "refund", parseStatuses), list(r.reader, m, "reset_on", parseStatuses)
+	rule.Refund, rule.ResetOn = r.refund.matcher(), r.resetOn.matcher()
+	before := r.count
+	rule.Ban = value(r.reader, m, "ban", parseDuration)
+	if banMax := value(r.reader, m, "ban_max", parseDuration); r.count == before {
+		rule.BanMax = banMax
+	}
+
+	rule.Shadow = value(r.reader, m, "shadow", parseBool)
+	rule.Local = value(r.reader, m, "local", parseBool)
+	rule.IgnoreAllow = value(r.reader, m, "ignore_allow", parseBool)
+	rule.OnStoreError = value(r.reader, m, "on_store_error", parseFailureMode)
+	rule.Status = value(r.reader, m, "status", between(400, 599))
+	rule.Message = value(r.reader, m, "message", parseText)
+	rule.Header = value(r.reader, m, "header", parseText)
+}
+
+func (r *ruleReader) readLimits(s *strategy) {
+	r.rule.Limit = r.limit(r.node, r.m, s, "rule")
+	plans := r.m["plans"]
+	if plans == nil || isNull(plans) {
+		return
+	}
+	if plans.Kind != yaml.MappingNode {
+		r.errorf(plans, `plans: this is not a map; give each plan a line such as "pro: 1000/1m"`)
+		return
+	}
+	r.rule.Plans, r.plans = map[string]core.Limit{}, map[string]*yaml.Node{}
+	for _, p := range r.pairs(plans, strings.TrimSpace) {
+		r.subject = r.label + "plan " + quote(p.name) + ": "
+		m := mapping{"limit": p.value}
+		if p.value.Kind == yaml.MappingNode {
+			m = r.fields(r.pairs(p.value, fold), limitFields)
+		}
+		r.rule.Plans[p.name], r.plans[p.name] = r.limit(p.key, m, r.strategy(m, s), "plan"), p.key
+	}
+}
+
+func parsePattern(text string) (string, error) {
+	if _, err := pattern.Parse(text); err != nil {
+		return "", fmt.Errorf("is not a pattern: %s", clip(err.Error()))
+	}
+	return text, nil
+}
+
+// parseFailureMode also takes the modes as Go names them.
+func parseFailureMode(text string) (core.FailureMode, error) {
+	return oneOf(failureModes)(strings.TrimPrefix(fold(text), "fail"))
+}
+
+// statuses is a set of HTTP statuses.
+type statuses []statusRange
+
+type statusRange struct {
+	text        string
+	first, last int
+}
+
+var statusSyntax = regexp.MustCompile(`^([1-5])xx$|^([1-5]\d\d)(?: ?- ?([1-5]\d\d))?$`)
+
+func parseStatuses(text string) (statusRange, error) {
+	s := statusRange{text: strings.ToLower(text)}
+	parts := statusSyntax.FindStringSubmatch(s.text)
+	switch {
+	case parts == nil:
+	case parts[1] != "":
+		s.first, _ = strconv.Atoi(parts[1] + "00")
+		s.last = s.first + 99
+	default:
+		s.first, _ = strconv.Atoi(parts[2])
+		if s.last = s.first; parts[3] != "" {
+			s.last, _ = strconv.Atoi(parts[3])
+		}
+	}
+	if parts == nil || s.last < s.first {
+		return s, errors.New("is not a status; write a list such as [2xx, 404, 500-504]")
+	}
+	return s, nil
+}
+
+// matcher returns the set as Refund and ResetOn take it: nil if it is empty.
+func (set statuses) matcher() func(int) bool {
+	if len(set) == 0 {
+		return nil
+	}
+	var has [600]bool
+	for _, s := range set {
+		for status := s.first; status <= s.last; status++ {
+			has[status] = true
+		}
+	}
+	return func(status int) bool { return status >= 0 && status < len(has) && has[status] }
+}
+
+func (set statuses) String() string {
+	texts := make([]string, len(set))
+	for i, s := range set {
+		texts[i] = s.text
+	}
+	return series(texts, "or")
+}

@@ -1,0 +1,118 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+)
+
+const (
+	maxFileSize = 8 << 20
+	maxAliased  = 1 << 20 // what aliases may add, in bytes
+	maxDepth    = 32
+)
+
+// readFile returns the contents of the file at path.
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err == nil && len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s: the file is over 8 MiB; shorten its lists, with CIDRs in place of addresses", path)
+	}
+	return data, err
+}
+
+// root returns the top node of the one document in data, or nil after an error.
+func (r *reader) root(data []byte) *yaml.Node {
+	var documents []yaml.Node
+	limits := yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth)))
+	if err := yaml.Load(data, &documents, yaml.WithAllDocuments(), limits); err != nil {
+		r.syntaxError(err)
+		return nil
+	}
+	var root *yaml.Node
+	for _, document := range documents {
+		switch {
+		case len(document.Content) == 0 || isNull(document.Content[0]):
+		case root != nil:
+			r.errorf(document.Content[0], `a second document starts here; remove the "---" or "..." above it`)
+			return nil
+		default:
+			root = document.Content[0]
+		}
+	}
+	if root == nil {
+		r.errorAt(1, `the file is empty; for a policy without rules, write "rules: []"`)
+		return nil
+	}
+	if alias := (&expansion{sizes: map[*yaml.Node]int{}}).excess(root); alias != nil {
+		r.errorf(alias, "aliases expand to over 1 MiB here, or without end; write the values out")
+		return nil
+	}
+	return root
+}
+
+func (r *reader) syntaxError(err error) {
+	line, text := 1, err.Error()
+	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
+		line, text = max(load.Mark.Line, 1), load.Message
+		if load.ContextMsg != "" {
+			text += fmt.Sprintf(", %s that starts on line %d", load.ContextMsg, max(load.ContextMark.Line, 1))
+		}
+	}
+	mend := "indent with spaces, and quote text that has { } [ ] , : # or *"
+	if strings.Contains(text, "depth") {
+		mend = fmt.Sprintf("nest no more than %d deep", maxDepth)
+	} else if strings.Contains(text, "UTF") || strings.Contains(text, "control characters") {
+		mend = "save the file as UTF-8 text"
+	}
+	r.errorAt(line, "this is not valid YAML: %s; %s", printable(text), mend)
+}
+
+// An expansion measures what a document's aliases add to it, without following
+// them. The YAML library does that only when it decodes into Go values.
+type expansion struct {
+	sizes        map[*yaml.Node]int // of the anchors that are complete
+	total, added int
+}
+
+// excess returns the alias that takes the expansion past its cap or that is
+// inside its own anchor, or nil.
+func (e *expansion) excess(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		size, complete := e.sizes[n.Alias]
+		if e.total, e.added = e.total+size, e.added+size; !complete || e.added > maxAliased {
+			return n
+		}
+		return nil
+	}
+	before := e.total
+	e.total += 1 + len(n.Value)
+	for _, child := range n.Content {
+		if alias := e.excess(child); alias != nil {
+			return alias
+		}
+	}
+	if n.Anchor != "" {
+		e.sizes[n] = e.total - before
+	}
+	return nil
+}
+
+// countNodes returns how many names, values, lists and maps are written in n.
+func countNodes(n *yaml.Node) int {
+	count := 1
+	for _, child := range n.Content {
+		count += countNodes(child)
+	}
+	return count
+}
