@@ -1,0 +1,136 @@
+package body
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+const (
+	jsonType      = "application/json; charset=utf-8"
+	formType      = "application/x-www-form-urlencoded"
+	multipartType = "multipart/form-data; boundary=b"
+	limit         = 256
+)
+
+func post(query, contentType, content string) *http.Request {
+	r := httptest.NewRequest(http.MethodPost, "/", io.MultiReader(strings.NewReader(content))) // of unknown length
+	r.URL.RawQuery = query
+	r.Header.Set("Content-Type", contentType)
+	return r
+}
+
+func multipartOf(values ...string) (content string) {
+	for _, value := range values {
+		content += "--b\r\nContent-Disposition: form-data; name=\"email\"\r\n\r\n" + value + "\r\n"
+	}
+	return content + "--b--\r\n"
+}
+
+func TestFields(t *testing.T) {
+	for _, c := range []struct {
+		read                               func(*http.Request, int64, string) (string, *Error)
+		field, query, contentType, content string
+		want                               string
+		status                             int
+	}{
+		{JSON, "email", "", jsonType, `{"x":{"email":"no"},"EMAIL":"\u0061"}`, "a", 0},
+		{JSON, "key", "", "Application/Problem+JSON", `{"\u212aey":"a"}`, "a", 0}, // the Kelvin sign
+		{JSON, "user.id", "", jsonType, `{"User":{"id":1.0e1}}`, "10", 0},
+		{JSON, "id", "", jsonType, `{"id":9007199254740993}`, "9007199254740993", 0},
+		{JSON, "id", "", jsonType, `{"id":-0}`, "0", 0},
+		{JSON, "user.id", "", jsonType, `{"user":null}`, "", 0},
+		{JSON, "email", "", jsonType, `{"email":null}`, "", 0},
+		{JSON, "email", "", "", ``, "", 0},
+		{JSON, "email", "", jsonType, `{"email":"x","EMAIL":"a"}`, "", 400},
+		{JSON, "email", "", jsonType, `{"email":null,"email":"a"}`, "", 400},
+		{JSON, "user.id", "", jsonType, `{"user":{"id":1},"user":{}}`, "", 400},
+		{JSON, "email", "Email=a", jsonType, `{"email":"x"}`, "", 400},
+		{JSON, "email", "", jsonType, `{"email":"a"} {"email":"b"}`, "", 400},
+		{JSON, "email", "", jsonType, `{"email":["a"]}`, "", 400},
+		{JSON, "email", "", jsonType, `[{"email":"a"}]`, "", 400},
+		{JSON, "email", "", jsonType, `1e999`, "", 400},
+		{JSON, "email", "", jsonType, `{"email":"` + strings.Repeat("a", limit) + `"}`, "", 413},
+		{JSON, "email", "", formType, `email=a`, "", 415},
+		{Form, "email", "", formType, `x=1&%65mail=a+b`, "a b", 0},
+		{Form, "email", "email=a", "", ``, "a", 0},
+		{Form, "email", "", multipartType, multipartOf("a"), "a", 0},
+		{Form, "email", "", multipartType, multipartOf("a", "b"), "", 400},
+		{Form, "email", "", multipartType, "junk", "", 400},
+		{Form, "email", "email=b", formType, `email=a`, "", 400},
+		{Form, "email", "", formType, `EMAIL=a`, "", 400},
+		{Form, "email", "", formType, `email=%zz`, "", 400},
+		{Form, "email", "", jsonType, `{"email":"a"}`, "", 415},
+	} {
+		r := post(c.query, c.contentType, c.content)
+		got, err := c.read(r, limit, c.field)
+		status := 0
+		if err != nil {
+			status = err.Status
+		}
+		if got != c.want || status != c.status {
+			t.Errorf("%q?%s: got %q, %v; want %q, %d", c.content, c.query, got, err, c.want, c.status)
+		}
+		if rest, _ := io.ReadAll(r.Body); string(rest) != c.content {
+			t.Errorf("%q: the handler reads %q", c.content, rest)
+		}
+	}
+}
+
+func TestFormThatMiddlewareHasParsed(t *testing.T) {
+	for _, r := range []*http.Request{post("", formType, "email=a"), post("", multipartType, multipartOf("a"))} {
+		r.FormValue("csrf")
+		if got, err := Form(r, limit, "email"); got != "a" || err != nil {
+			t.Errorf("got %q, %v", got, err)
+		}
+	}
+}
+
+func TestReadErrors(t *testing.T) {
+	broken := errors.New("broken")
+	r := httptest.NewRequest(http.MethodPost, "/", iotest.ErrReader(broken))
+	if _, err := Read(r, limit); err == nil || err.Status != 400 {
+		t.Errorf("a broken body: %v", err)
+	}
+	if _, err := io.ReadAll(r.Body); !errors.Is(err, broken) {
+		t.Errorf("the handler gets %v", err)
+	}
+	r = httptest.NewRequest(http.MethodPost, "/", iotest.ErrReader(broken))
+	r.ContentLength = limit + 1
+	if _, err := Read(r, limit); err == nil || err.Status != 413 {
+		t.Errorf("a body that is declared too large is read: %v", err)
+	}
+}
+
+// Whenever the key is accepted and the handler can read the field, they agree.
+func FuzzJSON(f *testing.F) {
+	for _, seed := range []string{`{"email":"a"}`, `{"eMail":"a","email":null}`, `{"email":"\ud800"}`, "{\"email\":\"\xff\"}", `[`, `null`, `{"a":1e999,"email":"a"}`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, content string) {
+		r := post("", jsonType, content)
+		key, err := JSON(r, limit, "email")
+		var handler struct{ Email string }
+		if err == nil && json.NewDecoder(r.Body).Decode(&handler) == nil && handler.Email != key {
+			t.Fatalf("the key is %q, and the handler reads %q", key, handler.Email)
+		}
+	})
+}
+
+func FuzzForm(f *testing.F) {
+	f.Add("", formType, "email=a")
+	f.Add("email=b;c", formType, "x=1")
+	f.Add("", multipartType, multipartOf("a"))
+	f.Add("email=a", formType+";;", "email=b")
+	f.Fuzz(func(t *testing.T, query, contentType, content string) {
+		r := post(query, contentType, content)
+		if key, err := Form(r, limit, "email"); err == nil && r.FormValue("email") != key {
+			t.Fatalf("the key is %q, and the handler reads %q", key, r.FormValue("email"))
+		}
+	})
+}
