@@ -53,7 +53,10 @@ func (r *ruleReader) summary() Summary {
 	say(rule.Message != "", "refuses with the message %q", rule.Message)
 	sayFunction("on_refuse", "the function %s writes refusals")
 	say(rule.Header != "", "has its own %s-* headers", rule.Header)
-	return Summary{Name: rule.Name, Line: r.node.Line, Text: printable(strings.Join(clauses, "; ")), Functions: r.functions}
+	return Summary{
+		Name: rule.Name, Line: r.node.Line, Text: printable(strings.Join(clauses, "; ")),
+		Limit: r.terms, Functions: r.functions,
+	}
 }
 
 var trailingZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")

@@ -30,6 +30,7 @@ type Summary struct {
 	Name      string
 	Line      int        // where it starts
 	Text      string     // the rule in plain words, on one line, without its name
+	Limit     Terms      // its own, and not its plans'
 	Functions []Function // that the program must supply
 }
 
@@ -172,9 +173,6 @@ func (r *ruleReader) report(mistake *core.RuleError) {
 		}
 		return name
 	})
-	if field == "limit" && strings.HasPrefix(text, "the burst") {
-		n, named = r.m["burst"], true
-	}
 	if n == nil {
 		n = r.node
 	}

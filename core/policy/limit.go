@@ -15,32 +15,45 @@ import (
 // limitFields are the fields of a plan, and those of a rule that make its limit.
 var limitFields = []string{"strategy", "limit", "burst", "warm_up", "queue", "drop_oldest", "upload", "zone"}
 
+// Terms are a limit taken apart, for a tool that reckons with it.
+type Terms struct {
+	Strategy string // as the file names it, such as "token-bucket"
+	Count    int64
+	// Window is 0 for concurrency and unlimited, and 31 days for a month.
+	Window time.Duration
+
+	Burst  int64 // 0 if the file gives none
+	Queue  int64 // for a leaky bucket, Count if the file gives none
+	WarmUp time.Duration
+
+	Period core.Period // of a calendar, as is Zone
+	Zone   *time.Location
+}
+
 // A strategy is how the file says one of core's constructors.
 type strategy struct {
 	name      string
 	modifiers []string // the fields that it takes
-	parse     func(text string, c limitContext) (core.Limit, error)
+	// parse reads the field "limit". A rule with a cost may count bytes.
+	parse func(text string, costed bool) (Terms, error)
+	limit func(Terms) core.Limit
 }
 
-// limitContext is what the text of a limit does not say.
-type limitContext struct {
-	zone   *time.Location
-	costed bool // the rule has a cost, which may be in bytes
-}
-
-// strategies has the default first.
+// strategies has the default first, and unlimited last.
 var strategies = []*strategy{
-	{"sliding-window", nil, perWindow(core.SlidingWindow)},
-	{"token-bucket", []string{"burst", "warm_up"}, perWindow(core.TokenBucket)},
-	{"leaky-bucket", []string{"queue"}, perWindow(core.LeakyBucket)},
-	{"fixed-window", nil, perWindow(core.FixedWindow)},
-	{"calendar", []string{"zone"}, parseCalendar},
-	{"cooldown", nil, parseCooldown},
-	{"concurrency", []string{"queue", "drop_oldest"}, parseConcurrency},
-	{"bandwidth", []string{"upload"}, parseBandwidth},
-	{unlimited, nil, func(string, limitContext) (core.Limit, error) {
-		return core.Limit{}, errors.New("cannot go with strategy unlimited; remove it, or name another strategy beside it")
-	}},
+	{"sliding-window", nil, parseRequestRate, perWindow(core.SlidingWindow)},
+	{"token-bucket", []string{"burst", "warm_up"}, parseRequestRate, perWindow(core.TokenBucket)},
+	{"leaky-bucket", []string{"queue"}, parseRequestRate, perWindow(core.LeakyBucket)},
+	{"fixed-window", nil, parseRequestRate, perWindow(core.FixedWindow)},
+	{"calendar", []string{"zone"}, parseCalendar, func(t Terms) core.Limit { return core.Calendar(t.Count, t.Period, t.Zone) }},
+	{"cooldown", nil, parseCooldown, func(t Terms) core.Limit { return core.Cooldown(t.Window) }},
+	{"concurrency", []string{"queue", "drop_oldest"}, parseConcurrency, func(t Terms) core.Limit { return core.Concurrency(t.Count) }},
+	{"bandwidth", []string{"upload"}, parseBandwidth, perWindow(core.Bandwidth)},
+	{unlimited, nil, parseUnlimited, func(Terms) core.Limit { return core.Unlimited() }},
+}
+
+func perWindow(limit func(int64, time.Duration) core.Limit) func(Terms) core.Limit {
+	return func(t Terms) core.Limit { return limit(t.Count, t.Window) }
 }
 
 const unlimited = "unlimited"
@@ -64,48 +77,53 @@ func (r *reader) strategy(m mapping, inherited *strategy) *strategy {
 
 // limit returns the limit that m, the fields of n, gives. After a mistake it is
 // [core.Unlimited], so that the core can still check the rest of the rule.
-func (r *ruleReader) limit(n *yaml.Node, m mapping, s *strategy, owner string) core.Limit {
+func (r *ruleReader) limit(n *yaml.Node, m mapping, s *strategy, owner string) (core.Limit, Terms) {
 	before := r.count
-	c := limitContext{cmp.Or(value(r.reader, m, "zone", parseZone), time.UTC), r.costed}
-	l, text := core.Unlimited(), m["limit"]
-	switch {
+	var t Terms
+	switch text := m["limit"]; {
 	case s == nil:
 	case text == nil && s.name != unlimited:
 		r.errorf(n, `it has no limit; add one, such as "limit: 100/1m" or "limit: unlimited"`)
-	case text == nil:
-	case fold(text.Value) == unlimited:
+	case text == nil || fold(text.Value) == unlimited:
 		s = strategies[len(strategies)-1]
 	default:
-		l = value(r.reader, m, "limit", func(text string) (core.Limit, error) { return s.parse(text, c) })
+		t = value(r.reader, m, "limit", func(text string) (Terms, error) { return s.parse(text, r.costed) })
 	}
 	for _, field := range limitFields[2:] {
 		if m[field] != nil && s != nil && !slices.Contains(s.modifiers, field) {
 			r.errorf(m[field], "%s needs strategy %s, but this %s is %s", field, strategiesWith(field), owner, s.name)
 		}
 	}
-	if l = r.modify(l, m); s == nil || r.count > before {
-		return core.Unlimited()
+	t.Burst, t.Queue = value(r.reader, m, "burst", parseBurst), value(r.reader, m, "queue", parseCount)
+	t.WarmUp = value(r.reader, m, "warm_up", parseDuration)
+	t.Zone = cmp.Or(value(r.reader, m, "zone", parseZone), t.Zone)
+	dropOldest, upload := value(r.reader, m, "drop_oldest", parseBool), value(r.reader, m, "upload", parseBool)
+	if s == nil || r.count > before {
+		return core.Unlimited(), Terms{}
 	}
-	return l
-}
 
-func (r *reader) modify(l core.Limit, m mapping) core.Limit {
-	if m["burst"] != nil {
-		l = l.Burst(value(r, m, "burst", parseCount))
+	if s.name == "cooldown" && t.Count == 0 {
+		s = strategies[0] // a cooldown has no count to make 0
+	}
+	l := s.limit(t)
+	if t.Strategy = s.name; t.Burst > 0 {
+		l = l.Burst(t.Burst)
 	}
 	if m["queue"] != nil {
-		l = l.Queue(value(r, m, "queue", parseCount))
+		l = l.Queue(t.Queue)
+	} else if s.name == "leaky-bucket" {
+		t.Queue = t.Count
 	}
-	if d := value(r, m, "warm_up", parseDuration); d > 0 {
-		l = l.WarmUp(d)
+	if t.WarmUp > 0 {
+		l = l.WarmUp(t.WarmUp)
 	}
-	if value(r, m, "drop_oldest", parseBool) {
+	if dropOldest {
 		l = l.DropOldest()
 	}
-	if value(r, m, "upload", parseBool) {
+	if upload {
 		l = l.Upload()
 	}
-	return l
+	return l, t
 }
 
 func strategiesWith(field string) string {
@@ -118,89 +136,82 @@ func strategiesWith(field string) string {
 	return series(names, "or")
 }
 
-// rate reads the rate of a strategy that counts requests. A bare 0 needs no time.
-func (c limitContext) rate(text string) (rate, error) {
-	r, err := parseRate(orPerSecond(text))
-	if err == nil && r.bytes && !c.costed {
+// parseRequests reads the rate of a strategy that counts requests.
+func parseRequests(text string, costed bool) (rate, error) {
+	r, err := parseRate(text)
+	if err == nil && r.bytes && !costed {
 		err = errors.New("is in bytes, but this rule counts requests; use strategy bandwidth, or give the rule a cost")
 	}
 	return r, err
 }
 
-func orPerSecond(text string) string {
-	if text == "0" {
-		return "0/s"
+func parseRequestRate(text string, costed bool) (Terms, error) {
+	r, err := parseRequests(text, costed)
+	if err != nil {
+		return Terms{}, err
 	}
-	return text
-}
-
-func perWindow(limit func(int64, time.Duration) core.Limit) func(string, limitContext) (core.Limit, error) {
-	return func(text string, c limitContext) (core.Limit, error) {
-		r, err := c.rate(text)
-		if err != nil {
-			return core.Limit{}, err
-		}
-		n, window, err := r.whole()
-		return limit(n, window), err
-	}
+	return r.whole()
 }
 
 var periods = map[time.Duration]core.Period{
 	time.Second: core.Second, time.Minute: core.Minute, time.Hour: core.Hour, day: core.Day, week: core.Week, 0: core.Month,
 }
 
-func parseCalendar(text string, c limitContext) (core.Limit, error) {
-	r, err := c.rate(text)
+func parseCalendar(text string, costed bool) (Terms, error) {
+	r, err := parseRequests(text, costed)
 	switch {
 	case err != nil:
-		return core.Limit{}, err
+		return Terms{}, err
 	case periods[r.window] == 0:
-		return core.Limit{}, errors.New("is not by a period of the calendar; write one second, minute, hour, day, week or month, or use strategy fixed-window")
+		return Terms{}, errors.New("is not by a period of the calendar; write one second, minute, hour, day, week or month, or use strategy fixed-window")
 	case !r.n.IsInt():
-		return core.Limit{}, errors.New("has a fraction, and a period of the calendar cannot stretch; write a whole number for a longer period, such as 30/minute")
+		return Terms{}, errors.New("has a fraction, and a period of the calendar cannot stretch; write a whole number for a longer period, such as 30/minute")
 	}
-	return core.Calendar(ceiling(r.n), periods[r.window], c.zone), nil
+	return Terms{Count: ceiling(r.n), Window: cmp.Or(r.window, 31*day), Period: periods[r.window], Zone: time.UTC}, nil
 }
 
 // parseCooldown reads a duration, or a rate of one in a duration.
-func parseCooldown(text string, c limitContext) (core.Limit, error) {
-	if !rateSyntax.MatchString(orPerSecond(text)) {
-		d, err := parseDuration(text)
-		return core.Cooldown(d), err
+func parseCooldown(text string, costed bool) (Terms, error) {
+	if !isRate(text) {
+		text = "1/" + text
 	}
-	r, err := c.rate(text)
-	if err != nil {
-		return core.Limit{}, err
-	}
-	n, window, err := r.whole()
-	switch {
-	case n == 0:
-		return core.SlidingWindow(0, window), err // a cooldown has no count to make 0
-	case n > 1:
+	t, err := parseRequestRate(text, costed)
+	if t.Count > 1 {
 		err = errors.New("is more than one at a time; give strategy cooldown the pause between requests, such as 5s")
 	}
-	return core.Cooldown(window), err
+	return t, err
 }
 
-func parseConcurrency(text string, _ limitContext) (core.Limit, error) {
-	if a, err := parseAmount(text); err == nil && a.bytes || rateSyntax.MatchString(text) {
-		return core.Limit{}, errors.New("is not a count; give strategy concurrency the number of requests in flight, such as 10")
+func parseConcurrency(text string, _ bool) (Terms, error) {
+	if a, err := parseAmount(text); err == nil && a.bytes || err != nil && isRate(text) {
+		return Terms{}, errors.New("is not a count; give strategy concurrency the number of requests in flight, such as 10")
 	}
 	n, err := parseCount(text)
-	return core.Concurrency(n), err
+	return Terms{Count: n}, err
 }
 
-func parseBandwidth(text string, _ limitContext) (core.Limit, error) {
-	r, err := parseRate(orPerSecond(text))
+func parseBandwidth(text string, _ bool) (Terms, error) {
+	r, err := parseRate(text)
 	if err != nil {
-		return core.Limit{}, err
+		return Terms{}, err
 	}
 	// Under a top-level strategy, 100/1m is far more likely meant as requests.
 	if !r.bytes && r.n.Sign() > 0 {
-		return core.Limit{}, errors.New("has no unit of size; give strategy bandwidth one, as in 500B/s, 1MB/s or 1MiB/s")
+		return Terms{}, errors.New("has no unit of size; give strategy bandwidth one, as in 500B/s, 1MB/s or 1MiB/s")
 	}
-	n, window, err := r.whole()
-	return core.Bandwidth(n, window), err
+	return r.whole()
+}
+
+func parseUnlimited(string, bool) (Terms, error) {
+	return Terms{}, errors.New("cannot go with strategy unlimited; remove it, or name another strategy beside it")
+}
+
+func parseBurst(text string) (int64, error) {
+	n, err := parseCount(text)
+	if err == nil && n == 0 {
+		err = errors.New("would hold nothing; write 1 or more")
+	}
+	return n, err
 }
 
 func parseZone(text string) (*time.Location, error) {

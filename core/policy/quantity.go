@@ -210,11 +210,21 @@ var (
 	rateAbbreviation = regexp.MustCompile(`(?i) ?[rq]p([smhd])$`)
 )
 
+// splitRate returns the text, amount and time of a rate, or nil. A bare 0 needs no time.
+func splitRate(text string) []string {
+	if text == "0" {
+		text = "0/s"
+	}
+	return rateSyntax.FindStringSubmatch(rateAbbreviation.ReplaceAllString(text, "/$1"))
+}
+
+func isRate(text string) bool { return splitRate(clip(text)) != nil }
+
 func parseRate(text string) (r rate, err error) {
 	if text, err = tidy(text); err != nil {
 		return r, err
 	}
-	parts := rateSyntax.FindStringSubmatch(rateAbbreviation.ReplaceAllString(text, "/$1"))
+	parts := splitRate(text)
 	if parts == nil {
 		if _, err := parseAmount(text); errors.Is(err, errBits) {
 			return r, err
@@ -238,17 +248,17 @@ func parseRate(text string) (r rate, err error) {
 // takes. A fraction goes up to the next whole number and the window stretches
 // with it: 0.5/s is 1 per 2s, and 2.5/s is 3 per 1.2s. Lowest terms would also
 // keep the rate, but would let 0.33/s admit 33 at once.
-func (r rate) whole() (int64, time.Duration, error) {
+func (r rate) whole() (Terms, error) {
 	if r.window == 0 {
-		return 0, 0, errors.New("is by the month, and months differ in length; use strategy calendar, or write days, as in 1000/30d")
+		return Terms{}, errors.New("is by the month, and months differ in length; use strategy calendar, or write days, as in 1000/30d")
 	}
 	n := ceiling(r.n)
 	if r.n.IsInt() {
-		return n, r.window, nil
+		return Terms{Count: n, Window: r.window}, nil
 	}
 	micros := times(times(new(big.Rat).Inv(r.n), n), r.window.Microseconds())
 	if exceeds(micros, maxSpan.Microseconds()) {
-		return 0, 0, errors.New("is less than one in ten years; write more, or 0 to refuse everything")
+		return Terms{}, errors.New("is less than one in ten years; write more, or 0 to refuse everything")
 	}
-	return n, time.Duration(ceiling(micros)) * time.Microsecond, nil
+	return Terms{Count: n, Window: time.Duration(ceiling(micros)) * time.Microsecond}, nil
 }

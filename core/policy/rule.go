@@ -35,6 +35,7 @@ type ruleReader struct {
 	plans  map[string]*yaml.Node
 	faulty bool // something stands in for what the file says
 
+	terms           Terms
 	costed          bool
 	keyNodes        int
 	keyWords        string
@@ -108,7 +109,7 @@ func (r *ruleReader) readFields() {
 }
 
 func (r *ruleReader) readLimits(s *strategy) {
-	r.rule.Limit = r.limit(r.node, r.m, s, "rule")
+	r.rule.Limit, r.terms = r.limit(r.node, r.m, s, "rule")
 	plans := r.m["plans"]
 	if plans == nil || isNull(plans) {
 		return
@@ -124,7 +125,8 @@ func (r *ruleReader) readLimits(s *strategy) {
 		if p.value.Kind == yaml.MappingNode {
 			m = r.fields(r.pairs(p.value, fold), limitFields)
 		}
-		r.rule.Plans[p.name], r.plans[p.name] = r.limit(p.key, m, r.strategy(m, s), "plan"), p.key
+		r.rule.Plans[p.name], _ = r.limit(p.key, m, r.strategy(m, s), "plan")
+		r.plans[p.name] = p.key
 	}
 }
 
