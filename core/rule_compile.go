@@ -167,5 +167,5 @@ func (r *rule) reaches(req *Request) bool {
 		return r.routes == nil
 	}
 	return (r.routes == nil || r.routes.Includes(req.HTTP, req.Route)) &&
-		(r.except == nil || !r.except.Exempts(req.HTTP, req.Route))
+		(r.except == nil || !r.except.Exempts(req.HTTP))
 }

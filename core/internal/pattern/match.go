@@ -39,20 +39,17 @@ func (s Set) Includes(r *http.Request, route func() string) bool {
 }
 
 // Exempts reports whether r can only reach a handler under one of the patterns.
-func (s Set) Exempts(r *http.Request, route func() string) bool {
+func (s Set) Exempts(r *http.Request) bool {
 	decoded, raw := r.URL.Path, r.URL.RawPath
 	cleaned := clean(decoded)
 	return slices.ContainsFunc(s, func(p *Pattern) bool {
-		if !p.allowsMethod(r.Method) || !p.match(cleaned, asIs) {
-			return false
-		}
 		literal := func(path string) bool {
 			if p.slash && path != "/" {
 				path = strings.TrimSuffix(path, "/")
 			}
 			return p.match(path, asIs)
 		}
-		return literal(decoded) && (raw == "" || literal(raw)) || p.matchRoute(route())
+		return p.allowsMethod(r.Method) && p.match(cleaned, asIs) && literal(decoded) && (raw == "" || literal(raw))
 	})
 }
 

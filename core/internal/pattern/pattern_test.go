@@ -32,7 +32,6 @@ func TestMatch(t *testing.T) {
 		{"/login", "GET /a/../login", "/a/*", true, false},
 		{"/login", "GET /%6cogin", "/{page}", true, false},
 		{"/login", "GET /login/", "/*", true, false},
-		{"/login", "GET /login/", "/login", true, true},
 		{"/login", "GET /login.json", "/login", true, false},
 		{"/docs/", "GET /docs/", "", true, true},
 		{"/api/*", "GET /api", "", true, true},
@@ -56,7 +55,7 @@ func TestMatch(t *testing.T) {
 	} {
 		method, target, _ := strings.Cut(c.request, " ")
 		set, r, route := Set{mustParse(t, c.pattern)}, httptest.NewRequest(method, target, nil), func() string { return c.route }
-		if includes, exempts := set.Includes(r, route), set.Exempts(r, route); includes != c.includes || exempts != c.exempts {
+		if includes, exempts := set.Includes(r, route), set.Exempts(r); includes != c.includes || exempts != c.exempts {
 			t.Errorf("%+v: includes %v, exempts %v", c, includes, exempts)
 		}
 	}

@@ -1,0 +1,88 @@
+package chilimit_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
+
+	"github.com/sluice/sluice/chilimit"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/adaptertest"
+)
+
+func ok(http.ResponseWriter, *http.Request) {}
+
+func TestRewritingMiddlewareInEitherOrder(t *testing.T) {
+	byPattern, byRoute := adaptertest.Once, adaptertest.Once
+	byPattern.Routes, byRoute.Key = []string{"GET /login"}, core.ByRoute()
+	rewriters := chi.Middlewares{middleware.CleanPath, middleware.StripSlashes, middleware.URLFormat, middleware.GetHead}
+	for _, rule := range []core.Rule{byPattern, byRoute} {
+		for place := range len(rewriters) + 1 {
+			router, handled := chi.NewRouter(), 0
+			router.Use(rewriters[:place]...)
+			router.Use(chilimit.New(adaptertest.Limiter(t), rule))
+			router.Use(rewriters[place:]...)
+			router.Get("/login", func(http.ResponseWriter, *http.Request) { handled++ })
+			router.Get("/*", ok)
+			for _, target := range []string{"/login", "//login", "/login/", "/a/../login", "/login.json", "/./login//"} {
+				for _, method := range []string{http.MethodGet, http.MethodHead} {
+					router.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(method, target, nil))
+				}
+			}
+			if handled != 1 {
+				t.Errorf("by %v, in place %d: the handler ran %d times", rule.Key, place, handled)
+			}
+		}
+	}
+}
+
+func TestRoutesAndParametersFromAnyPlace(t *testing.T) {
+	type wrapper = func(http.Handler) http.Handler
+	withChi := func(root, sub, endpoint wrapper) http.Handler {
+		router := chi.NewRouter()
+		router.Use(root)
+		router.Route("/s", func(r chi.Router) {
+			r.Use(sub)
+			r.With(endpoint).Get("/a/{id}", ok)
+			r.With(endpoint).Get("/b/{id}", ok)
+		})
+		return router
+	}
+	withMux := func(endpoint wrapper) http.Handler {
+		mux := http.NewServeMux()
+		mux.Handle("GET /s/a/{id}", endpoint(http.HandlerFunc(ok)))
+		mux.Handle("/s/b/{id...}", endpoint(http.HandlerFunc(ok)))
+		return mux
+	}
+	none := func(next http.Handler) http.Handler { return next }
+	for name, build := range map[string]func(wrapper) http.Handler{
+		"root":           func(limit wrapper) http.Handler { return withChi(limit, none, none) },
+		"subrouter":      func(limit wrapper) http.Handler { return withChi(none, limit, none) },
+		"endpoint":       func(limit wrapper) http.Handler { return withChi(none, none, limit) },
+		"around Chi":     func(limit wrapper) http.Handler { return limit(withChi(none, none, none)) },
+		"around the mux": func(limit wrapper) http.Handler { return limit(withMux(none)) },
+		"inside the mux": withMux,
+	} {
+		t.Run(name, func(t *testing.T) {
+			rule := adaptertest.Once
+			rule.Key = core.ByRoute()
+			adaptertest.Expect(t, build(chilimit.New(adaptertest.Limiter(t), rule)), "200 200 429", "/s/a/1", "/s/b/1", "/s/a/2")
+			rule.Key = core.ByParam("id")
+			adaptertest.Expect(t, build(chilimit.New(adaptertest.Limiter(t), rule)), "200 200 429", "/s/a/1", "/s/a/2", "/s/b/%31")
+		})
+	}
+}
+
+func TestBadRulePanics(t *testing.T) {
+	defer func() {
+		if got := fmt.Sprint(recover()); !strings.Contains(got, `rule "r": Limit`) {
+			t.Errorf("got %s", got)
+		}
+	}()
+	chilimit.New(adaptertest.Limiter(t), core.Rule{Name: "r"})
+}

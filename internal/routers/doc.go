@@ -1,0 +1,4 @@
+// Package routers holds the one suite of HTTP tests that Gin, Echo and Chi all
+// pass. It is a package of its own, so that no adapter's tests bring the other
+// frameworks into a user's go.sum.
+package routers
