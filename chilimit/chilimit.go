@@ -9,6 +9,7 @@
 package chilimit
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/felixge/httpsnoop"
@@ -67,6 +68,13 @@ func (a *adapter) Route(r *http.Request) (string, bool) {
 func (a *adapter) Param(r *http.Request, name string) string { return a.find(r, name).param }
 
 func (*adapter) Value(any) any { return nil } // Chi keeps values in the request's context
+
+func (a *adapter) Detach(r *http.Request) *core.Request {
+	if live := chi.RouteContext(r.Context()); live != nil {
+		r = r.WithContext(context.WithValue(r.Context(), chi.RouteCtxKey, live.Clone()))
+	}
+	return &core.Request{HTTP: r, Source: a}
+}
 
 func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	if done == nil {

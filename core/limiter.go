@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -66,6 +67,9 @@ func New(config Config) (*Limiter, error) {
 	}
 	return l, nil
 }
+
+// Logger returns [Config.Logger], or its default.
+func (l *Limiter) Logger() *slog.Logger { return l.log.out() }
 
 // Identify returns r with IP, User and Plan filled in, as a gate would find them.
 func (l *Limiter) Identify(r Request) Request {

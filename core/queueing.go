@@ -99,6 +99,9 @@ func (q *queueing) await(ctx context.Context, i int) error {
 			return nil
 		}
 		c.rule.waiting.Add(1)
+		if q.req.OnWait != nil {
+			q.req.OnWait()
+		}
 	}
 	var poll, patience, timeout <-chan time.Time
 	if q.poll > 0 {

@@ -29,6 +29,11 @@ type Request struct {
 	// Source is the framework's view of HTTP.
 	Source Source
 
+	// OnWait is called when the request has taken its place in a line for quota or
+	// a slot, once for each line. A caller that keeps requests in order can then
+	// send the next.
+	OnWait func()
+
 	// Parts gives parts of the key outright, by their names in [Key.Parts], such
 	// as "json:email". It lets [Limiter.Reset] and its kin name a key without
 	// making up an HTTP request.
@@ -43,7 +48,8 @@ type Request struct {
 	bodyErr     *body.Error // since the gate last looked
 }
 
-// A Source is what a router knows of a request.
+// A Source is what a router knows of a request. One that is a [Detacher] also
+// serves a socket's events.
 type Source interface {
 	// Route returns the pattern of the route that r takes, or "" if it matches
 	// none. known is false if the router cannot tell.
@@ -52,6 +58,13 @@ type Source interface {
 	Param(r *http.Request, name string) string
 	// Value returns what middleware has left in the framework's own context, or nil.
 	Value(key any) any
+}
+
+// A Detacher is a [Source] that can outlive its handler.
+type Detacher interface {
+	// Detach returns r with a Source that shares nothing that the framework
+	// recycles. r is the caller's own copy of the HTTP request.
+	Detach(r *http.Request) *Request
 }
 
 type routeState uint8

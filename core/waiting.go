@@ -119,6 +119,9 @@ func (a *attempt) awaitTurn(ctx context.Context, latest int) error {
 		defer c.rule.waiting.Add(-1)
 	}
 
+	if a.req.OnWait != nil {
+		a.req.OnWait()
+	}
 	timer := time.NewTimer(micros(a.results[latest].Wait))
 	defer timer.Stop()
 	for {

@@ -89,6 +89,12 @@ func (a *adapter) Value(key any) any {
 	return value
 }
 
+func (a *adapter) Detach(r *http.Request) *core.Request {
+	c := a.c.Copy()
+	c.Request = r
+	return Request(c)
+}
+
 func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	c := a.c
 	outer := c.Request
