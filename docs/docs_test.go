@@ -1,0 +1,74 @@
+// Package docs checks the manual against the code.
+package docs
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var repository = os.DirFS("..")
+
+// files returns the text of the repository's files with the extension, by path.
+func files(t *testing.T, extension string) map[string]string {
+	texts := map[string]string{}
+	err := fs.WalkDir(repository, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules") {
+			return fs.SkipDir
+		}
+		if err != nil || path.Ext(name) != extension {
+			return err
+		}
+		text, err := fs.ReadFile(repository, name)
+		texts[name] = string(text)
+		return err
+	})
+	if err != nil || len(texts) == 0 {
+		t.Fatalf("found %d %s files: %v", len(texts), extension, err)
+	}
+	return texts
+}
+
+// unindented returns the lines of code, each between newlines.
+func unindented(code string) string {
+	var b strings.Builder
+	for line := range strings.Lines(code) {
+		b.WriteString("\n" + strings.Join(strings.Fields(line), " "))
+	}
+	return b.String() + "\n"
+}
+
+func TestGoSnippetsAreCompiledCode(t *testing.T) {
+	var code strings.Builder
+	for _, text := range files(t, ".go") {
+		code.WriteString(unindented(text))
+	}
+	snippets := regexp.MustCompile("(?s)```go\n(.*?) *```")
+	for name, page := range files(t, ".md") {
+		for _, snippet := range snippets.FindAllStringSubmatch(page, -1) {
+			if !strings.Contains(code.String(), unindented(snippet[1])) {
+				t.Errorf("%s: no Go file has these lines:\n%s", name, snippet[1])
+			}
+		}
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	pages := files(t, ".md")
+	links, punctuation := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`[^\w\n# -]`)
+	for name, page := range pages {
+		for _, link := range links.FindAllStringSubmatch(regexp.MustCompile("(?s)```.*?```").ReplaceAllString(page, ""), -1) {
+			target := name
+			if link[1] != "" {
+				target = path.Join(path.Dir(name), link[1])
+			}
+			headings := strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(pages[target]), ""), " ", "-")
+			if _, err := fs.Stat(repository, target); err != nil || link[2] != "" && !strings.Contains(headings, "#-"+link[2]+"\n") {
+				t.Errorf("%s: %s leads nowhere", name, link[0])
+			}
+		}
+	}
+}
