@@ -1,0 +1,134 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/cmd/sluice/internal/accesslog"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/policy"
+)
+
+// A log's extras have the names of the key parts that they give, but for the plan.
+const (
+	headerPart = "header:"
+	routePart  = "route"
+	planExtra  = "plan"
+)
+
+// Extras returns the values that the policy could use, beyond those that every log has.
+func Extras(doc *policy.Document) []string {
+	extras := []string{headerPart + forwardingHeader(doc)}
+	for _, rule := range doc.Policy.Rules {
+		if len(rule.Plans) > 0 {
+			extras = append(extras, planExtra)
+		}
+		for _, part := range rule.Key.Parts() {
+			extras = append(extras, sourcesOf(part)...)
+		}
+	}
+	slices.Sort(extras)
+	return slices.Compact(extras)
+}
+
+func forwardingHeader(doc *policy.Document) string {
+	return http.CanonicalHeaderKey(cmp.Or(doc.Limiter.ClientIPHeader, "X-Forwarded-For"))
+}
+
+// sourcesOf returns the extras, any of which gives a key part. There are none
+// for a part that every log has, or that no log can.
+func sourcesOf(part string) []string {
+	switch kind, _, _ := strings.Cut(part, ":"); kind {
+	case "ip", "user", "query", "event", "connection", "func":
+		return nil
+	case "bearer":
+		return []string{part, headerPart + "Authorization"}
+	case "cookie":
+		return []string{part, headerPart + "Cookie"}
+	}
+	return []string{part}
+}
+
+// evidence is what there is to judge rules by.
+type evidence struct {
+	logs   []*accesslog.Log // those with requests
+	router *router
+	// ownRoutes says that the router has only the rules' own patterns.
+	ownRoutes bool
+}
+
+// lacking returns the name of a log that records none of the extras, or "".
+func (e *evidence) lacking(extras ...string) string {
+	for _, l := range e.logs {
+		if !slices.ContainsFunc(extras, l.Records) {
+			return l.Name
+		}
+	}
+	return ""
+}
+
+// obstacles returns why the rule cannot be judged.
+func (e *evidence) obstacles(rule *core.Rule, summary *policy.Summary) (reasons []string) {
+	add := func(format string, args ...any) { reasons = append(reasons, fmt.Sprintf(format, args...)) }
+	switch summary.Limit.Strategy {
+	case "concurrency":
+		add("a log does not show which requests were in flight together")
+	case "bandwidth":
+		add("a bandwidth limit paces bodies, and a log does not show their flow")
+	}
+	for _, f := range summary.Functions {
+		if f.Field != "on_refuse" { // it only writes the answer
+			add("its %s is the function %q, which only the service has", f.Field, f.Name)
+		}
+	}
+	if rule.Settle {
+		add("its handlers settle the cost")
+	}
+	if len(rule.Events) > 0 {
+		add("a log does not show socket events")
+	}
+	for _, part := range rule.Key.Parts() {
+		kind, name, _ := strings.Cut(part, ":")
+		switch sources := sourcesOf(part); {
+		case kind == "event" || kind == "connection":
+			add("a log does not show socket events")
+		case sources == nil || kind == routePart || e.lacking(sources...) == "":
+		case kind != "param":
+			add("%s does not record %s; if a JSON field has it, use --field %[2]s=NAME", e.lacking(sources...), part)
+		case !e.router.hasParam(name):
+			add("no known route has the parameter {%s}; give one with --route", name)
+		}
+	}
+	return slices.Compact(reasons)
+}
+
+// assumptions returns where a rule that is judged may have behaved otherwise in the service.
+func (e *evidence) assumptions(rule *core.Rule) []string {
+	notes := []string{}
+	if log := e.lacking(planExtra); len(rule.Plans) > 0 && log != "" {
+		notes = append(notes, log+" records no plans, so its requests have the rule's own limit")
+	}
+	if slices.Contains(rule.Key.Parts(), routePart) && e.lacking(routePart) != "" && e.ownRoutes {
+		notes = append(notes, "a log has no router, so each of the policy's patterns counts as one route, and all other paths as one more; "+
+			"list the service's routes with --route")
+	}
+	if rule.Timeout > 0 {
+		notes = append(notes, "no handler runs, so no request times out")
+	}
+	return notes
+}
+
+// patterns returns the routes that the policy's rules name.
+func patterns(rules []core.Rule) (all []string) {
+	for _, rule := range rules {
+		all = slices.Concat(all, rule.Routes, rule.Except)
+	}
+	return all
+}
+
+func needsRouter(rule core.Rule) bool {
+	return slices.ContainsFunc(rule.Key.Parts(), func(part string) bool { return part == routePart || strings.HasPrefix(part, "param:") })
+}

@@ -1,0 +1,190 @@
+package replay
+
+import (
+	"math"
+	"time"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/policy"
+)
+
+// A meter follows one client's requests, as if none were refused. A gate says
+// whether a limit is enough; a meter says which limit would be, in one pass.
+type meter interface {
+	// add returns a count that this request needs. The greatest that it returns
+	// is the least that lets all of them pass. A request that is not kept needs
+	// room, and is then refunded.
+	add(now int64, kept bool) int64
+}
+
+// A scale is the limits that differ from a rule's only in their count.
+type scale struct {
+	limit    func(count int64) core.Limit
+	newMeter func() meter
+	// memory is how long after a client's last request its meter is as good as new.
+	memory int64
+}
+
+// scaleOf returns the scale of a rule whose limit counts requests. Where no
+// count of the same strategy can be found, it is that of a sliding window.
+func scaleOf(rule *core.Rule, l policy.Terms) scale {
+	window := l.Window.Microseconds()
+	sliding := func() meter { return &slidingMeter{window: window} }
+	bucket := func(capacity int64, limit func(count, capacity int64) core.Limit) scale {
+		share := float64(max(capacity, 1)) / float64(max(l.Count, 1))
+		span := share * float64(window)
+		return scale{
+			limit:    func(n int64) core.Limit { return limit(n, roundUp(share*float64(n))) },
+			newMeter: func() meter { return &bucketMeter{window: float64(window), span: span} },
+			memory:   roundUp(min(span, float64(math.MaxInt64/2))),
+		}
+	}
+	switch {
+	case l.Strategy == "token-bucket" && l.WarmUp == 0 && l.Burst == 0:
+		return bucket(l.Count, func(n, _ int64) core.Limit { return core.TokenBucket(n, l.Window) })
+	case l.Strategy == "token-bucket" && l.WarmUp == 0:
+		return bucket(l.Burst, func(n, burst int64) core.Limit { return core.TokenBucket(n, l.Window).Burst(burst) })
+	case l.Strategy == "leaky-bucket":
+		return bucket(l.Queue+1, func(n, room int64) core.Limit { return core.LeakyBucket(n, l.Window).Queue(room - 1) })
+	case l.Strategy == "calendar":
+		return scale{
+			limit:    func(n int64) core.Limit { return core.Calendar(n, l.Period, l.Zone) },
+			newMeter: func() meter { return &calendarMeter{period: l.Period, length: int64(l.Window.Seconds()), zone: l.Zone} },
+			memory:   2 * window, // daylight saving makes some periods longer
+		}
+	case l.Strategy == "fixed-window":
+		s := scale{func(n int64) core.Limit { return core.FixedWindow(n, l.Window) }, sliding, window}
+		if rule.ResetOn == nil { // a reset moves the windows, so then any span may be one
+			s.newMeter = func() meter { return &fixedMeter{window: window} }
+		}
+		return s
+	}
+	return scale{func(n int64) core.Limit { return core.SlidingWindow(n, l.Window) }, sliding, window}
+}
+
+// roundUp does not take an error in the last digits for a fraction.
+func roundUp(x float64) int64 { return int64(math.Ceil(x * (1 - 1e-13))) }
+
+// exactUpTo is the count above which [core.SlidingWindow] frees quota a slice
+// of the window at a time, and also the number of those slices.
+const exactUpTo = 128
+
+// A slidingMeter counts both ways, until the client needs more than exactUpTo.
+type slidingMeter struct {
+	window        int64
+	exact, sliced charges
+	inexact       bool
+}
+
+func (m *slidingMeter) add(now int64, kept bool) int64 {
+	need := m.sliced.add(now, now+m.window, (m.window+exactUpTo-1)/exactUpTo, kept)
+	if m.inexact {
+		return need
+	}
+	if exact := m.exact.add(now, now+m.window, 1, kept); exact <= exactUpTo {
+		return exact
+	}
+	m.inexact, m.exact = true, charges{}
+	return max(need, m.sliced.most)
+}
+
+// charges are requests that count until their end.
+type charges struct {
+	list        []charge
+	total, most int64
+}
+
+type charge struct{ end, count int64 }
+
+// add returns how many count with this one. Those that end in one slice end together.
+func (c *charges) add(now, end, slice int64, kept bool) int64 {
+	for len(c.list) > 0 && c.list[0].end <= now {
+		c.total, c.list = c.total-c.list[0].count, c.list[1:]
+	}
+	need := c.total + 1
+	if n := len(c.list); n > 0 && c.list[n-1].end/slice == end/slice {
+		c.list[n-1].end = end
+	} else if kept {
+		c.list = append(c.list, charge{end: end})
+	}
+	if c.most = max(c.most, need); kept {
+		c.list[len(c.list)-1].count++
+		c.total++
+	}
+	return need
+}
+
+type fixedMeter struct{ window, end, count int64 }
+
+func (m *fixedMeter) add(now int64, kept bool) int64 {
+	if now >= m.end || m.count == 0 {
+		m.end, m.count = now+m.window, 0
+	}
+	return next(&m.count, kept)
+}
+
+// next returns one more than count, and raises count to that if the request is kept.
+func next(count *int64, kept bool) int64 {
+	need := *count + 1
+	if kept {
+		*count = need
+	}
+	return need
+}
+
+type calendarMeter struct {
+	period         core.Period
+	length         int64 // in seconds
+	zone           *time.Location
+	current, count int64
+}
+
+func (m *calendarMeter) add(now int64, kept bool) int64 {
+	const mondayToEpoch = 3 * 24 * 60 * 60
+	t := time.UnixMicro(now).In(m.zone)
+	_, offset := t.Zone()
+	wall := t.Unix() + int64(offset) + mondayToEpoch
+	period := wall - wall%m.length
+	switch {
+	case m.period == core.Month:
+		period = int64(t.Year())*12 + int64(t.Month())
+	case m.period < core.Day:
+		period -= int64(offset) // an hour that is repeated counts twice
+	}
+	if period != m.current {
+		m.current, m.count = period, 0
+	}
+	return next(&m.count, kept)
+}
+
+// A bucketMeter finds the rate of a bucket that holds what it refills in span.
+//
+// On a graph of requests so far against time, that rate is the steepest line
+// from an earlier request to this one moved span to the right. Only a corner of
+// the lower convex hull can start that line.
+type bucketMeter struct {
+	window, span float64
+	count        int64
+	hull         []point
+}
+
+type point struct{ time, count int64 }
+
+func (a point) slope(b point, later float64) float64 {
+	return float64(b.count-a.count) / (float64(b.time-a.time) + later)
+}
+
+func (m *bucketMeter) add(now int64, kept bool) int64 {
+	p := point{now, m.count}
+	if n := len(m.hull); n == 0 || m.hull[n-1].time < now {
+		for ; n >= 2 && m.hull[n-2].slope(m.hull[n-1], 0) >= m.hull[n-1].slope(p, 0); n-- {
+		}
+		m.hull = append(m.hull[:n], p)
+	}
+	p.count = next(&m.count, kept)
+	// A corner that the next one beats could only give a rate below one already returned.
+	for len(m.hull) > 1 && m.hull[1].slope(p, m.span) >= m.hull[0].slope(p, m.span) {
+		m.hull = m.hull[1:]
+	}
+	return roundUp(m.hull[0].slope(p, m.span) * m.window)
+}

@@ -1,0 +1,169 @@
+// Package replay runs logged requests through a policy's real gate, on the
+// log's own clock, and adds up what each rule decides.
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/cmd/sluice/internal/accesslog"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/policy"
+	"github.com/sluice/sluice/core/store/memstore"
+)
+
+// statusDisconnected is what nginx logs when the client leaves before the answer.
+const statusDisconnected = 499
+
+// Config configures a replay.
+type Config struct {
+	// Disorder is how far out of order a log's lines may be.
+	Disorder time.Duration
+	// Routes lists the service's routes, for rules that count by route or parameter.
+	Routes []string
+	// Top is how many of a rule's most refused clients are listed.
+	Top int
+	// MaxBytes caps the gate's counters, as [memstore.Config.MaxBytes] does.
+	MaxBytes int64
+	// Zone is that of the result's times. The default is UTC.
+	Zone *time.Location
+
+	clients int // in place of exactClients
+}
+
+// A run is one replay.
+type run struct {
+	gate    *core.Gate
+	store   *memstore.Store
+	builder *builder
+	tallies map[string]*tally
+	result  Result
+
+	first, now int64 // the log's clock, in Unix microseconds
+	status     int   // of the request that is being decided
+	delayed    bool  // of the same
+	seen       seen
+}
+
+// Run replays logs, which must have been made with skips and the policy's [Extras].
+func Run(doc *policy.Document, logs []*accesslog.Log, skips *accesslog.Skips, config Config) (*Result, error) {
+	r := &run{tallies: map[string]*tally{}, result: Result{Rules: []RuleResult{}}}
+	if err := r.prepare(doc, logs, config); err != nil {
+		return nil, err
+	}
+	if err := accesslog.Merge(logs, config.Disorder, r.enter); err != nil {
+		return nil, err
+	}
+
+	result := &r.result
+	for i := range result.Rules {
+		if rule := &result.Rules[i]; rule.Judged {
+			t := r.tallies[rule.Name]
+			rule.Notes = append(rule.Notes, r.seen.notes(&t.rule)...)
+			rule.Notes = append(rule.Notes, t.finish(r.now, config.Top)...)
+			rule.Figures = new(t.Figures)
+		}
+	}
+	for _, l := range logs {
+		result.Logs = append(result.Logs, l.Name)
+	}
+	zone := cmp.Or(config.Zone, time.UTC)
+	result.From, result.To = time.UnixMicro(r.first).In(zone), time.UnixMicro(r.now).In(zone)
+	result.Skipped, result.Skips = skips.Lines(), append(accesslog.Skips{}, *skips...)
+	result.Warnings = r.warnings(doc, logs)
+	return result, nil
+}
+
+// prepare makes a gate of the rules that the logs can judge.
+func (r *run) prepare(doc *policy.Document, logs []*accesslog.Log, config Config) error {
+	routes := config.Routes
+	if len(routes) == 0 {
+		routes = patterns(doc.Policy.Rules)
+	}
+	router, err := newRouter(routes)
+	if err != nil {
+		return err
+	}
+	evidence := evidence{slices.DeleteFunc(slices.Clone(logs), (*accesslog.Log).Empty), router, len(config.Routes) == 0}
+
+	judged := doc.Policy
+	judged.Rules = nil
+	for i, rule := range doc.Policy.Rules {
+		summary := &doc.Rules[i]
+		result := RuleResult{Name: rule.Name, Description: summary.Text, Shadow: rule.Shadow, Notes: evidence.obstacles(&rule, summary)}
+		if result.Judged = len(result.Notes) == 0; result.Judged {
+			result.Notes = evidence.assumptions(&rule)
+			judged.Rules = append(judged.Rules, rule)
+			if r.tallies[rule.Name] == nil {
+				r.tallies[rule.Name] = newTally(rule, summary.Limit, cmp.Or(config.clients, exactClients))
+			} else {
+				result.Notes = append(result.Notes, "it shares its counter, and so its figures, with the earlier rule of this name")
+			}
+		}
+		r.result.Rules = append(r.result.Rules, result)
+	}
+	if !slices.ContainsFunc(judged.Rules, needsRouter) {
+		router = nil
+	}
+	r.builder = newBuilder(Extras(doc), forwardingHeader(doc), router)
+
+	r.store = memstore.New(memstore.Config{MaxBytes: config.MaxBytes, Now: func() time.Time { return time.UnixMicro(r.now) }})
+	settings := doc.Limiter
+	settings.Store, settings.Observe, settings.Logger = r.store, r.observe, slog.New(slog.DiscardHandler)
+	// A turn is booked before the wait, so the clock need not move for it.
+	settings.Sleep = func(context.Context, time.Duration) { r.delayed = true }
+	limiter, err := core.New(settings)
+	if err != nil {
+		return err
+	}
+	if r.gate, err = limiter.Gate(); err != nil {
+		return err
+	}
+	return r.gate.Update(judged)
+}
+
+// CheckRoute returns what is wrong with a pattern for [Config.Routes].
+func CheckRoute(pattern string) error {
+	_, err := newRouter([]string{pattern})
+	if mistake, ok := errors.AsType[*core.RuleError](err); ok {
+		return mistake.Err
+	}
+	return err
+}
+
+func (r *run) enter(e *accesslog.Entry) {
+	r.first, r.now = cmp.Or(r.first, e.Time), e.Time
+	if r.status, r.delayed = e.Status, false; r.status == statusDisconnected {
+		r.status = 0
+	}
+	request := r.builder.build(e)
+	r.seen.add(e, r.builder.proxied && behindProxy(e) && r.gate.Limiter().Identify(*request).IP == e.Peer.Unmap())
+	pass, _ := r.gate.Enter(context.Background(), request) // that context never ends
+	pass.Done(r.status)
+
+	r.result.Requests++
+	step := r.result.Timeline.at(r.now)
+	if pass.Allowed {
+		step.Allowed++
+	} else {
+		step.Refused++
+		r.result.Refused++
+	}
+	if pass.Reason == core.ReasonDenied {
+		r.result.Denied++
+	}
+	if r.delayed {
+		r.result.Delayed++
+	}
+}
+
+func (r *run) observe(d core.Decision) {
+	// A timeout goes by the real clock, so it would only say that this process was held up.
+	if t := r.tallies[d.Rule]; t != nil && d.Reason != core.ReasonTimeout {
+		t.add(&d, r.now, r.status)
+	}
+}

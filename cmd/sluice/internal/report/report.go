@@ -1,0 +1,84 @@
+// Package report writes a replay's result: as text for a terminal, as JSON, or
+// as one HTML page. In each, text from a log stays text.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sluice/sluice/cmd/sluice/internal/replay"
+)
+
+// JSON writes the result for programs.
+func JSON(w io.Writer, result *replay.Result) error {
+	data, err := json.MarshalIndent(result, "", "  ")
+	if err != nil {
+		return err
+	}
+	// encoding/json escapes only the first 32 control characters, and this may go to a terminal.
+	var b strings.Builder
+	for _, r := range string(data) + "\n" {
+		if r == '\n' || strconv.IsPrint(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	_, err = io.WriteString(w, b.String())
+	return err
+}
+
+// Printable returns s with Go's escapes for whatever could move a cursor, turn
+// text round or not be seen.
+func Printable(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+			b.WriteRune(r)
+		} else {
+			quoted := strconv.Quote(s[:size])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// funcs are the functions of both templates.
+var funcs = map[string]any{
+	"text":    func(v any) string { return Printable(fmt.Sprint(v)) },
+	"count":   humanize.Comma,
+	"share":   share,
+	"moment":  moment,
+	"pad":     func(width int, s string) string { return fmt.Sprintf("%*s", width, s) },
+	"allowed": func(r *replay.Result) int64 { return r.Requests - r.Refused },
+}
+
+// share is a percentage that rounds neither some to none nor most to all.
+func share(part, whole int64) string {
+	switch percent := 100 * float64(part) / float64(whole); {
+	case part == 0:
+		return "0%"
+	case part == whole:
+		return "100%"
+	case percent < 0.1:
+		return "<0.1%"
+	case percent > 99.9:
+		return ">99.9%"
+	default:
+		return fmt.Sprintf("%.1f%%", percent)
+	}
+}
+
+func moment(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }
