@@ -48,8 +48,13 @@ type sampler struct{ busyUntil, skipped atomic.Int64 }
 
 // sample reports whether to log this event, and how many were skipped before it.
 func (s *sampler) sample(period time.Duration, burst int64) (skipped int64, ok bool) {
-	now, until := time.Now().UnixNano(), s.busyUntil.Load()
-	if until-now > (burst-1)*int64(period) || !s.busyUntil.CompareAndSwap(until, max(until, now)+int64(period)) {
+	until := s.busyUntil.Load()
+	now := time.Now().UnixNano()
+	ahead := max(until-now, 0)
+	if ahead > burst*int64(period) { // the clock has been set back
+		ahead = 0
+	}
+	if ahead > (burst-1)*int64(period) || !s.busyUntil.CompareAndSwap(until, now+ahead+int64(period)) {
 		s.skipped.Add(1)
 		return 0, false
 	}
@@ -76,13 +81,19 @@ func (l *logger) refusal(r *rule, d *Decision, finder *clientip.Finder) {
 	}
 	req := d.Request
 	log := l.out().With("rule", d.Rule, "reason", string(d.Reason), "client", d.Client())
+	if req.IP.IsValid() { // the key may be everyone's, or a digest
+		log = log.With("ip", req.IP.String())
+	}
 	if route := req.Route(); route != "" {
 		log = log.With("route", clipped(route))
 	}
 	if req.Event != "" {
-		log = log.With("event", cmp.Or(req.listedEvent, "(other)"))
+		log = log.With("event", clipped(req.Event))
 	}
-	log.Info(message, "retry_after", d.RetryAfter, "skipped", skipped)
+	if d.RetryAfter > 0 {
+		log = log.With("retry_after", d.RetryAfter)
+	}
+	log.Info(message, "skipped", skipped)
 
 	// Checked only here, where it has begun to matter, as it is too dear for every request.
 	if req.HTTP != nil {
