@@ -1,0 +1,159 @@
+// Package admin is a page and a JSON API for the person on call. It shows the
+// rules in force, their traffic, the most refused clients and the store's
+// health, and it looks up, resets, bans and unbans keys.
+//
+//	handler, err := admin.New(limiter, admin.Config{Authorize: admin.BasicAuth("admin", password)})
+//	mux.Handle("/admin/", handler)
+//
+// Traffic and health are this process's alone. A key's usage and bans are in
+// the store, so with Redis a change through one replica holds on all of them.
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/tally"
+)
+
+// Config configures a [Handler]. Only Authorize is required.
+type Config struct {
+	// Authorize is asked about every request, for the page and the API alike.
+	Authorize Authorizer
+	// Replica names this process on the page. The default is the host's name.
+	Replica string
+	// TrustedOrigins lists other origins, such as "http://ops.internal", whose
+	// pages may make changes. Behind a proxy that rewrites Host and serves plain
+	// HTTP, the page's own origin must be listed.
+	TrustedOrigins []string
+}
+
+// A Handler serves the page and its API. It goes by the end of the path, so it
+// works under any prefix, stripped or not. It starts no goroutine.
+type Handler struct {
+	limiter *core.Limiter
+	config  Config
+	origins http.CrossOriginProtection
+	started time.Time
+	stop    func()
+
+	traffic tally.Table[traffic]
+	refused refusedClients
+	changes changeLog
+}
+
+// New returns a handler that watches limiter's decisions from now on, or an
+// error if config has no authoriser.
+func New(limiter *core.Limiter, config Config) (*Handler, error) {
+	if limiter == nil {
+		return nil, errors.New("admin: the limiter is nil; make one with core.New, and check its error")
+	}
+	if config.Authorize == nil {
+		return nil, errors.New("admin: Config.Authorize is nil; use admin.BasicAuth with a password that is not empty, or your own function")
+	}
+	host, _ := os.Hostname() // the name is only for show
+	config.Replica = cmp.Or(config.Replica, host, "unnamed")
+
+	h := &Handler{limiter: limiter, config: config, started: time.Now()}
+	for _, origin := range config.TrustedOrigins {
+		if err := h.origins.AddTrustedOrigin(origin); err != nil {
+			return nil, fmt.Errorf("admin: Config.TrustedOrigins: %w", err)
+		}
+	}
+	h.traffic.InForce = func(yield func(string) bool) {
+		for _, r := range limiter.Stats().Rules {
+			if !yield(r.Rule.Name) {
+				return
+			}
+		}
+	}
+	h.stop = limiter.Observe(h.observe)
+	return h, nil
+}
+
+// Close stops the watching. A handler that lasts as long as its limiter needs no closing.
+func (h *Handler) Close() { h.stop() }
+
+// second returns the handler's age in whole seconds, which is its clock.
+func (h *Handler) second() int64 { return int64(time.Since(h.started) / time.Second) }
+
+func (h *Handler) observe(d core.Decision) {
+	now := h.second()
+	h.traffic.Get(d.Rule).add(&d, now)
+	if !d.Allowed {
+		h.refused.add(&d, now)
+	}
+}
+
+// ServeHTTP serves GET api/state; POST api/lookup, api/reset, api/ban and
+// api/unban; and the page.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if err := h.serve(w, r); err != nil {
+		writeJSON(w, err.Status, "application/problem+json", err)
+	}
+}
+
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request) *problem {
+	if err := h.origins.Check(r); err != nil {
+		return problemf(http.StatusForbidden, "%v; if the origin is yours, add it to Config.TrustedOrigins", err)
+	}
+	operator, ok := h.config.Authorize(r, w.Header())
+	if !ok && w.Header().Get("WWW-Authenticate") != "" {
+		return problemf(http.StatusUnauthorized, "sign in first")
+	} else if !ok {
+		return problemf(http.StatusForbidden, "you are not allowed to do that")
+	}
+
+	dir, name := path.Split(r.URL.Path)
+	inAPI := path.Base(dir) == "api"
+	if act, ok := actions[name]; inAPI && ok {
+		if r.Method != http.MethodPost {
+			return wrongMethod(w, "POST")
+		}
+		return h.serveKey(w, r, name, act, operator)
+	}
+	switch {
+	// A browser may be asking for a page mounted at, say, /api/limits.
+	case inAPI && name != "state" && name != "" && !strings.Contains(r.Header.Get("Accept"), "text/html"):
+		return problemf(http.StatusNotFound, "the API has state, lookup, reset, ban and unban")
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		return wrongMethod(w, "GET, HEAD")
+	case inAPI && name == "state":
+		writeJSON(w, http.StatusOK, "application/json", h.state())
+	default:
+		servePage(w)
+	}
+	return nil
+}
+
+// A problem is the API's answer to a request that fails, in the form of RFC 9457.
+type problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+}
+
+func problemf(status int, format string, args ...any) *problem {
+	return &problem{http.StatusText(status), status, fmt.Sprintf(format, args...)}
+}
+
+func wrongMethod(w http.ResponseWriter, allowed string) *problem {
+	w.Header().Set("Allow", allowed)
+	return problemf(http.StatusMethodNotAllowed, "use %s", allowed)
+}
+
+func writeJSON(w http.ResponseWriter, status int, contentType string, body any) {
+	w.Header().Set("Content-Type", contentType)
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+}

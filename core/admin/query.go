@@ -1,0 +1,118 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/core"
+)
+
+const maxQueryBytes = 64 << 10
+
+// A query names a key under a rule. It travels in a body, never in a URL, since
+// a part may be a secret and proxies log URLs.
+type query struct {
+	Rule string `json:"rule"`
+	// Key gives the parts by their names in [core.Key.Parts]. Beside Digest,
+	// which is the whole key, it only helps to choose the limit.
+	Key      map[string]string `json:"key,omitempty"`
+	Digest   string            `json:"digest,omitempty"`
+	Plan     string            `json:"plan,omitempty"`
+	Duration string            `json:"duration,omitempty"` // of a ban
+}
+
+func readQuery(w http.ResponseWriter, r *http.Request) (*query, *problem) {
+	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxQueryBytes))
+	if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		return nil, problemf(http.StatusRequestEntityTooLarge, "the body is over %d bytes", maxQueryBytes)
+	}
+	var q query
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
+	decoder.DisallowUnknownFields()
+	if err = cmp.Or(err, decoder.Decode(&q)); err == nil {
+		if _, end := decoder.Token(); !errors.Is(end, io.EOF) {
+			err = errors.New("more follows the object")
+		}
+	}
+	if err != nil {
+		return nil, problemf(http.StatusBadRequest, `the body must be JSON such as {"rule": "api", "key": {"ip": "192.0.2.1"}}: %v`, err)
+	}
+	return &q, nil
+}
+
+// request returns a request that has q's key under rule.
+func (q *query) request(rule *core.Rule) (*core.Request, error) {
+	// A function such as Config.User may expect an HTTP request. It gets an empty
+	// one: from the operator's own it would read the operator's key.
+	blank := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/"}, Header: http.Header{}, Body: http.NoBody}
+	req := &core.Request{HTTP: blank, Plan: q.Plan, Parts: map[string]string{}}
+
+	parts := rule.Key.Parts()
+	if q.Digest != "" {
+		digest, err := hex.DecodeString(q.Digest)
+		if copy(req.Digest[:], digest); err != nil || len(digest) != len(req.Digest) || req.Digest == (core.KeyDigest{}) {
+			return nil, errors.New("the digest must be 32 hexadecimal digits, from most_refused")
+		}
+		parts = append(parts, "user")
+	} else if _, known := rule.Plans[q.Plan]; q.Plan != "" && !known && rule.LimitFor == nil {
+		return nil, fmt.Errorf("rule %q has no plan %q; its plans are %q", rule.Name, q.Plan, slices.Sorted(maps.Keys(rule.Plans)))
+	}
+	if len(parts) > 0 {
+		parts = append(parts, "ip") // it stands in for any that is missing
+	}
+
+	for _, name := range slices.Sorted(maps.Keys(q.Key)) {
+		i := slices.Index(parts, name)
+		if i < 0 { // as a header's name may be
+			i = slices.IndexFunc(parts, func(part string) bool { return strings.EqualFold(part, name) })
+		}
+		// To ignore the part would be to act on more clients than the operator means.
+		if i < 0 {
+			return nil, fmt.Errorf("rule %q counts by %s, which has no part %q", rule.Name, rule.Key, name)
+		}
+		if err := setPart(req, parts[i], q.Key[name]); err != nil {
+			return nil, err
+		}
+	}
+	return req, nil
+}
+
+func setPart(req *core.Request, name, value string) (err error) {
+	switch {
+	case value == "":
+	case name == "ip":
+		req.IP, err = parseIP(strings.TrimSpace(value))
+	case name == "user":
+		req.User = value
+	case name == "event":
+		req.Event = value
+	case name == "connection":
+		req.Connection = value
+	default:
+		req.Parts[name] = value
+	}
+	return err
+}
+
+// parseIP takes an address, or an IPv6 network as a log line shows one.
+func parseIP(text string) (netip.Addr, error) {
+	if network, err := netip.ParsePrefix(text); err == nil && network.Addr().Is6() {
+		return network.Addr(), nil
+	}
+	addr, err := netip.ParseAddr(text)
+	if err != nil {
+		return addr, fmt.Errorf("%q is not an IP address; give one such as 192.0.2.1", text)
+	}
+	return addr, nil
+}

@@ -1,0 +1,102 @@
+package admin
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
+
+// state is the answer of api/state. All of it is this process's.
+type state struct {
+	Replica string         `json:"replica"`
+	Started time.Time      `json:"started"`
+	Now     time.Time      `json:"now"`
+	Memory  memoryState    `json:"memory"`
+	Shared  *sharedState   `json:"shared"`
+	Rules   []ruleState    `json:"rules"`
+	Denied  trafficState   `json:"denied"`
+	Refused []refusedState `json:"most_refused"`
+	Changes []change       `json:"changes"`
+}
+
+type memoryState struct {
+	Keys      int64  `json:"keys"`
+	Bytes     int64  `json:"bytes"`
+	Evictions uint64 `json:"evictions"`
+}
+
+type sharedState struct {
+	Degraded    bool    `json:"degraded"`
+	Errors      uint64  `json:"errors"`
+	Calls       uint64  `json:"calls"`
+	CallSeconds float64 `json:"call_seconds"`
+}
+
+type ruleState struct {
+	Name         string            `json:"name"`
+	Limit        string            `json:"limit"`
+	Plans        map[string]string `json:"plans,omitempty"`
+	LimitFor     bool              `json:"limit_for,omitempty"`
+	Key          string            `json:"key"`
+	Parts        []string          `json:"parts"`
+	Routes       []string          `json:"routes,omitempty"`
+	Except       []string          `json:"except,omitempty"`
+	Events       []string          `json:"events,omitempty"`
+	Wait         string            `json:"wait,omitempty"`
+	Timeout      string            `json:"timeout,omitempty"`
+	Ban          string            `json:"ban,omitempty"`
+	BanMax       string            `json:"ban_max,omitempty"`
+	Shadow       bool              `json:"shadow"`
+	Local        bool              `json:"local"`
+	OnStoreError string            `json:"on_store_error"`
+	Slots        int64             `json:"slots"`
+	Waiting      int64             `json:"waiting"`
+	trafficState
+}
+
+var failureModes = map[core.FailureMode]string{core.FailLocal: "local", core.FailOpen: "open", core.FailClosed: "closed"}
+
+func (h *Handler) state() *state {
+	stats, now := h.limiter.Stats(), h.second()
+	s := &state{
+		Replica: h.config.Replica, Started: h.started, Now: time.Now(),
+		Memory:  memoryState{stats.Memory.Keys, stats.Memory.Bytes, stats.Memory.Evictions},
+		Rules:   []ruleState{},
+		Denied:  h.traffic.Get("").state(now),
+		Changes: h.changes.recent(),
+	}
+	if shared := stats.Shared; shared != nil {
+		s.Shared = &sharedState{shared.Degraded, shared.Errors, shared.Latency.Count, shared.Latency.Sum}
+	}
+	inForce := map[string]bool{}
+	for _, r := range stats.Rules {
+		inForce[r.Rule.Name] = true
+		s.Rules = append(s.Rules, describeRule(&r, h.traffic.Get(r.Rule.Name).state(now)))
+	}
+	s.Refused = h.refused.state(now, inForce)
+	return s
+}
+
+func describeRule(stats *core.RuleStats, traffic trafficState) ruleState {
+	r := &stats.Rule
+	plans := map[string]string{}
+	for plan, limit := range r.Plans {
+		plans[plan] = limit.String()
+	}
+	return ruleState{
+		Name: r.Name, Limit: r.Limit.String(), Plans: plans, LimitFor: r.LimitFor != nil,
+		Key: r.Key.String(), Parts: append([]string{}, r.Key.Parts()...),
+		Routes: r.Routes, Except: r.Except, Events: r.Events,
+		Wait: span(r.Wait), Timeout: span(r.Timeout), Ban: span(r.Ban), BanMax: span(r.BanMax),
+		Shadow: r.Shadow, Local: r.Local, OnStoreError: failureModes[r.OnStoreError],
+		Slots: stats.Slots, Waiting: stats.Waiting, trafficState: traffic,
+	}
+}
+
+// span is d as text, or "" if it is not set.
+func span(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return d.String()
+}
