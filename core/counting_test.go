@@ -14,6 +14,7 @@ import (
 	_ "time/tzdata"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/store/memstore"
 	"github.com/sluice/sluice/internal/stores"
 )
 
@@ -258,4 +259,11 @@ func TestPlainRequestAllocatesNothing(t *testing.T) {
 		fewest = min(fewest, testing.AllocsPerRun(1, func() { _, _ = d.Enter(t.Context(), client) }))
 	}
 	equal(t, "allocations", fewest, 0)
+}
+
+func TestClockThatStartsAtTheEpoch(t *testing.T) {
+	counters := memstore.New(memstore.Config{Now: func() time.Time { return time.Unix(0, 0) }})
+	d := newDoor(t, core.Config{Store: counters}, core.Rule{Name: "r", Limit: core.TokenBucket(1, time.Second)})
+	d.allows(client, 0)
+	d.refuses(client, core.ReasonLimit, time.Second)
 }

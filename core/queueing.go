@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -59,7 +60,7 @@ func (a *attempt) awaitSlots(ctx context.Context, start time.Time) error {
 		if err := a.apply(ctx, &slots); err != nil {
 			return err
 		}
-		lacking = -1
+		lacking, a.failure = -1, cmp.Or(a.failure, slots.failure)
 		for n, i := range places {
 			a.claims[i], a.results[i] = slots.claims[n], slots.results[n]
 			if a.claims[i].queues && a.results[i].Verdict == strategy.Refused && (lacking < 0 || i == q.claim) {

@@ -43,7 +43,8 @@ func (a *attempt) refuse(i int, reason Reason, retryAfter time.Duration) {
 // counted reports whether claim i has figures that mean something to a client.
 func (a *attempt) counted(i int) bool {
 	form := a.claims[i].quota.form
-	return a.results[i].Now != 0 && form != &unlimited && form != &bandwidth
+	answered := a.failure == nil || a.results[i].Now != 0
+	return answered && form != &unlimited && form != &bandwidth
 }
 
 // tighter reports whether claim i has less left than claim j, or as little for longer.

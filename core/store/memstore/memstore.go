@@ -24,7 +24,7 @@ type Config struct {
 	MaxBytes int64
 
 	// Now is the store's clock. The default starts at the wall clock's time and
-	// goes on by the monotonic clock.
+	// goes on by the monotonic clock. A time before 1970 counts as its start.
 	Now func() time.Time
 }
 
@@ -137,7 +137,7 @@ func (s *Store) Stats() store.Stats {
 // the default clock, which under a shard's lock never runs backwards for a key.
 func (s *Store) time(configured int64) int64 {
 	if s.clock != nil {
-		return configured
+		return max(configured, 0)
 	}
 	return (s.startNanos + int64(time.Since(s.start))) / 1000
 }
