@@ -12,9 +12,24 @@ import (
 // A sharedStore is a store outside the process, which may fail.
 type sharedStore struct {
 	store.Store
-	// asked counts the calls for each stripe of keys, to tell whether an answer
-	// may have been overtaken.
-	asked [256]atomic.Uint32
+	// traffic counts the questions and answers for each stripe of keys, to tell
+	// whether an answer may have been overtaken.
+	traffic [256]atomic.Uint32
+}
+
+// tick counts a question or an answer for each op, and returns the sum of their
+// stripes' counts before and after.
+func (s *sharedStore) tick(ops []store.Op) (before, after uint32) {
+	for i := range ops {
+		before += s.traffic[ops[i].Key[0]].Load()
+	}
+	for i := range ops {
+		s.traffic[ops[i].Key[0]].Add(1)
+	}
+	for i := range ops {
+		after += s.traffic[ops[i].Key[0]].Load()
+	}
+	return before, after
 }
 
 func (s *sharedStore) stats() store.Stats {
@@ -32,12 +47,12 @@ func (l *Limiter) applyShared(ctx context.Context, b *batch) error {
 	b.failure = nil
 	_ = b.step(ctx, l.local, b.inMemory) // memory never fails
 
-	numbers := make([]uint32, 0, 8)
-	for i := range b.ops {
-		numbers = append(numbers, l.shared.asked[b.ops[i].Key[0]].Add(1))
-	}
+	// Only a call that starts during an outage can show that it is over.
+	degraded := l.log.degraded.Load()
+	_, asked := l.shared.tick(b.ops)
 	remote := func(i int) bool { return !b.inMemory(i) }
 	b.failure = b.step(ctx, l.shared.Store, remote)
+	heard, _ := l.shared.tick(b.ops)
 	if err := ctx.Err(); err != nil && errors.Is(b.failure, err) {
 		l.giveBack(b, everything)
 		return err
@@ -46,13 +61,13 @@ func (l *Limiter) applyShared(ctx context.Context, b *batch) error {
 	for i := range b.ops {
 		if remote(i) {
 			answered = answered || b.results[i].Verdict != strategy.Unknown
-			l.mirror(b, i, numbers[i] == l.shared.asked[b.ops[i].Key[0]].Load() || b.ops[i].Verb > strategy.Charge)
+			l.mirror(b, i, heard == asked || b.ops[i].Verb > strategy.Charge)
 		}
 	}
 	if b.failure != nil {
 		l.log.storeFailed(b.failure)
 		l.failOver(ctx, b)
-	} else if answered && l.log.degraded.Load() && !l.shared.stats().Degraded {
+	} else if answered && degraded && !l.shared.stats().Degraded {
 		l.log.storeRecovered()
 	}
 	if b.refused() {

@@ -4,6 +4,9 @@ local window = use('window')
 local length = window.length
 
 local function drop_lapsed(s, now)
+  if not s.wide then -- a narrow log has no room for identities, so it is foreign
+    s.log, s.wide = '', true
+  end
   window.trim(s, now)
   s.used = length(s)
 end
@@ -42,7 +45,6 @@ return {
     if renew then
       refund(s, l, now, cost, receipt)
     end
-    s.wide = true
     local n = length(s)
     window.splice(s, n + 1, n, math.max(now + l.window, window.last_end(s)), receipt)
     s.used = n + 1

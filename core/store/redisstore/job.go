@@ -23,16 +23,22 @@ type job struct {
 	deadline time.Time
 	replies  uint64      // how many the lane had had when the job joined it
 	decides  bool        // it has a Spend or a Check, which is useless once its caller has left
-	left     atomic.Bool // its caller has
+	undoes   bool        // it takes back part of another, in the time that one has left
+	left     atomic.Bool // its caller has left
 	done     chan error  // gets one value
 	timer    *time.Timer
 }
 
 // exchange sends a batch and waits for its results until the deadline.
-func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy.Decision, deadline time.Time) error {
+func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy.Decision, deadline time.Time, undoes bool) error {
+	if len(ops) > 0 && !s.router.ready() {
+		if err := s.scout(ctx, &ops[0], deadline); err != nil {
+			return err
+		}
+	}
 	jobs := s.split(make([]*job, 0, 4), ops)
 	for _, j := range jobs {
-		j.deadline = deadline
+		j.deadline, j.undoes = deadline, undoes
 		j.lane.submit(j)
 	}
 	var failure error
@@ -66,6 +72,24 @@ func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy
 		s.abandon(late, nil, nil)
 	}
 	return failure
+}
+
+// scout waits for a cluster client to load its slots. Sent before that, the
+// jobs for all nodes would share a lane, and wait for the slowest.
+func (s *Store) scout(ctx context.Context, op *store.Op, deadline time.Time) error {
+	j := s.newJob(s.router.scout)
+	j.ops, j.keys = append(j.ops, *op), append(j.keys, s.names.key(op))
+	j.deadline, j.undoes = deadline, false
+	j.lane.submit(j)
+	done, err := j.wait(ctx)
+	if !done {
+		s.abandon([]*job{j}, nil, nil)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		j.lane.timedOut(j)
+	}
+	return err
 }
 
 func takesSlot(op store.Op) bool {
@@ -132,15 +156,24 @@ func (s *Store) abandon(late []*job, ops []store.Op, results []strategy.Decision
 	whole := ops != nil
 	s.spawn(func() {
 		for _, j := range late {
-			if err := <-j.done; err != nil {
+			// Callers that all leave early must not hide an outage.
+			done, err := j.wait(context.Background())
+			if !done {
+				j.lane.timedOut(j)
+				err = <-j.done
+			}
+			if err != nil {
 				continue
 			}
-			for i, op := range j.ops {
-				if whole || takesSlot(op) {
-					ops, results = append(ops, op), append(results, j.results[i])
+			for i, d := range j.results {
+				if whole || takesSlot(j.ops[i]) {
+					ops, results = append(ops, j.ops[i]), append(results, d)
 				}
 			}
 		}
 		s.undo(ops, results, time.Now().Add(s.timeout))
+		for i := range ops {
+			s.refusals.forget(&ops[i])
+		}
 	})
 }

@@ -43,6 +43,17 @@ func (l *lane) submit(j *job) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	j.replies = l.replies
+	l.enqueue(j)
+}
+
+// resubmit is submit for a job that the server has asked to have again.
+func (l *lane) resubmit(j *job) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.enqueue(j)
+}
+
+func (l *lane) enqueue(j *job) {
 	switch {
 	case l.store.ctx.Err() != nil:
 		j.done <- errClosed

@@ -103,7 +103,7 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 		return nil
 	}
 	deadline := s.refusals.start.Add(asked.at + s.timeout)
-	err := s.exchange(ctx, ops, results, deadline)
+	err := s.exchange(ctx, ops, results, deadline, false)
 	for i := range ops {
 		if ops[i].Refuses(&results[i]) {
 			// Only a batch that was split has anything to undo.
@@ -130,7 +130,7 @@ func (s *Store) undo(ops []store.Op, results []strategy.Decision, deadline time.
 		}
 	}
 	after := make([]strategy.Decision, len(refunds))
-	_ = s.exchange(context.Background(), refunds, after, deadline) // an overcharge never admits too much
+	_ = s.exchange(context.Background(), refunds, after, deadline, true) // an overcharge never admits too much
 	for i, d := range spent {
 		d.Undo(&after[i])
 	}

@@ -43,6 +43,9 @@ func (m *refusalMemory) changesTo(op *store.Op) *atomic.Uint64 {
 	return &m.changes[binary.LittleEndian.Uint64(op.Key[:])%refusalPlaces]
 }
 
+// forget drops the refusals that involve op's key.
+func (m *refusalMemory) forget(op *store.Op) { m.changesTo(op).Add(1) }
+
 // recall fills in results if the batch was refused a moment ago.
 func (m *refusalMemory) recall(ops []store.Op, results []strategy.Decision) (q question, known bool) {
 	var hash uint64
@@ -57,7 +60,7 @@ func (m *refusalMemory) recall(ops []store.Op, results []strategy.Decision) (q q
 	}
 	age := max(q.at-r.answered, 0).Microseconds()
 	for i, d := range r.results {
-		d.Now += age
+		d.Now, d.Receipt = d.Now+age, 0 // only the first refusal started a ban
 		d.Wait, d.Reset, d.Ban = max(d.Wait-age, 0), max(d.Reset-age, 0), max(d.Ban-age, 0)
 		results[i] = d
 	}
@@ -76,13 +79,15 @@ func (m *refusalMemory) note(q question, ops []store.Op, results []strategy.Deci
 		op, d := &ops[i], &results[i]
 		slot := op.Counter.Limit.Kind == strategy.Concurrency
 		if op.Verb > strategy.Charge && (!slot || op.Verb != strategy.Refund) {
-			m.changesTo(op).Add(1)
+			m.forget(op)
 		}
 		whole = whole && op.Verb <= strategy.Check && d.Verdict != strategy.Unknown
 		switch {
 		case !op.Refuses(d), slot && d.Verdict == strategy.Refused: // a slot can come free at any time
 		case d.Verdict == strategy.Never:
 			refused = true
+		case d.Verdict == strategy.Refused && d.Wait <= op.Span: // a queue is full
+			refused, life = true, min(life, time.Duration(d.Wait)*time.Microsecond)
 		default:
 			// It stands until the ban ends, or the turn comes within Span.
 			refused, life = true, min(life, time.Duration(max(d.Ban, d.Wait-op.Span))*time.Microsecond)

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -29,11 +30,12 @@ type router struct {
 	bySlot  bool        // a script may touch the keys of only one digest
 	mapped  atomic.Bool // the cluster client has its slots, so asking it does not block
 	first   *lane       // the only server's, or for keys with no known server
+	scout   *lane       // where requests wait for a cluster client to load its slots
 	lanes   sync.Map    // *redis.Client to *lane
 }
 
 func (r *router) init(s *Store) {
-	r.store, r.first = s, newLane(s)
+	r.store, r.first, r.scout = s, newLane(s), newLane(s)
 	switch client := s.client.(type) {
 	case oneServer:
 	case ring:
@@ -45,12 +47,15 @@ func (r *router) init(s *Store) {
 	}
 }
 
+// ready reports whether lane may be called.
+func (r *router) ready() bool { return r.cluster == nil || r.mapped.Load() }
+
 func (r *router) lane(key string) *lane {
 	var server *redis.Client
 	switch { // after an error here, the call itself reports it
 	case r.ring != nil:
 		server, _ = r.ring.GetShardClientForKey(key)
-	case r.cluster != nil && r.mapped.Load():
+	case r.cluster != nil:
 		server, _ = r.cluster.MasterForKey(r.store.ctx, key)
 	}
 	if server == nil {
@@ -65,14 +70,15 @@ func (r *router) lane(key string) *lane {
 
 // prepare has a cluster client load its slots. It may block.
 func (r *router) prepare(ctx context.Context, key string) error {
-	if r.cluster == nil || r.mapped.Load() {
+	if r.ready() {
 		return nil
 	}
 	_, err := r.cluster.MasterForKey(ctx, key)
-	if err == nil {
-		r.mapped.Store(true)
+	if err != nil && !errors.Is(err, redis.ErrClusterTopologyUnhealthy) { // that concerns one node
+		return err
 	}
-	return err
+	r.mapped.Store(true)
+	return nil
 }
 
 // reload has a cluster client look for a promoted replica, in the background.
@@ -84,6 +90,7 @@ func (r *router) reload() {
 
 func (r *router) each(f func(*lane)) {
 	f(r.first)
+	f(r.scout)
 	for _, l := range r.lanes.Range {
 		f(l.(*lane))
 	}

@@ -37,7 +37,7 @@ type once struct{ *redis.StringCmd }
 func (once) NoRetry() bool { return true }
 
 // send fills in the jobs' results. It returns an error if the server answered
-// none of them.
+// none of them, or took longer than a request waits.
 func (x *sender) send(jobs []*job) error {
 	s := x.store
 	calls := x.group(jobs)
@@ -50,7 +50,7 @@ func (x *sender) send(jobs []*job) error {
 	}
 
 	start := time.Now()
-	if err := s.router.prepare(ctx, jobs[0].keys[0]); err != nil {
+	if err := s.router.prepare(ctx, jobs[0].keys[0]); err != nil || jobs[0].lane == s.router.scout {
 		for _, c := range calls {
 			c.err = err
 		}
@@ -58,7 +58,8 @@ func (x *sender) send(jobs []*job) error {
 		x.run(ctx, client, calls, "evalsha", script.sha)
 		x.reload(ctx, client, calls)
 	}
-	s.meter.observe(time.Since(start), len(jobs))
+	took := time.Since(start)
+	s.meter.observe(took, len(jobs))
 
 	var failure error
 	answered := false
@@ -69,10 +70,13 @@ func (x *sender) send(jobs []*job) error {
 		}
 		answered = answered || c.err == nil || migrating(c.err)
 	}
-	if answered {
-		return nil
+	switch {
+	case !answered:
+		return failure
+	case took > s.timeout:
+		return errTimeout
 	}
-	return failure
+	return nil
 }
 
 // group makes one call of the jobs, or one for each slot.
@@ -161,6 +165,6 @@ func (x *sender) finish() {
 func (x *sender) retry(j *job) bool {
 	return x.store.spawn(func() {
 		time.Sleep(migrationPause)
-		j.lane.submit(j)
+		j.lane.resubmit(j)
 	})
 }
