@@ -1,0 +1,7 @@
+package redisstore
+
+const (
+	MaxQueue    = maxQueue
+	MaxBatchOps = maxBatchOps
+	MaxWorkers  = maxWorkers
+)
