@@ -1,0 +1,164 @@
+package event
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
+
+// Errors from [Guard.Do].
+var (
+	ErrClosed   = errors.New("sluice: the guard is closed")
+	ErrPanicked = errors.New("sluice: the event's handler panicked")
+)
+
+// A Guard limits one socket's events. It is safe for concurrent use.
+//
+// Events reach the gate in the order of the calls to Do, Post and Go, which
+// differ in who waits. Use Do in a read loop, Post in a library's callback that
+// must not block, and Go for slow work that later events may overtake. With all
+// three, a panic is logged and the socket goes on.
+type Guard struct {
+	sockets     *Sockets
+	client      core.Request
+	closeSocket func(code int, reason string)
+	socket      core.Pass // from Config.Connections
+	ctx         context.Context
+	cancel      context.CancelFunc
+
+	mu       sync.Mutex
+	closed   bool
+	pending  int
+	last     chan struct{} // closed when the newest event lets the next go on
+	refusals []time.Time   // within CloseWindow
+}
+
+// Do runs handler on the caller's goroutine if e is allowed, and returns its
+// error. Otherwise it returns a [*core.RefusedError], as it does after a
+// Timeout, or [ErrClosed] or [ErrPanicked]. The client has been told already.
+//
+// A handler must not call Do on its own guard, where it could wait for itself.
+func (g *Guard) Do(e Event, handler Handler) error {
+	t, err := g.join(e, handler)
+	if err != nil {
+		return err
+	}
+	return t.run()
+}
+
+// Post is [Guard.Do] on another goroutine. Later events wait until handler has
+// returned, so handlers run one at a time, in order.
+func (g *Guard) Post(e Event, handler Handler) {
+	if t, err := g.join(e, handler); err == nil {
+		go func() { _ = t.run() }()
+	}
+}
+
+// Go is [Guard.Do] on another goroutine. Later events wait only until e has its
+// verdict or its place in a queue, so handlers run side by side, as far as
+// [core.Concurrency] lets them.
+func (g *Guard) Go(e Event, handler Handler) {
+	if t, err := g.join(e, handler); err == nil {
+		t.yields = true
+		go func() { _ = t.run() }()
+	}
+}
+
+// Context returns a context that has the handshake's values and ends when the
+// guard closes. Write to the socket with it: a handler's own context has ended
+// by the time of a late result.
+func (g *Guard) Context() context.Context { return g.ctx }
+
+// Close drops the events that wait, cancels the contexts of running handlers
+// and releases the socket's slots. A handler keeps its own until it returns,
+// which Close does not wait for. It is safe to call twice.
+func (g *Guard) Close() {
+	g.shut()
+	g.cancel()
+	g.socket.Done(0)
+}
+
+// shut stops further events, and reports whether it was the first to.
+func (g *Guard) shut() (first bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	first, g.closed = !g.closed, true
+	return first
+}
+
+func (g *Guard) isShut() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.closed
+}
+
+// expel ends the socket. The context ends last, or a read or write that uses it
+// would break the connection before the close code is sent.
+func (g *Guard) expel(reason string) {
+	if g.shut() {
+		defer g.Close()
+		if g.closeSocket != nil {
+			g.closeSocket(PolicyViolation, reason)
+		}
+	}
+}
+
+// join puts an event at the end of the socket's line, or refuses it.
+func (g *Guard) join(e Event, handler Handler) (*task, error) {
+	g.mu.Lock()
+	switch {
+	case g.closed:
+		g.mu.Unlock()
+		return nil, ErrClosed
+	case g.pending >= g.sockets.config.MaxPending:
+		g.mu.Unlock()
+		refused := &core.RefusedError{Pass: core.Pass{
+			Reason: core.ReasonBusy, RetryAfter: time.Second,
+			Status: http.StatusTooManyRequests, Message: "Too many events are in progress.",
+		}}
+		g.refuse(&e, refused)
+		return nil, refused
+	}
+	defer g.mu.Unlock()
+	next := make(chan struct{})
+	t := &task{
+		guard: g, event: e, handler: handler,
+		turn: g.last, yield: sync.OnceFunc(func() { close(next) }), told: make(chan struct{}),
+	}
+	g.pending, g.last = g.pending+1, next
+	return t, nil
+}
+
+func (g *Guard) leave() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pending--
+}
+
+// refuse tells the client, and ends the socket if that is one time too many.
+func (g *Guard) refuse(e *Event, refused *core.RefusedError) {
+	defer g.sockets.panics.catch(e.Name, nil)
+	if g.strike(refused.Reason) {
+		defer g.expel("too many refused events")
+	}
+	e.reply(refused)
+}
+
+// strike counts a refusal, and reports whether the socket has had its fill.
+func (g *Guard) strike(reason core.Reason) bool {
+	config := &g.sockets.config
+	if config.CloseAfter == 0 || reason == core.ReasonTimeout || reason == core.ReasonDropped || reason == core.ReasonStore {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	g.refusals = append(g.refusals, now)
+	g.refusals = g.refusals[slices.IndexFunc(g.refusals, func(at time.Time) bool { return now.Sub(at) < config.CloseWindow }):]
+	return len(g.refusals) >= config.CloseAfter
+}

@@ -1,0 +1,110 @@
+package event
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
+
+// noticeGrace is how long a client that is slow to take a timeout's notice can
+// put off the end of the handler's context.
+const noticeGrace = time.Second
+
+// A task is one event's way through its guard.
+type task struct {
+	guard   *Guard
+	event   Event
+	handler Handler
+
+	turn   <-chan struct{} // closed when the event before lets it go on; nil for the first
+	yield  func()          // lets the next event go on
+	yields bool            // it does so before its handler has returned
+
+	started bool
+	telling atomic.Bool
+	told    chan struct{}
+}
+
+func (t *task) run() (err error) {
+	g := t.guard
+	defer t.yield()
+	defer g.leave()
+	defer g.sockets.panics.catch(t.event.Name, &err)
+
+	if t.turn != nil {
+		select {
+		case <-t.turn:
+		case <-g.ctx.Done():
+		}
+	}
+	if g.isShut() {
+		return ErrClosed
+	}
+	request := g.client
+	request.Event, request.Size = t.event.Name, int64(t.event.Size)
+	if t.yields {
+		request.OnWait = t.yield
+	}
+	err = g.sockets.config.Events.Do(g.ctx, &request, t.handle)
+	refused, ok := errors.AsType[*core.RefusedError](err)
+	switch {
+	case !t.started && !ok:
+		return ErrClosed
+	case !t.started, ok && refused.Reason == core.ReasonTimeout && !g.isShut():
+		t.tell(refused)
+	}
+	return err
+}
+
+// tell refuses the event, once. A second call waits for the first.
+func (t *task) tell(refused *core.RefusedError) {
+	if t.telling.Swap(true) {
+		<-t.told
+		return
+	}
+	defer close(t.told)
+	t.guard.refuse(&t.event, refused)
+}
+
+// handle runs the handler of an event that has been allowed. At a Timeout the
+// handler's context ends only when the client has been told, so that whatever
+// the handler then sends comes after the notice.
+func (t *task) handle(timed context.Context) error {
+	if t.started = true; t.yields {
+		t.yield()
+	}
+	if _, ok := timed.Deadline(); !ok {
+		return t.handler(timed)
+	}
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(timed))
+	defer cancel(nil)
+	stop := context.AfterFunc(timed, func() {
+		end := func() { cancel(context.Cause(timed)) }
+		defer end()
+		if refused, ok := errors.AsType[*core.RefusedError](context.Cause(timed)); ok {
+			defer time.AfterFunc(noticeGrace, end).Stop()
+			t.tell(refused)
+		}
+	})
+	defer stop()
+	return t.handler(lagging{ctx, timed})
+}
+
+// A lagging context ends after another, and has its deadline and its error.
+type lagging struct {
+	context.Context
+	ahead context.Context
+}
+
+func (c lagging) Deadline() (time.Time, bool) { return c.ahead.Deadline() }
+
+func (c lagging) Err() error {
+	err := c.Context.Err()
+	if err != nil && c.ahead.Err() != nil {
+		return c.ahead.Err()
+	}
+	return err
+}
