@@ -60,10 +60,15 @@ type evidence struct {
 	ownRoutes bool
 }
 
-// lacking returns the name of a log that records none of the extras, or "".
+// lacking names a log that records none of the extras, as "the log" if that is
+// so of all. It returns "" if there is none.
 func (e *evidence) lacking(extras ...string) string {
+	records := func(l *accesslog.Log) bool { return slices.ContainsFunc(extras, l.Records) }
+	if !slices.ContainsFunc(e.logs, records) {
+		return "the log"
+	}
 	for _, l := range e.logs {
-		if !slices.ContainsFunc(extras, l.Records) {
+		if !records(l) {
 			return l.Name
 		}
 	}

@@ -1,0 +1,124 @@
+package accesslog
+
+import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+var (
+	noon   = time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC)
+	extras = []string{"header:User-Agent", "header:X-Forwarded-For", "header:Authorization"}
+)
+
+const stamp = "[02/Mar/2026:12:00:00 +0000]"
+
+// describe gives the time since noon, the peer, the user, the request, the status and the extras.
+func describe(e *Entry) string {
+	return fmt.Sprintf("%v %v %q %s %s %d %q", time.UnixMicro(e.Time).Sub(noon), e.Peer, e.User, e.Method, e.Target, e.Status, e.Extras)
+}
+
+var commonLines = []struct{ line, want string }{
+	{`192.0.2.1 - - ` + stamp + ` "GET /a?b HTTP/1.1" 200 -`, `0s 192.0.2.1 "" GET /a?b 200 []`},
+	{`192.0.2.1 - ann [02/Mar/2026:13:30:05 +0130] "POST / HTTP/2.0" 401 5 "-" "curl/8"`, `5s 192.0.2.1 "ann" POST / 401 ["curl/8" "" ""]`},
+	{`10.0.0.1 - - ` + stamp + ` "GET / HTTP/1.1" 200 5 "-" "-" "192.0.2.1, 10.0.0.2"`, `0s 10.0.0.1 "" GET / 200 ["" "192.0.2.1, 10.0.0.2" ""]`},
+	{`2001:db8::1 - "" ` + stamp + ` "OPTIONS * HTTP/1.0" 200 5 "-" "cut sho`, `0s 2001:db8::1 "" OPTIONS * 200 []`},
+	{`example.com:443 192.0.2.1 - a [b] c ` + stamp + ` "GET /a b HTTP/1.1"`, `0s 192.0.2.1 "a [b] c" GET /a b 0 []`},
+	{`web-1 | 10.0.0.1:80 192.0.2.1 - 192.0.2.9 ` + stamp + ` "GET /old" 200 5`, `0s 192.0.2.1 "192.0.2.9" GET /old 200 []`},
+	{`192.0.2.1 - - ` + stamp + ` "GET /\"\x22\xZZ\\" 200 5 "" "a \"b\""`, `0s 192.0.2.1 "" GET /""\xZZ\ 200 ["a \"b\"" "" ""]`},
+	{"[2001:db8::1]:80\t-\t-\t[2026-03-02T12:00:00.25Z]\t\"GET http://a/b HTTP/1.1\"\t200", `250ms 2001:db8::1 "" GET http://a/b 200 []`},
+	{`unix: - - ` + stamp + ` "GET / HTTP/1.1" 200 5`, `0s invalid IP "" GET / 200 []`},
+	{`192.0.2.1 - - ` + stamp + ` "-" 408 -`, string(badRequest)},
+	{`192.0.2.1 - - ` + stamp + ` "\x16\x03 /\x01" 400 5`, string(badRequest)},
+	{`192.0.2.1 - - ` + stamp + ` "GET /a`, string(cutShort)},
+	{`host.example - - ` + stamp + ` "GET / HTTP/1.1" 200 5`, string(badPeer)},
+	{`192.0.2.1 - - [30/Feb/2026:12:00:00 +0000] "GET / HTTP/1.1" 200 5`, string(badTime)},
+	{`192.0.2.1 - - [02/Mar/2026:12:00:00] "GET / HTTP/1.1" 200 5`, string(noZone)},
+	{`2026/03/02 12:00:00 [error] 7#7: no live upstreams`, string(unknownFormat)},
+}
+
+var jsonLines = []struct{ line, want string }{
+	{`{"time_local":"02/Mar/2026:12:00:01 +0000","remote_addr":"192.0.2.1","remote_user":"-","request":"PUT /a HTTP/1.1","uri":"/rewritten","status":"204","http_authorization":"Bearer t"}`,
+		`1s 192.0.2.1 "" PUT /a 204 ["" "" "Bearer t"]`},
+	{`{"time_iso8601":"2026-03-02T12:00:00+00:00","msec":"1772452800.123","Remote_Addr":"192.0.2.1","request_method":"GET","uri":"/a","args":"b=1","status":200}`,
+		`123ms 192.0.2.1 "" GET /a?b=1 200 []`},
+	{`{"ts":1772452800.5241,"logger":"http.log.access.log0","request":{"remote_ip":"10.0.0.1","client_ip":"192.0.2.1","method":"GET","uri":"/\u00e9","headers":{"User-Agent":["a","b"],"Authorization":["REDACTED"]}},"user_id":"ann","status":200}`,
+		`524.1ms 192.0.2.1 "ann" GET /é 200 ["a" "" ""]`},
+	{`{"ts":1772452800002,"request.remote_addr":"192.0.2.1:4000","request.uri":"/"}`, `2ms 192.0.2.1 "" GET / 0 []`},
+	{`{"ts":1772452801000000000,"ip":"192.0.2.1","method":"HEAD","path":"/"}`, `1s 192.0.2.1 "" HEAD / 0 []`},
+	{`{"ts":1772452800,"logger":"http.log.error","request":{"remote_ip":"192.0.2.1","method":"GET","uri":"/"},"status":502}`, string(notAccess)},
+	{`{"ts":1772452800,"ip":"192.0.2.1","request":""}`, string(badRequest)},
+	{`{"time":0.003,"ip":"192.0.2.1","path":"/"}`, string(badTime)},
+	{`{"ts":1772452800,"ip":"192.0.2.1"}`, string(noTarget)},
+	{`{"ts":1772452800,"msg":"serving"}`, string(noPeer)},
+	{`{}`, string(noTime)},
+	{`{"ts":17724`, string(badJSON)},
+	{strings.Repeat(`{"a":`, 1000), string(badJSON)},
+}
+
+func outcome(p *parser, line string) string {
+	var e Entry
+	if flaw := p.parse([]byte(line), &e); flaw != "" {
+		return string(flaw)
+	}
+	return describe(&e)
+}
+
+func TestParse(t *testing.T) {
+	p := newParser(Config{Extras: extras})
+	for _, c := range append(commonLines, jsonLines...) {
+		if got := outcome(p, c.line); got != c.want {
+			t.Errorf("%s\n got %s\nwant %s", c.line, got, c.want)
+		}
+	}
+}
+
+func TestNamedFields(t *testing.T) {
+	p := newParser(Config{
+		Extras: []string{"plan"},
+		Fields: map[string]string{"time": "Start", "ip": "client.address", "path": "where", "plan": "tier"},
+		Zone:   time.FixedZone("", 3600),
+	})
+	got := outcome(p, `{"ts":1,"Start":"2026-03-02 13:00:02","client":{"address":"192.0.2.1"},"request":"PUT /a","where":"/b","tier":"pro"}`)
+	if want := `2s 192.0.2.1 "" PUT /b 0 ["pro"]`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// fuzzLines checks that a request is whole, and owes nothing to the line before it.
+func fuzzLines(f *testing.F, seeds []struct{ line, want string }, parse func(*parser, []byte, *Entry) Flaw) {
+	for _, c := range seeds {
+		f.Add(seeds[0].line, c.line)
+	}
+	f.Fuzz(func(t *testing.T, before, line string) {
+		used, fresh := newParser(Config{Extras: extras}), newParser(Config{Extras: extras})
+		var got, want Entry
+		parse(used, []byte(before), new(Entry))
+		flaw := parse(used, []byte(line), &got)
+		if wantFlaw := parse(fresh, []byte(line), &want); flaw != wantFlaw || !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %s, %q; alone it gives %s, %q", describe(&got), flaw, describe(&want), wantFlaw)
+		}
+		if flaw == "" && (got.Time < earliest || got.Time >= latest || got.Method == "" || got.Target == "" || got.Status > 999) {
+			t.Fatalf("%s is no request", describe(&got))
+		}
+	})
+}
+
+func FuzzCommon(f *testing.F) { fuzzLines(f, commonLines, (*parser).parseCommon) }
+
+func FuzzJSON(f *testing.F) { fuzzLines(f, jsonLines, (*parser).parseJSON) }
+
+func FuzzIPv4(f *testing.F) {
+	for _, seed := range []string{"192.0.2.1", "0.0.0.0", "1.2.3", "1.2.3.4.5", "256.1.1.1", "01.2.3.4", "1..2.3", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		want, _ := netip.ParseAddr(text)
+		if got, ok := parseIPv4([]byte(text)); ok != want.Is4() || ok && got != want {
+			t.Fatalf("got %v, %t; netip gives %v", got, ok, want)
+		}
+	})
+}
