@@ -2,6 +2,7 @@ package replay
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -71,47 +72,51 @@ const exactUpTo = 128
 
 // A slidingMeter counts both ways, until the client needs more than exactUpTo.
 type slidingMeter struct {
-	window        int64
-	exact, sliced charges
-	inexact       bool
-}
-
-func (m *slidingMeter) add(now int64, kept bool) int64 {
-	need := m.sliced.add(now, now+m.window, (m.window+exactUpTo-1)/exactUpTo, kept)
-	if m.inexact {
-		return need
-	}
-	if exact := m.exact.add(now, now+m.window, 1, kept); exact <= exactUpTo {
-		return exact
-	}
-	m.inexact, m.exact = true, charges{}
-	return max(need, m.sliced.most)
-}
-
-// charges are requests that count until their end.
-type charges struct {
-	list        []charge
-	total, most int64
+	window  int64
+	charges []charge // from the first slice that has not ended
+	ended   int      // how many of them have ended, counted exactly
+	total   int64    // of the others
+	most    int64    // that it has needed, counted by slices
+	sliced  bool     // it has needed more than exactUpTo, so a slice needs only one charge
 }
 
 type charge struct{ end, count int64 }
 
-// add returns how many count with this one. Those that end in one slice end together.
-func (c *charges) add(now, end, slice int64, kept bool) int64 {
-	for len(c.list) > 0 && c.list[0].end <= now {
-		c.total, c.list = c.total-c.list[0].count, c.list[1:]
+func (m *slidingMeter) add(now int64, kept bool) int64 {
+	slice := (m.window + exactUpTo - 1) / exactUpTo
+	lingering := m.trim(now, slice)
+	need := next(&m.total, kept)
+	m.most, m.sliced = max(m.most, need+lingering), m.sliced || need > exactUpTo
+
+	// Even a request that is refunded puts off the end of its slice.
+	end, last := now+m.window, len(m.charges)-1
+	inSlice := last >= 0 && m.charges[last].end >= end-end%slice
+	switch {
+	case inSlice && (m.sliced || m.charges[last].end == end || m.charges[last].count == 0):
+		m.charges[last].end = end
+	case inSlice || kept:
+		m.charges = append(m.charges, charge{end: end})
 	}
-	need := c.total + 1
-	if n := len(c.list); n > 0 && c.list[n-1].end/slice == end/slice {
-		c.list[n-1].end = end
-	} else if kept {
-		c.list = append(c.list, charge{end: end})
+	if kept {
+		m.charges[len(m.charges)-1].count++
 	}
-	if c.most = max(c.most, need); kept {
-		c.list[len(c.list)-1].count++
-		c.total++
+	if m.sliced {
+		return m.most
 	}
 	return need
+}
+
+// trim ends charges, and returns how many requests have ended in a slice that has not.
+func (m *slidingMeter) trim(now, slice int64) (lingering int64) {
+	for ; m.ended < len(m.charges) && m.charges[m.ended].end <= now; m.ended++ {
+		m.total -= m.charges[m.ended].count
+	}
+	gone := m.ended
+	for ; gone > 0 && m.ended < len(m.charges) && m.charges[gone-1].end/slice == m.charges[m.ended].end/slice; gone-- {
+		lingering += m.charges[gone-1].count
+	}
+	m.charges, m.ended = slices.Delete(m.charges, 0, gone), m.ended-gone
+	return lingering
 }
 
 type fixedMeter struct{ window, end, count int64 }

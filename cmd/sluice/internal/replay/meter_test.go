@@ -33,6 +33,7 @@ func TestSuggestionIsTheLeastThatRefusesNothing(t *testing.T) {
 		{"limit: N/10s", 10 * time.Second, 20},
 		{"limit: N/10s", 10 * time.Second, 250},
 		{"limit: N/10s, refund: [2xx]", 10 * time.Second, 20},
+		{"limit: N/10s, refund: [2xx]", 10 * time.Second, 500},
 		{"limit: N/10s, strategy: fixed-window", 10 * time.Second, 20},
 		{"limit: N/10s, strategy: fixed-window, refund: [2xx]", 10 * time.Second, 20},
 		{"limit: N/10s, strategy: token-bucket", 10 * time.Second, 60},

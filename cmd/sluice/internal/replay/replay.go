@@ -37,11 +37,12 @@ type Config struct {
 
 // A run is one replay.
 type run struct {
-	gate    *core.Gate
-	store   *memstore.Store
-	builder *builder
-	tallies map[string]*tally
-	result  Result
+	gate      *core.Gate
+	store     *memstore.Store
+	builder   *builder
+	tallies   map[string]*tally
+	measuring *stage[use]
+	result    Result
 
 	first, now int64 // the log's clock, in Unix microseconds
 	status     int   // of the request that is being decided
@@ -55,7 +56,13 @@ func Run(doc *policy.Document, logs []*accesslog.Log, skips *accesslog.Skips, co
 	if err := r.prepare(doc, logs, config); err != nil {
 		return nil, err
 	}
-	if err := accesslog.Merge(logs, config.Disorder, r.enter); err != nil {
+	// Reading, deciding and measuring take about as long as each other.
+	deciding := startStage(r.enter)
+	r.measuring = startStage((*use).measure)
+	err := accesslog.Merge(logs, config.Disorder, deciding.put)
+	deciding.finish()
+	r.measuring.finish()
+	if err != nil {
 		return nil, err
 	}
 
@@ -164,6 +171,6 @@ func (r *run) enter(e *accesslog.Entry) {
 func (r *run) observe(d core.Decision) {
 	// A timeout goes by the real clock, so it would only say that this process was held up.
 	if t := r.tallies[d.Rule]; t != nil && d.Reason != core.ReasonTimeout {
-		t.add(&d, r.now, r.status)
+		t.add(&d, r.now, r.status, r.measuring)
 	}
 }

@@ -13,45 +13,24 @@ import (
 	"github.com/sluice/sluice/core/policy"
 )
 
-const (
-	// exactClients is how many clients of a rule are counted before they are sampled.
-	exactClients = 250_000
-	minSweep     = 4096
-)
+// exactClients is how many clients of a rule are counted before they are sampled.
+const exactClients = 250_000
 
 // A tally adds up one rule's decisions.
 type tally struct {
-	rule  core.Rule
-	scale *scale // nil if the rule has no limit of its own
+	rule core.Rule
 	Figures
-
-	peaks   census // the count that each client needs; 0 if it has only used a plan
-	active  map[uint64]*activity
-	sweepAt int
-
+	demand    *demand // belongs to the stage that measures, until that has finished
 	refused   census
 	offenders map[uint64]Offender
 }
 
-// An activity is a client whose earlier requests may still count.
-type activity struct {
-	meter
-	last, peak int64
-}
-
 func newTally(rule core.Rule, limit policy.Terms, clients int) *tally {
-	t := &tally{
-		rule: rule, peaks: newCensus(clients), refused: newCensus(clients),
-		active: map[uint64]*activity{}, offenders: map[uint64]Offender{}, sweepAt: minSweep,
-	}
-	if rule.Limit != core.Unlimited() {
-		t.scale = new(scaleOf(&rule, limit))
-	}
-	return t
+	return &tally{rule: rule, demand: newDemand(&rule, limit, clients), refused: newCensus(clients), offenders: map[uint64]Offender{}}
 }
 
 // add counts the rule's decision on a request that was logged with status.
-func (t *tally) add(d *core.Decision, now int64, status int) {
+func (t *tally) add(d *core.Decision, now int64, status int, measuring *stage[use]) {
 	t.Matched++
 	if d.Admitted && d.Waited > 0 {
 		t.Delayed++
@@ -66,11 +45,13 @@ func (t *tally) add(d *core.Decision, now int64, status int) {
 	if !d.Allowed {
 		t.addRefusal(client, d)
 	}
-	if _, planned := t.rule.Plans[d.Request.Plan]; planned || t.scale == nil {
-		t.peaks.raise(client, 0)
-	} else if t.peaks.samples(client) {
-		t.measure(client, now, status)
-	}
+	rule := &t.rule
+	_, planned := rule.Plans[d.Request.Plan]
+	kept := rule.Refund == nil || status == 0 || !rule.Refund(status)
+	measuring.put(&use{
+		demand: t.demand, client: client, now: now, limited: !planned && rule.Limit != core.Unlimited(),
+		kept: kept, strikes: kept && rule.Refund != nil && rule.Ban > 0,
+	})
 }
 
 func (t *tally) addRefusal(client uint64, d *core.Decision) {
@@ -96,56 +77,20 @@ func (t *tally) forgetLesserOffenders() {
 	t.offenders = filter(t.offenders, func(_ uint64, o Offender) bool { return o.Refused > counts[len(counts)/2] })
 }
 
-func (t *tally) measure(client uint64, now int64, status int) {
-	a := t.active[client]
-	if a == nil {
-		if len(t.active) >= t.sweepAt {
-			t.sweep(now - t.scale.memory)
-		}
-		a = &activity{meter: t.scale.newMeter()}
-		t.active[client] = a
-	}
-	kept := t.rule.Refund == nil || status == 0 || !t.rule.Refund(status)
-	need := a.add(now, kept)
-	if kept && t.rule.Refund != nil && t.rule.Ban > 0 {
-		need++ // there the charge that uses up the limit starts the ban
-	}
-	a.last, a.peak = now, max(a.peak, need)
-}
-
-// sweep keeps only the peak of each client that has made no request after idle.
-func (t *tally) sweep(idle int64) {
-	maps.DeleteFunc(t.active, func(client uint64, a *activity) bool {
-		done := a.last <= idle || !t.peaks.samples(client)
-		if done {
-			t.peaks.raise(client, a.peak)
-		}
-		return done
-	})
-	t.sweepAt = max(len(t.active)*3/2, minSweep)
-}
-
 // finish completes the figures, with the top most refused clients, and returns notes on them.
 func (t *tally) finish(end int64, top int) (notes []string) {
-	t.sweep(end)
-	t.Clients, t.ClientsRefused = t.peaks.count(), t.refused.count()
-	if t.Estimated = t.peaks.halvings > 0; t.Estimated {
+	t.demand.sweep(end)
+	t.Clients, t.ClientsRefused = t.demand.peaks.count(), t.refused.count()
+	if t.Estimated = t.demand.peaks.halvings > 0; t.Estimated {
 		t.Clients = max(t.Clients, t.ClientsRefused)
 		notes = append(notes, fmt.Sprintf("it has over %s clients, so the figures on clients are estimates; those on requests are exact",
-			humanize.Comma(int64(t.peaks.size))))
+			humanize.Comma(int64(t.demand.peaks.size))))
 	}
 	offenders := slices.AppendSeq([]Offender{}, maps.Values(t.offenders))
 	slices.SortFunc(offenders, func(a, b Offender) int {
 		return cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(a.Client, b.Client))
 	})
 	t.MostRefused = offenders[:min(top, len(offenders))]
-
-	if peaks := t.peaks.numbers(); len(peaks) > 0 {
-		suggest := func(touchedOneIn int) *Suggestion {
-			n := peaks[len(peaks)-1-len(peaks)/touchedOneIn]
-			return &Suggestion{Count: n, Limit: t.scale.limit(n).String()}
-		}
-		t.For99, t.For999 = suggest(100), suggest(1000)
-	}
+	t.For99, t.For999 = t.demand.suggest(100), t.demand.suggest(1000)
 	return notes
 }
