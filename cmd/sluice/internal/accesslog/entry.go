@@ -25,7 +25,7 @@ type Entry struct {
 	// Extras has the values that [Config.Extras] names, or is nil if all are empty.
 	Extras []string
 
-	log, line int // its place, which orders the requests of one instant
+	log, line int // where it was read
 }
 
 // Config says how to read logs.

@@ -62,24 +62,38 @@ func usualExtra(name string) []string {
 	return nil
 }
 
-// A fieldTree leads from names, in lower case, to the values that they give.
+// A fieldTree leads from names, in any letter case, to the values that they give.
 type fieldTree struct {
-	inner map[string]*fieldTree
+	name  []byte
+	inner [][]*fieldTree // by the length of their names, which rules out most at once
 	gives []choice
 }
 
 // A choice is a field for a value. Of those that a line has, the lowest rank wins.
 type choice struct{ place, rank int }
 
+func (t *fieldTree) find(name []byte) *fieldTree {
+	if len(name) < len(t.inner) {
+		for _, inner := range t.inner[len(name)] {
+			if bytes.EqualFold(name, inner.name) {
+				return inner
+			}
+		}
+	}
+	return nil
+}
+
 func (t *fieldTree) add(path []string, c choice) {
 	for _, name := range path {
-		if t.inner == nil {
-			t.inner = map[string]*fieldTree{}
+		inner := t.find([]byte(name))
+		if inner == nil {
+			for len(t.inner) <= len(name) {
+				t.inner = append(t.inner, nil)
+			}
+			inner = &fieldTree{name: []byte(name)}
+			t.inner[len(name)] = append(t.inner[len(name)], inner)
 		}
-		if t.inner[name] == nil {
-			t.inner[name] = new(fieldTree)
-		}
-		t = t.inner[name]
+		t = inner
 	}
 	t.gives = append(t.gives, c)
 }
@@ -94,7 +108,6 @@ type jsonFields struct {
 
 	parser fastjson.Parser
 	found  []found
-	name   []byte
 }
 
 type found struct {
@@ -120,7 +133,6 @@ func newJSONFields(config Config) *jsonFields {
 	}
 	for place, choices := range fields {
 		for rank, field := range choices {
-			field = strings.ToLower(field)
 			if j.tree.add(strings.Split(field, "."), choice{place, rank}); strings.Contains(field, ".") {
 				j.tree.add([]string{field}, choice{place, rank}) // some loggers put dots in names
 			}
@@ -131,13 +143,7 @@ func newJSONFields(config Config) *jsonFields {
 
 func (j *jsonFields) walk(object *fastjson.Object, tree *fieldTree) {
 	object.Visit(func(name []byte, value *fastjson.Value) {
-		j.name = append(j.name[:0], name...)
-		for i, c := range j.name {
-			if 'A' <= c && c <= 'Z' {
-				j.name[i] = c | 0x20
-			}
-		}
-		t := tree.inner[string(j.name)]
+		t := tree.find(name)
 		if t == nil {
 			return
 		}

@@ -52,11 +52,25 @@ type seconds struct {
 	held     []second // in order
 	released int64    // the last second that has been
 	spare    []Entry
+	order    []place
 }
 
 type second struct {
 	unix    int64
 	entries []Entry
+}
+
+// A place orders a second's entries, and is quicker to move than they are.
+type place struct {
+	time       int64
+	log, index int
+}
+
+func (a place) compare(b place) int {
+	if a.time != b.time {
+		return cmp.Compare(a.time, b.time)
+	}
+	return cmp.Or(a.log-b.log, a.index-b.index)
 }
 
 // add holds e, or reports that it is too late.
@@ -81,11 +95,13 @@ func (s *seconds) add(e *Entry) bool {
 func (s *seconds) release(end int64, visit func(*Entry)) {
 	for len(s.held) > 0 && s.held[0].unix < end {
 		entries := s.held[0].entries
-		slices.SortFunc(entries, func(a, b Entry) int {
-			return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.log, b.log), cmp.Compare(a.line, b.line))
-		})
+		s.order = s.order[:0]
 		for i := range entries {
-			visit(&entries[i])
+			s.order = append(s.order, place{entries[i].Time, entries[i].log, i})
+		}
+		slices.SortFunc(s.order, place.compare)
+		for _, p := range s.order {
+			visit(&entries[p.index])
 		}
 		clear(entries)
 		s.released, s.spare = s.held[0].unix, entries[:0]
