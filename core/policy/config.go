@@ -3,6 +3,7 @@ package policy
 import (
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
@@ -50,10 +51,16 @@ func (s supply[T]) find(r *ruleReader, n *yaml.Node, name string) T {
 	if use := (Function{s.field, name}); !slices.Contains(r.functions, use) {
 		r.functions = append(r.functions, use)
 	}
-	if f, ok := s.named[name]; ok {
+	f, supplied := s.named[name]
+	switch v := reflect.ValueOf(f); {
+	case supplied && v.Kind() == reflect.Func && v.IsNil():
+		r.errorf(n, "%s: %s is nil in the program's policy.Config.%s; give it a function", s.field, quote(name), s.source)
+	case supplied:
 		return f
-	}
-	if name != "" && !r.standIns {
+	case name == "": // that has been reported
+	case plainNumber.MatchString(name):
+		r.errorf(n, "%s: %s is a number; name a function in the program's policy.Config.%s", s.field, quote(name), s.source)
+	case !r.standIns:
 		mend := "add it there"
 		if len(s.named) > 0 {
 			mend = suggest(name, slices.Sorted(maps.Keys(s.named)))

@@ -29,6 +29,8 @@ var (
 	bitsSyntax   = regexp.MustCompile(`^[KMGT]i?b$|^(?i:[kmgt]?i?(bits?|bps))$`)
 )
 
+var errAmbiguous = errors.New("is ambiguous")
+
 // tidy returns text with one plain space for each run of any kind.
 func tidy(text string) (string, error) {
 	if len(text) > maxQuantityLength {
@@ -45,12 +47,12 @@ func tidy(text string) (string, error) {
 func parseNumber(text string) (*big.Rat, error) {
 	switch {
 	case dottedNumber.MatchString(text):
-		return nil, fmt.Errorf("is ambiguous: a point before three digits may mark thousands or a fraction; write %s, or a fraction with two or four decimals",
-			strings.ReplaceAll(text, ".", ""))
+		return nil, fmt.Errorf("%w: a point before three digits may mark thousands or a fraction; write %s, or a fraction with two or four decimals",
+			errAmbiguous, strings.ReplaceAll(text, ".", ""))
 	case groupedNumber.MatchString(text):
 		text = strings.NewReplacer(",", "", "_", "", " ", "", "'", "").Replace(text)
 	case strings.Contains(text, ","):
-		return nil, errors.New("is ambiguous: a comma may only group thousands, as in 10,000; write a fraction with a point, as in 1.5")
+		return nil, fmt.Errorf("%w: a comma may only group thousands, as in 10,000; write a fraction with a point, as in 1.5", errAmbiguous)
 	case !plainNumber.MatchString(text):
 		return nil, errors.New("has a malformed number; write one such as 100, 10,000 or 0.5")
 	}
@@ -99,7 +101,7 @@ func parseAmount(text string) (a amount, err error) {
 	}
 	unit := strings.ToLower(parts[2])
 	if bitsSyntax.MatchString(parts[2]) {
-		return a, errBits
+		return a, fmt.Errorf("%w: a small b usually means bits, and sizes here are in bytes; write a capital B, as in 1MB, and divide by 8 if you mean bits", errAmbiguous)
 	} else if size, ok := sizeUnits[unit]; ok {
 		a.n, a.bytes = times(a.n, size), true
 	} else if scale, ok := countUnits[countNouns.ReplaceAllString(unit, "")]; ok {
@@ -115,8 +117,6 @@ func parseAmount(text string) (a amount, err error) {
 	}
 	return a, nil
 }
-
-var errBits = errors.New("is ambiguous: a small b usually means bits, and sizes here are in bytes; write a capital B, as in 1MB, and divide by 8 if you mean bits")
 
 // parseCount reads a whole amount.
 func parseCount(text string) (int64, error) {
@@ -226,7 +226,7 @@ func parseRate(text string) (r rate, err error) {
 	}
 	parts := splitRate(text)
 	if parts == nil {
-		if _, err := parseAmount(text); errors.Is(err, errBits) {
+		if _, err := parseAmount(text); errors.Is(err, errAmbiguous) {
 			return r, err
 		}
 		return r, errors.New(`is not a rate; write an amount and a time, such as 100/1m, "100 per minute" or 1MB/s`)

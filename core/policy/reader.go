@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v4"
 )
 
@@ -80,6 +77,11 @@ func (r *reader) pairs(n *yaml.Node, spell func(string) string) []pair {
 	lines := map[string]int{}
 	for i := 0; i+1 < len(n.Content) && !r.full(); i += 2 {
 		key, value := resolve(n.Content[i]), resolve(n.Content[i+1])
+		for ; i+3 < len(n.Content) && continuesNumber(value, n.Content[i+2], n.Content[i+3]); i += 2 {
+			whole := *value
+			whole.Value += "," + n.Content[i+2].Value
+			value = &whole
+		}
 		name := spell(key.Value)
 		switch {
 		case key.Kind != yaml.ScalarNode:
@@ -105,6 +107,15 @@ func (r *reader) pairs(n *yaml.Node, spell func(string) string) []pair {
 	}
 	return own
 }
+
+// continuesNumber reports whether the entry after value is the rest of it. To
+// YAML, {limit: 10,000/day} has a limit of 10, and a field 000/day with no value.
+func continuesNumber(value, nextKey, nextValue *yaml.Node) bool {
+	return len(value.Value) < maxQuantityLength && nextKey.Line == value.Line && nextKey.Column == value.Column+len(value.Value)+1 &&
+		isNull(nextValue) && startsWithDigit(value.Value) && startsWithDigit(nextKey.Value)
+}
+
+func startsWithDigit(text string) bool { return text != "" && '0' <= text[0] && text[0] <= '9' }
 
 // A mapping has the values of a YAML map's fields, by their clean names.
 type mapping map[string]*yaml.Node
@@ -203,95 +214,4 @@ func oneOf[T any](choices map[string]T) func(string) (T, error) {
 		}
 		return v, fmt.Errorf("is unknown; %s", suggest(text, slices.Sorted(maps.Keys(choices))))
 	}
-}
-
-// fold returns what the spellings of a name have in common: warm_up, Warm-Up
-// and WarmUp are one field.
-func fold(name string) string {
-	return strings.Map(func(c rune) rune {
-		if c == '_' || c == '-' || unicode.IsSpace(c) {
-			return -1
-		}
-		return unicode.ToLower(c)
-	}, name)
-}
-
-// nearest returns the name that text is a likely slip for, or "".
-func nearest(text string, names []string) (best string) {
-	text = fold(clip(text))
-	least := 2 + len(text)/4
-	for _, name := range names {
-		distance := levenshtein.ComputeDistance(text, fold(name))
-		if len(text) > 3 && strings.HasPrefix(fold(name), text) {
-			distance = 1
-		}
-		if distance < least || distance == least && best == "" && distance < len(text)-1 {
-			best, least = name, distance
-		}
-	}
-	return best
-}
-
-// suggest returns the mend for text, which is not one of names.
-func suggest(text string, names []string) string {
-	if name := nearest(text, names); name != "" {
-		return fmt.Sprintf("did you mean %q?", name)
-	}
-	return "use " + series(names, "or")
-}
-
-// usualNames has the fields that other limiters' names for them stand for.
-var usualNames = map[string]string{
-	"rate": "limit", "max": "limit", "requests": "limit", "path": "routes", "paths": "routes", "by": "key",
-	"algorithm": "strategy", "exclude": "except", "timezone": "zone", "dryrun": "shadow", "condition": "when",
-	"allowlist": "allow", "whitelist": "allow", "denylist": "deny", "blacklist": "deny", "blocklist": "deny",
-}
-
-// suggestField is suggest for a field, which may also be in the wrong place.
-func suggestField(text string, known []string) string {
-	name := fold(text)
-	is := func(field string) bool { return fold(field) == name }
-	switch {
-	case slices.Contains(known, usualNames[name]):
-		return fmt.Sprintf("did you mean %q?", usualNames[name])
-	case slices.Contains(known, "limit") && (name == "window" || name == "period" || name == "per"):
-		return `write it in the limit, as in "limit: 100/1m"`
-	case slices.ContainsFunc(ruleFields, is):
-		return "it is a field of a rule, so check its indentation"
-	case slices.ContainsFunc(topFields, is):
-		return "it belongs at the top level, so check its indentation"
-	}
-	return suggest(text, known)
-}
-
-// series returns "a, b and c", with the given last word.
-func series(words []string, last string) string {
-	if len(words) < 2 {
-		return strings.Join(words, "")
-	}
-	return strings.Join(words[:len(words)-1], ", ") + " " + last + " " + words[len(words)-1]
-}
-
-// clip shortens a text from the file for a message.
-func clip(text string) string {
-	const most = 160
-	if len(text) > most {
-		return strings.ToValidUTF8(text[:most], "") + "…"
-	}
-	return text
-}
-
-func quote(text string) string { return strconv.Quote(clip(text)) }
-
-// printable returns text with escapes in place of what a terminal would act on.
-func printable(text string) string {
-	var b strings.Builder
-	for _, c := range text {
-		if unicode.IsGraphic(c) {
-			b.WriteRune(c)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(c), "'"))
-		}
-	}
-	return b.String()
 }

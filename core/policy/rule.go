@@ -56,7 +56,7 @@ func (r *reader) rule(i int, n *yaml.Node, inherited *strategy) *ruleReader {
 	}
 	// The name comes first, so that every other mistake can carry it.
 	for _, p := range new(reader).pairs(n, fold) {
-		if name := strings.TrimSpace(p.value.Value); p.name == "name" && name != "" {
+		if name := strings.TrimSpace(p.value.Value); p.name == "name" && name != "" && !isNull(p.value) {
 			rr.rule.Name, rr.label = name, "rule "+quote(name)+": "
 		}
 	}
@@ -131,6 +131,9 @@ func (r *ruleReader) readLimits(s *strategy) {
 }
 
 func parsePattern(text string) (string, error) {
+	if strings.Contains(text, ", ") || strings.Contains(text, ",/") {
+		return "", errors.New("looks like several patterns; put them in a list, as in [/a, /b]")
+	}
 	if _, err := pattern.Parse(text); err != nil {
 		return "", fmt.Errorf("is not a pattern: %s", clip(err.Error()))
 	}

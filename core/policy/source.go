@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -36,7 +38,7 @@ func (r *reader) root(data []byte) *yaml.Node {
 	var documents []yaml.Node
 	limits := yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth)))
 	if err := yaml.Load(data, &documents, yaml.WithAllDocuments(), limits); err != nil {
-		r.syntaxError(err)
+		r.syntaxError(err, data)
 		return nil
 	}
 	var root *yaml.Node
@@ -61,21 +63,45 @@ func (r *reader) root(data []byte) *yaml.Node {
 	return root
 }
 
-func (r *reader) syntaxError(err error) {
+func (r *reader) syntaxError(err error, data []byte) {
 	line, text := 1, err.Error()
+	mend := "check the indentation, and quote text that has { } [ ] , : # or *"
 	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
 		line, text = max(load.Mark.Line, 1), load.Message
-		if load.ContextMsg != "" {
-			text += fmt.Sprintf(", %s that starts on line %d", load.ContextMsg, max(load.ContextMark.Line, 1))
+		switch {
+		case load.Stage == yaml.ReaderStage: // it knows the byte, and not the line
+			line = 1 + bytes.Count(data[:min(load.Mark.Index, len(data))], []byte("\n"))
+			mend = "save the file as UTF-8 text"
+		case strings.Contains(text, "max depth"):
+			mend = fmt.Sprintf("nest no more than %d deep", maxDepth)
+		default:
+			mend = cmp.Or(pasteMend(data, line), mend)
+			if start := load.ContextMark.Line; start > 0 && start != line {
+				text += fmt.Sprintf(", %s that starts on line %d", load.ContextMsg, start)
+			}
 		}
 	}
-	mend := "indent with spaces, and quote text that has { } [ ] , : # or *"
-	if strings.Contains(text, "depth") {
-		mend = fmt.Sprintf("nest no more than %d deep", maxDepth)
-	} else if strings.Contains(text, "UTF") || strings.Contains(text, "control characters") {
-		mend = "save the file as UTF-8 text"
+	r.errorAt(line, "this is not valid YAML: %s; %s", printable(clip(text)), mend)
+}
+
+// pasteMend returns the mend for what editors and web pages leave on a line, or
+// on the one before, where the parser may stop late. It is "" if there is nothing.
+func pasteMend(data []byte, line int) string {
+	number := 0
+	for text := range bytes.Lines(data) {
+		switch number++; {
+		case number < line-1:
+		case number > line:
+			return ""
+		case bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")):
+			return fmt.Sprintf("line %d is indented with a tab, so indent it with spaces", number)
+		case bytes.ContainsRune(text, '\u00a0'):
+			return fmt.Sprintf("line %d has a no-break space, so type a plain one in its place", number)
+		case bytes.HasPrefix(text, []byte("```")):
+			return "remove the lines with Markdown's ```"
+		}
 	}
-	r.errorAt(line, "this is not valid YAML: %s; %s", printable(text), mend)
+	return ""
 }
 
 // An expansion measures what a document's aliases add to it, without following

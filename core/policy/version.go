@@ -41,7 +41,7 @@ func (v *version) checkSuccessor(d *draft, data []byte) {
 func (v *version) isCutInLine(data []byte) bool {
 	rest, isStart := bytes.CutPrefix(v.data, data)
 	rest, _, ends := bytes.Cut(rest, []byte("\n"))
-	return isStart && ends && len(bytes.TrimSpace(rest)) > 0 && !bytes.HasSuffix(data, []byte("\n"))
+	return isStart && ends && len(bytes.TrimSpace(rest)) > 0 && !endsLine(data)
 }
 
 // missingFrom returns the names of v's rules that d lacks.
@@ -59,7 +59,11 @@ func (v *version) missingFrom(d *draft) (names []string) {
 }
 
 // mayBeUnfinished reports whether d could be the start of a file that is still
-// being written: it says less than v, and does not say that it has ended.
+// being written: it says less than v or stops inside a line, and does not say
+// that it has ended.
 func (v *version) mayBeUnfinished(d *draft, data []byte) bool {
-	return (d.nodes < v.nodes || len(v.missingFrom(d)) > 0) && !endMarker.Match(data)
+	less := d.nodes < v.nodes || len(v.missingFrom(d)) > 0
+	return (less || endsLine(v.data) && !endsLine(data)) && !endMarker.Match(data)
 }
+
+func endsLine(data []byte) bool { return bytes.HasSuffix(data, []byte("\n")) }

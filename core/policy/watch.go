@@ -18,9 +18,10 @@ const (
 // ConfigMap's swap and a spell without the file.
 //
 // It acts on contents that it has read twice running. If they have fewer rules,
-// fields or entries than the policy in force, their writer may not have
-// finished, so they must stay the same for three seconds, or end with the line
-// "...". What [File.Reload] would refuse is logged once, and the old rules stay.
+// fields or entries than the policy in force, or lack its last newline, their
+// writer may not have finished, so they must stay the same for three seconds, or
+// end with the line "...". What [File.Reload] would refuse is logged once, and
+// the old rules stay.
 func (f *File) Watch(ctx context.Context) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
