@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"runtime"
+	"time"
+)
+
+const (
+	nanos  metric = "ns"
+	allocs metric = "allocations"
+
+	// batchSize requests are made before the clock starts. They stay in the cache.
+	batchSize = 64
+	// lapSize batches make a lap. One has its allocations counted, and the rest are timed.
+	lapSize = 64
+
+	clientLimit = 100
+)
+
+// requests measures what a limiter adds to a request that it allows.
+func (b *bench) requests(ctx context.Context, r *report) error {
+	field := b.inMemory()
+	times, counts := newTable("Added (ns)", field[1:]), newTable("Allocations added", field[1:])
+	for _, router := range routers {
+		for _, clients := range []int{1, b.clients} {
+			title := router.name + ", " + plural(clients, "client")
+			got, err := b.interleave(ctx, title, router.on(field), func(c *contestant) (figures, error) {
+				return b.requestTurn(c, router, clients)
+			})
+			if err != nil {
+				return err
+			}
+			added := func(m metric) column {
+				return func(c *contestant) float64 { return got.get(c, m) - got.get(baseline, m) }
+			}
+			times.add(title, 0, added(nanos))
+			counts.add(title, 1, added(allocs))
+			r.requestTargets(title, added(nanos), added(allocs))
+			if clients > 1 {
+				r.chart(title, "ns added to a request (less is better)", field[1:], added(nanos))
+			}
+		}
+	}
+	r.print("Added to a request", fmt.Sprintf("One rule by IP, with headers, on one goroutine, less the cost of the router "+
+		"and a handler that sets Content-Type. Of %s, each has made a request before, and they make %s in random order. "+
+		"A peer with no middleware for a router goes through `echo.WrapMiddleware`, or a wrapper for Gin that allocates nothing.",
+		plural(b.clients, "client"), plural(b.laps(b.clients, clientLimit)*lapSize*batchSize, "request")), times, counts)
+	return nil
+}
+
+func (r *report) requestTargets(title string, nanos, allocs column) {
+	best, least := "", math.NaN()
+	for _, c := range contestants {
+		if t := nanos(c); !c.ours && c.header != "" && !math.IsNaN(t) && (best == "" || t < least) {
+			best, least = c.name, t
+		}
+	}
+	for i, goal := range []goal{atLeast(2.5, "× less").aim(4), atLeast(1.5, "× less")} {
+		c := ours[i]
+		ratio := least / nanos(c)
+		if !math.IsNaN(ratio) && min(least, nanos(c)) <= 0 {
+			ratio = 0 // noise has swamped the figures, which then show nothing
+		}
+		r.target(fmt.Sprintf("Time added: %s (against %s)", title, best), c, ratio, goal)
+		// The runtime's own few allocations must not turn 3 into 3.001.
+		r.target("Allocations added: "+title, c, math.Round(10*allocs(c))/10, atMost(3, "").aim(1))
+	}
+}
+
+func (b *bench) requestTurn(c *contestant, router router, clients int) (_ figures, err error) {
+	if err := router.checkLimits(c); err != nil {
+		return nil, err
+	}
+	limit := clientLimit
+	if clients == 1 {
+		limit = plenty
+	}
+	e, err := c.inMemory(limit)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, e.close()) }()
+	handler := router.mount(e)
+
+	seen := 0
+	inOrder := func() int { seen++; return seen % clients }
+	for seen < clients {
+		if err := serveBatch(c, handler, inOrder, func(serve func()) { serve() }); err != nil {
+			return nil, err
+		}
+	}
+	runtime.GC()
+
+	random := rand.New(rand.NewPCG(1, 2))
+	anyone := func() int { return random.IntN(clients) }
+	var took time.Duration
+	timed := func(serve func()) {
+		start := time.Now()
+		serve()
+		took += time.Since(start)
+	}
+	var mallocs uint64
+	counted := func(serve func()) { // this stops the world, so it is not timed
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		serve()
+		runtime.ReadMemStats(&after)
+		mallocs += after.Mallocs - before.Mallocs
+	}
+	laps := b.laps(clients, limit)
+	for range laps {
+		for i := range lapSize {
+			measure := timed
+			if i == lapSize/2 {
+				measure = counted
+			}
+			if err := serveBatch(c, handler, anyone, measure); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return figures{nanos: nanosEach(took, laps*(lapSize-1)*batchSize), allocs: float64(mallocs) / float64(laps*batchSize)}, nil
+}
+
+// laps returns the length of a turn. It is the same for all contestants, however
+// fast, because a sliding window's cost depends on how many requests a client has
+// made. No client comes near its limit, even by chance.
+func (b *bench) laps(clients, limit int) int {
+	requests := int(b.duration / time.Microsecond)
+	if clients == 1 {
+		requests /= 2
+	}
+	return max(min(requests, clients*(limit/4))/(lapSize*batchSize), 1)
+}
+
+// serveBatch makes requests, serves them inside measure, and checks that all were allowed.
+func serveBatch(c *contestant, handler http.Handler, client func() int, measure func(serve func())) error {
+	var batch [batchSize]*exchange
+	for i := range batch {
+		batch[i] = newExchange(client())
+	}
+	measure(func() {
+		for _, x := range &batch {
+			handler.ServeHTTP(x, x.request)
+		}
+	})
+	for _, x := range &batch {
+		if err := x.end(c, http.StatusOK); err != nil {
+			return err
+		}
+	}
+	return nil
+}
