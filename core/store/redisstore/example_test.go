@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"log/slog"
 	"net"
 	"os"
@@ -25,7 +24,7 @@ func ExampleNew() {
 
 	limiter, err := core.New(core.Config{Store: store})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	_ = limiter // for ginlimit.New, echolimit.New or chilimit.New
 }
@@ -65,7 +64,7 @@ func Example_outage() {
 	defer store.Close()
 	limiter, err := core.New(core.Config{Store: store, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	once := core.FixedWindow(1, time.Hour)
@@ -76,7 +75,7 @@ func Example_outage() {
 	} {
 		gate, err := limiter.Gate(rule)
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		first, _ := gate.Enter(context.Background(), &core.Request{User: "u42"})
 		second, _ := gate.Enter(context.Background(), &core.Request{User: "u42"})

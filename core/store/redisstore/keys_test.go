@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -169,7 +170,6 @@ func TestNoValueFailsACall(t *testing.T) {
 	})
 }
 
-// docs/redis.md shows these lines.
 const (
 	acl        = "ACL SETUSER sluice on >password ~sluice:* +evalsha +eval +time +mget +set +del +pttl +pexpireat"
 	clusterACL = "ACL SETUSER sluice +cluster|slots +cluster|shards +command +asking"
@@ -178,6 +178,11 @@ const (
 
 func TestACL(t *testing.T) {
 	t.Parallel()
+	manual, err := os.ReadFile("../../../docs/redis.md")
+	want(t, "error", err, nil)
+	for _, line := range []string{acl, clusterACL, ringACL} {
+		want(t, "the manual has "+line, strings.Contains(string(manual), line), true)
+	}
 	grant := func(servers []*redistest.Server, lines ...string) {
 		for _, server := range servers {
 			for _, line := range lines {
@@ -201,7 +206,13 @@ func TestACL(t *testing.T) {
 		want(t, "Reset", r.limiter.Reset(t.Context(), "fixed", user("u")), nil)
 		r.wantLog(0, 0)
 		for _, server := range servers {
-			want(t, "commands denied", fmt.Sprint(server.Do("acl", "log").Val()), "[]")
+			denials, _ := server.Do("acl", "log").Slice()
+			for _, denial := range denials {
+				// go-redis offers its name with CLIENT, and does without.
+				if text := fmt.Sprint(denial); !strings.Contains(text, "object client") {
+					t.Errorf("denied: %s", text)
+				}
+			}
 		}
 	}
 	t.Run("one server", func(t *testing.T) {

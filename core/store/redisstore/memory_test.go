@@ -45,7 +45,6 @@ func BenchmarkMemoryPerKey(b *testing.B) {
 				})
 				want(b, "keys", client.DBSize(b.Context()).Val(), keys+1)
 				server.Do("client", "kill", "type", "normal") // frees their buffers
-				server.Do("eval", "collectgarbage()", 0)
 				b.ReportMetric(float64(stat(client, "used_memory:")-before)/keys, "B/key")
 			}
 			b.ReportMetric(0, "ns/op")

@@ -23,8 +23,8 @@ func TestFloodBarelyReachesRedis(t *testing.T) {
 				r := newReplica(t, w.Client, impatient, rule)
 				r.enter("u")
 				w.calls.Store(0)
-				for i := range time.Duration(1000) {
-					want(t, "wait", r.enter("u").RetryAfter, time.Hour-i*time.Millisecond)
+				for start := time.Now(); time.Since(start) < time.Second; {
+					want(t, "wait", r.enter("u").RetryAfter, time.Hour-time.Since(start))
 					time.Sleep(time.Millisecond)
 				}
 				want(t, "calls in a second", w.calls.Load(), 10)

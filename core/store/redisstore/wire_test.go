@@ -60,9 +60,9 @@ func bridge(t *testing.T) around {
 type wire struct {
 	*redis.Client
 	admin *redis.Client // runs other scripts, on the server's own clock
-	delay  atomic.Int64 // before a call reaches Redis
-	cut    atomic.Bool  // calls fail at once
-	calls  atomic.Int64 // of EVALSHA
+	delay atomic.Int64  // before a call reaches Redis
+	cut   atomic.Bool   // calls fail at once
+	calls atomic.Int64  // of EVALSHA
 }
 
 func (w *wire) slow(d time.Duration) { w.delay.Store(int64(d)) }
