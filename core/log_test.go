@@ -76,10 +76,12 @@ func TestLogOfAMillionRefusals(t *testing.T) {
 		b := newLogbook(t, core.Config{}, shut)
 		for range 4 {
 			var wg sync.WaitGroup
-			for g := range 4 {
+			for g := range 2 {
 				wg.Go(func() {
-					for i := range 62_500 {
-						_, _ = b.Enter(t.Context(), &core.Request{IP: netip.AddrFrom4([4]byte{10, byte(g), byte(i >> 8), byte(i)})})
+					var r core.Request
+					for i := range 125_000 {
+						r.IP = netip.AddrFrom4([4]byte{byte(10 + g), byte(i >> 16), byte(i >> 8), byte(i)})
+						_, _ = b.Enter(context.Background(), &r)
 					}
 				})
 			}

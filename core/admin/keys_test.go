@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,7 +13,10 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/memstore"
 	"github.com/sluice/sluice/core/store/redisstore"
+	"github.com/sluice/sluice/core/strategy"
 	"github.com/sluice/sluice/internal/redistest"
 	"github.com/sluice/sluice/internal/stores"
 )
@@ -155,4 +160,23 @@ func TestFailingStore(t *testing.T) {
 	equal(t, "allowed after a reset that failed", r.send(ada, 1), 0)
 	health = r.get().Shared
 	equal(t, "health", fmt.Sprint(health.Degraded, health.Errors), "true 2")
+}
+
+// A readOnlyStore answers a look-up, and fails a change.
+type readOnlyStore struct{ store.Store }
+
+func (s readOnlyStore) Apply(ctx context.Context, ops []store.Op, results []strategy.Decision) error {
+	if ops[0].Verb != strategy.Check {
+		return errors.New("read only")
+	}
+	return s.Store.Apply(ctx, ops, results)
+}
+
+func TestChangeThatFailsIsLogged(t *testing.T) {
+	r := start(t, core.Config{Store: readOnlyStore{memstore.New(memstore.Config{})}}, perUser)
+	w := r.call(http.MethodPost, "/api/reset", adaQuery)
+	equal(t, "status", w.Code, http.StatusServiceUnavailable)
+	contains(t, w.Body.String(), "may not hold on every replica")
+	contains(t, r.log.String(), `change failed" action=reset rule=api client="user=ada" operator=kim`)
+	equal(t, "listed as failed", r.get().Changes[0].Failed, true)
 }

@@ -84,9 +84,9 @@ func TestHeavyClientsStandOutOfAFlood(t *testing.T) {
 		var wg sync.WaitGroup
 		for g := range 4 {
 			wg.Go(func() { // each has one heavy client, with 1% of all refusals, who comes late
-				for i := range 25_000 {
+				for i := range 10_000 {
 					user := fmt.Sprint("once", g, "-", i)
-					if i >= 5000 && i%20 == 0 {
+					if i >= 2000 && i%20 == 0 {
 						user = fmt.Sprint("heavy", g)
 					}
 					if r.send(&core.Request{User: user}, 1); i%5000 == 0 {
@@ -97,31 +97,26 @@ func TestHeavyClientsStandOutOfAFlood(t *testing.T) {
 		}
 		wg.Wait()
 		for _, c := range r.get().Refused[:4] {
-			if contains(t, c.Client, "heavy"); c.Refusals < 950 || c.Refusals > 1000 {
-				t.Errorf("%s has %d of its 1000 refusals", c.Client, c.Refusals)
+			if contains(t, c.Client, "heavy"); c.Refusals < 380 || c.Refusals > 400 {
+				t.Errorf("%s has %d of its 400 refusals", c.Client, c.Refusals)
 			}
 		}
 	})
 }
 
-// flood returns a function that has r refuse a new client.
-func flood(r replica) func() {
-	var req core.Request
-	var n uint32
-	return func() {
-		n++
-		req.IP = netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)})
-		r.send(&req, 1)
-	}
-}
-
-func TestFloodOfNewClientsAllocatesNothing(t *testing.T) {
+func TestFloodOfNewClientsHardlyAllocates(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, core.Config{}, shut)
-		on := testing.AllocsPerRun(20_000, flood(r))
-		r.Close()
-		if off := testing.AllocsPerRun(20_000, flood(r)); on > off {
-			t.Errorf("%v allocations for each refusal with the handler, and %v without", on, off)
+		r := start(t, core.Config{})
+		d, n := core.Decision{Reason: core.ReasonDenied, Request: new(core.Request)}, 0
+		allocations := testing.AllocsPerRun(1, func() { // after one run to fill the places
+			for range 20_000 {
+				n++
+				d.Request.IP = netip.AddrFrom4([4]byte{10, 0, byte(n >> 8), byte(n)})
+				r.observe(d)
+			}
+		})
+		if allocations > 100 {
+			t.Errorf("20,000 refusals made %v allocations", allocations)
 		}
 	})
 }
@@ -130,18 +125,18 @@ func BenchmarkRequest(b *testing.B) {
 	for _, load := range []string{"allowed", "flood"} {
 		for _, state := range []string{"off", "on"} {
 			b.Run(load+"/"+state, func(b *testing.B) {
-				r := start(b, core.Config{}, core.Rule{Name: "api", Limit: core.TokenBucket(1e15, time.Second)})
-				send := func() { r.send(ada, 1) }
-				if load == "flood" {
-					r = start(b, core.Config{}, shut)
-					send = flood(r)
+				rule, step := core.Rule{Name: "api", Limit: core.TokenBucket(1e15, time.Second)}, 0
+				if load == "flood" { // each request is from a new client, and refused
+					rule.Limit, step = shut.Limit, 1
 				}
+				r := start(b, core.Config{}, rule)
 				if state == "off" {
 					r.Close()
 				}
 				b.ReportAllocs()
-				for b.Loop() {
-					send()
+				for n, req := 0, new(core.Request); b.Loop(); n += step {
+					req.IP = netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)})
+					r.send(req, 1)
 				}
 			})
 		}

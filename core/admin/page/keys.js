@@ -1,6 +1,7 @@
 // Looking up and changing a key.
 
 let latest = null; // the last answer of api/state
+let skew = 0; // how far the replica's clock is ahead of the browser's, in milliseconds
 let shown = null; // the key in the card: its query, and the answer
 let asked = 0; // numbers the calls, so that a slow answer cannot replace a later one
 
@@ -26,7 +27,7 @@ function showForm() {
   if (!changed($("#parts"), [parts, plans, rule?.limit_for])) return;
   const typed = typedParts();
   const fields = [...new Set(parts.length ? [...parts, "ip"] : [])].map((part) => {
-    const placeholder = parts.includes(part) ? "" : "if it had none";
+    const placeholder = parts.includes(part) ? "" : "if anonymous";
     const input = Object.assign(element("input", "", ""), { placeholder, value: typed[part] ?? "", spellcheck: false, autocapitalize: "off" });
     input.dataset.part = part;
     return labelled(part, input);
@@ -85,7 +86,8 @@ async function refreshKey() {
   if (!key) return;
   const answer = await api("lookup", key.query).catch(() => null);
   if (number !== asked) return;
-  if (answer) showKey({ query: key.query, answer });
+  // The client's name is kept, since a replica soon forgets whose a digest is.
+  if (answer) showKey({ query: key.query, answer: { ...answer, client: key.answer.client } });
   else showStatus("", "Out of date");
 }
 
@@ -100,7 +102,7 @@ function showKey(key) {
   $("#key").hidden = !key;
   if (!key) return;
   const { answer } = key;
-  const until = (time) => lasting((Date.parse(time) - Date.parse(latest.now)) / 1000);
+  const until = (time) => lasting((Date.parse(time) - Date.now() - skew) / 1000);
   const unlimited = answer.capacity === null;
   const limited = answer.retry_after_seconds > 0 || answer.capacity === 0;
   if (answer.banned_until) showStatus("bad", "Banned");
@@ -108,7 +110,7 @@ function showKey(key) {
   else showStatus("good", unlimited ? "Unlimited" : "Within its limit");
 
   const facts = [unlimited ? "Nothing is counted" : `${whole(answer.used)} of ${whole(answer.capacity)} used`];
-  if (answer.banned_until) facts.push(`banned until ${new Date(answer.banned_until).toLocaleString([], { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" })}`);
+  if (answer.banned_until) facts.push(`banned for another ${until(answer.banned_until)}`);
   else if (answer.retry_after_seconds > 0) facts.push(`may retry in ${lasting(answer.retry_after_seconds)}`);
   else if (answer.used > 0 && !answer.limit.includes("(concurrency")) facts.push(`all back in ${until(answer.reset)}`);
   setText($("#key-client"), answer.client);
@@ -125,7 +127,8 @@ function showKey(key) {
 async function pick(query) {
   $("#rule").value = query.rule;
   showForm();
-  for (const input of document.querySelectorAll("[data-part]")) input.value = "";
+  for (const input of document.querySelectorAll("[data-part]")) input.value = query.key?.[input.dataset.part] ?? "";
+  if ($("#plan")) $("#plan").value = query.plan ?? "";
   await ask("lookup", query);
   $("#lookup").scrollIntoView({ block: "nearest" });
 }

@@ -16,6 +16,7 @@ function showState(state) {
     recent = [];
   }
   latest = state;
+  skew = Date.parse(state.now) - Date.now();
   recent = [...recent.slice(-rateSeconds), state];
   document.title = `${state.shared?.degraded ? "Degraded · " : ""}Sluice · ${state.replica}`;
   setText($("#replica"), state.replica);
@@ -58,7 +59,7 @@ function showHealth({ shared, memory }, rules) {
   const refused = sum(enforced.map((rule) => rate(rule.refused_by_second)));
   const worst = enforced.reduce((a, b) => (rate(b.refused_by_second) > rate(a.refused_by_second) ? b : a), enforced[0]);
   showTile("allowed", "", `${brief(allowed)}/s`, `decisions of all rules, last ${rateSeconds}s`);
-  showTile("refused", refused ? "bad" : "", `${brief(refused)}/s`, refused ? `most by ${worst.name || "the deny list"}` : `none in the last ${rateSeconds}s`);
+  showTile("refused", refused ? "bad" : "", `${brief(refused)}/s`, refused ? `most by ${worst.name ? `rule ${worst.name}` : "the deny list"}` : `none in the last ${rateSeconds}s`);
 
   const size = memory.bytes < 1 << 20 ? `${Math.ceil(memory.bytes / 1024)} KiB` : `${(memory.bytes / (1 << 20)).toFixed(1)} MiB`;
   showTile("memory", memory.evictions > before.memory.evictions ? "mild" : "", size, `${counted(memory.keys, "key")} · ${counted(memory.evictions, "eviction")}`);
@@ -72,13 +73,13 @@ function fillRule(row, rule) {
   if (changed($(".tags", row), tags)) $(".tags", row).replaceChildren(...tags.map((tag) => element("span", tag === "shadow" ? "tag shadow" : "tag", tag)));
   setText($(".limit", row), rule.name ? rule.limit : "refused before any rule");
   const settings = [
-    rule.key && `by ${rule.key}`,
+    rule.key && (rule.parts.length ? `by ${rule.key}` : "for everyone together"),
     [...(rule.routes ?? []), ...(rule.events ?? [])].join(", "),
     rule.except && `except ${rule.except.join(", ")}`,
     ...["wait", "timeout", "ban", "ban_max"].map((field) => rule[field] && `${field.replace("_", " ")} ${trimmed(rule[field])}`),
     rule.limit_for && "a function may choose the limit",
   ];
-  const plans = Object.entries(rule.plans ?? {}).map(([plan, limit]) => `${plan}: ${limit}`);
+  const plans = Object.entries(rule.plans ?? {}).map(([plan, limit]) => `plan ${plan}: ${limit}`);
   setText($(".details", row), [settings.filter(Boolean).join(" · "), ...plans].join("\n"));
 
   for (const [result, word] of [["allowed", "allowed"], ["refused", rule.shadow ? "would refuse" : "refused"]]) {
@@ -87,6 +88,7 @@ function fillRule(row, rule) {
     figure.title = `${whole(rule[result])} since this replica started`;
     setText(figure, `${brief(now)}/s ${word}`);
   }
+  $("b.allowed", row).hidden = !rule.name;
   const peak = plot($("svg", row), rule, ageOf(latest));
   $("svg", row).setAttribute("aria-label", `${whole(sum(rule.allowed_by_second))} allowed and ${whole(sum(rule.refused_by_second))} refused in 5 minutes`);
   setText($(".scale", row), peak ? `peak ${brief(peak)}/s` : "no traffic");
