@@ -102,7 +102,7 @@ func (k *keyReader) append(b []byte, r *Request, ipv6Bits int) ([]byte, keyState
 
 func (k *keyReader) value(r *Request) (string, bool) {
 	value, ok := r.Parts[k.name]
-	if !ok {
+	if !ok || k.name == keypart.Route { // that reader knows Parts, and spells routes one way
 		value, ok = k.read(r)
 	}
 	if k.fold && value != "" {

@@ -83,3 +83,9 @@ func TestDescriptions(t *testing.T) {
 	equal(t, "limit", core.Concurrency(2).Queue(3).DropOldest().String(), "2 in flight (concurrency, queue 3, drop oldest)")
 	equal(t, "comparable", core.TokenBucket(1, day).Burst(2), core.TokenBucket(1, day).Burst(2))
 }
+
+func TestRouteGivenAsAPart(t *testing.T) {
+	d := newDoor(t, core.Config{}, core.Rule{Name: "r", Limit: core.Cooldown(day), Key: core.ByRoute()})
+	d.allows(&core.Request{Parts: map[string]string{"route": "/users"}}, 0)
+	equal(t, "used, with a final slash", d.peek("r", &core.Request{Parts: map[string]string{"route": "/users/"}}).Used, 1)
+}
