@@ -47,6 +47,7 @@ const (
 	tooLong       Flaw = "longer than 1 MiB"
 	cutShort      Flaw = "cut short inside the request"
 	badJSON       Flaw = "not valid JSON"
+	notJSONLines  Flaw = "JSON, but not one object to a line; convert it with jq -c"
 	notAccess     Flaw = "a message of the server, not an access record"
 	noTime        Flaw = "no time field; name it with --field time=NAME"
 	noPeer        Flaw = "no address field; name it with --field ip=NAME"
@@ -79,8 +80,11 @@ func newParser(config Config) *parser {
 
 // parse fills in e from a line that is not empty, or returns its flaw.
 func (p *parser) parse(line []byte, e *Entry) Flaw {
-	if line[0] == '{' {
-		return p.parseJSON(line, e)
+	switch {
+	case string(line) == "{" || string(line) == "[" || bytes.HasPrefix(line, []byte("[{")):
+		return notJSONLines
+	case line[0] == '{':
+		return p.parseJSON(bytes.TrimSuffix(line, []byte(",")), e) // some log formats end in a comma
 	}
 	return p.parseCommon(line, e)
 }

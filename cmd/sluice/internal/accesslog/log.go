@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -45,7 +46,7 @@ func NewLog(name string, r io.Reader, config Config, skips *Skips) (*Log, error)
 	magic, err := buffered.Peek(2)
 	if string(magic) == "\x1f\x8b" {
 		r, err = gzip.NewReader(buffered)
-	} else if err == io.EOF {
+	} else if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	if err != nil {

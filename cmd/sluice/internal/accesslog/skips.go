@@ -52,6 +52,9 @@ func (s *Skips) add(log string, number int, flaw Flaw, line []byte) {
 // excerpt returns the start of a line, up to where a value from a query, a
 // header, a cookie or a body could begin, since a report must not show those.
 func excerpt(line []byte) string {
+	if bytes.HasPrefix(line, []byte("{")) {
+		return ""
+	}
 	end, quotes := min(len(line), maxExcerpt), 0
 	for i, c := range line[:end] {
 		if c == '"' {

@@ -160,8 +160,11 @@ func (r *run) enter(e *accesslog.Entry) {
 		step.Refused++
 		r.result.Refused++
 	}
-	if pass.Reason == core.ReasonDenied {
+	switch pass.Reason {
+	case core.ReasonDenied:
 		r.result.Denied++
+	case core.ReasonNoClient:
+		r.seen.noClient++
 	}
 	if r.delayed {
 		r.result.Delayed++

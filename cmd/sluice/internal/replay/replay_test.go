@@ -109,6 +109,10 @@ func TestScenarios(t *testing.T) {
 		rows: []string{"0s 10.0.0.1 GET / 200 http_x_forwarded_for=192.0.2.1"},
 		want: "refused 1 denied 0 delayed 0; a 1/1 [{ip=10.0.0.1 1}]! requests that count as their proxy's: 1;",
 	}, {
+		name: "a Unix socket", policy: "trusted_proxies: [unix]\nrules: [{name: a, limit: 1/1m}]",
+		rows: []string{"0s 192.0.2.1 GET / 200", "0s unix: GET / 200 http_x_forwarded_for=192.0.2.1", "0s unix: GET / 200"},
+		want: "refused 2 denied 0 delayed 0; a 2/3 [{ip=192.0.2.1 1}]! requests refused for having no address: 1;",
+	}, {
 		name: "plans and users", policy: `rules: [{name: a, limit: 1/1m, key: user, plans: {pro: 2/1m}}]`,
 		rows: []string{"0s 192.0.2.1 GET / 200 user=a plan=pro", "0s 192.0.2.1 GET / 200 user=a plan=pro", "0s 192.0.2.1 GET / 200 user=b", "0s 192.0.2.2 GET / 200 user=b"},
 		want: "refused 1 denied 0 delayed 0; a 1/4 [{user=b 1}]",

@@ -15,7 +15,7 @@ import (
 
 // seen counts the requests that bear on how far a result can be trusted.
 type seen struct {
-	users, noStatus, noMethod, limited int64
+	users, noStatus, noMethod, noClient, limited int64
 	// proxied counts requests from a proxy that the policy takes for their client.
 	proxied int64
 }
@@ -66,6 +66,7 @@ func (r *run) warnings(doc *policy.Document, logs []*accesslog.Log) []string {
 		}
 	}
 	count(r.seen.proxied, "requests that count as their proxy's", "to read "+forwardingHeader(doc)+", list the proxy in trusted_proxies")
+	count(r.seen.noClient, "requests refused for having no address", `log `+forwardingHeader(doc)+`, and list "unix" in trusted_proxies`)
 	count(r.seen.noMethod, "requests with no method, taken as GET", "name the field with --field method=NAME")
 	count(r.seen.limited, "requests that were logged as 429", "they are judged afresh, with that status")
 	namesUser := func(entry string) bool { return strings.HasPrefix(entry, "user:") }
