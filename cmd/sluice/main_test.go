@@ -154,9 +154,10 @@ func TestSameReportFromEverySource(t *testing.T) {
 func TestFieldsAndZone(t *testing.T) {
 	policy := write(t, "limits.yaml", `rules: [{name: keys, limit: 1/1m, key: "header:X-Api-Key"}]`)
 	line := `{"start":"2026-03-02 09:00:00","client":{"address":"192.0.2.1"},"method":"GET","path":"/","key":"KEY"}` + "\n"
-	log := line + line + strings.Replace(line, "KEY", "other", 1)
+	log := strings.Repeat(strings.Replace(line, `"key"`, `"other"`, 1), 100) + line + line + strings.Replace(line, "KEY", "other", 1)
 	wantAll(t, succeed(t, log, "replay", "--zone", "Europe/Berlin", "--field", "time=start", "--field", "ip=client.address",
-		"--field", "header:x-api-key=key", policy), "From 2026-03-02 09:00:00 CET", "1 of 2")
+		"--field", "header:x-api-key=key", "--field", "user=typo", policy),
+		"From 2026-03-02 09:00:00 CET", "2 of 3", `warning: no line of standard input has the field "typo"`)
 }
 
 func TestLogTextStaysText(t *testing.T) {

@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"bytes"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -101,8 +102,11 @@ func (t *fieldTree) add(path []string, c choice) {
 // jsonFields finds the values in a line, in one walk.
 type jsonFields struct {
 	tree fieldTree
-	// inHeaders says of each extra whether a list of all headers would have it.
-	inHeaders []bool
+	// Of each extra, named says whether a field was named for it, and inHeaders
+	// whether a list of all headers would have it.
+	named, inHeaders []bool
+	// unseen has the named fields that no line has had, by their places.
+	unseen map[int]string
 	// pathFirst says that a field was named for the path, so it wins over a request line.
 	pathFirst bool
 
@@ -118,17 +122,22 @@ type found struct {
 
 func newJSONFields(config Config) *jsonFields {
 	j := &jsonFields{found: make([]found, firstExtra+len(config.Extras)), pathFirst: config.Fields["path"] != ""}
+	j.unseen = map[int]string{}
 	fields := slices.Clone(usualFields[:])
 	for place, name := range BasicFields {
 		if field, ok := config.Fields[name]; ok {
-			fields[place] = []string{field}
+			fields[place], j.unseen[place] = []string{field}, field
 		}
 	}
 	for _, name := range config.Extras {
 		field, named := config.Fields[name]
-		if fields = append(fields, []string{field}); !named {
-			fields[len(fields)-1] = usualExtra(name)
+		if named {
+			j.unseen[len(fields)] = field
+			fields = append(fields, []string{field})
+		} else {
+			fields = append(fields, usualExtra(name))
 		}
+		j.named = append(j.named, named)
 		j.inHeaders = append(j.inHeaders, !named && strings.HasPrefix(name, "header:") && !slices.Contains(redacted, name))
 	}
 	for place, choices := range fields {
@@ -181,6 +190,7 @@ func (p *parser) parseJSON(line []byte, e *Entry) Flaw {
 	}
 	clear(j.found)
 	j.walk(value.GetObject(), &j.tree)
+	maps.DeleteFunc(j.unseen, func(place int, _ string) bool { return j.found[place].present })
 	text := func(place int) []byte { return bytes.TrimSpace(j.found[place].text) }
 
 	// Caddy's errors and proxy messages repeat the request that they are about.
@@ -208,7 +218,7 @@ func (p *parser) parseJSON(line []byte, e *Entry) Flaw {
 	}
 	e.User, e.Status = string(text(userField)), parseStatus(bytes.TrimSuffix(text(statusField), []byte(".0")))
 	for i := range p.extras {
-		if j.found[firstExtra+i].present || j.inHeaders[i] && j.found[headersField].present {
+		if j.named[i] || j.found[firstExtra+i].present || j.inHeaders[i] && j.found[headersField].present {
 			p.setExtra(e, i, text(firstExtra+i))
 		}
 	}

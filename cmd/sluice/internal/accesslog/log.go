@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"golang.org/x/text/encoding/unicode"
@@ -63,11 +64,14 @@ func NewLog(name string, r io.Reader, config Config, skips *Skips) (*Log, error)
 func (l *Log) Empty() bool { return l.Requests == 0 }
 
 // Records reports whether the lines read so far have a place for one of
-// [Config.Extras], even an empty one.
+// [Config.Extras], even an empty one. Every JSON line has one for a named field.
 func (l *Log) Records(extra string) bool {
 	i := slices.Index(l.parser.extras, extra)
 	return i >= 0 && l.parser.recorded[i]
 }
+
+// UnseenFields returns those of [Config.Fields] that were looked for, and that no line has had.
+func (l *Log) UnseenFields() []string { return slices.Sorted(maps.Values(l.parser.json.unseen)) }
 
 // split is bufio.ScanLines, but drops what a line has over maxLine instead of
 // failing, and takes a lone carriage return for a line's end too.

@@ -111,8 +111,7 @@ func (e *evidence) obstacles(rule *core.Rule, summary *policy.Summary) (reasons 
 }
 
 // assumptions returns where a rule that is judged may have behaved otherwise in the service.
-func (e *evidence) assumptions(rule *core.Rule) []string {
-	notes := []string{}
+func (e *evidence) assumptions(rule *core.Rule) (notes []string) {
 	if log := e.lacking(planExtra); len(rule.Plans) > 0 && log != "" {
 		notes = append(notes, log+" records no plans, so its requests have the rule's own limit")
 	}

@@ -39,6 +39,7 @@ type Config struct {
 type run struct {
 	gate      *core.Gate
 	store     *memstore.Store
+	evidence  evidence
 	builder   *builder
 	tallies   map[string]*tally
 	measuring *stage[use]
@@ -70,6 +71,7 @@ func Run(doc *policy.Document, logs []*accesslog.Log, skips *accesslog.Skips, co
 	for i := range result.Rules {
 		if rule := &result.Rules[i]; rule.Judged {
 			t := r.tallies[rule.Name]
+			rule.Notes = append(rule.Notes, r.evidence.assumptions(&t.rule)...)
 			rule.Notes = append(rule.Notes, r.seen.notes(&t.rule)...)
 			rule.Notes = append(rule.Notes, t.finish(r.now, config.Top)...)
 			rule.Figures = new(t.Figures)
@@ -95,15 +97,15 @@ func (r *run) prepare(doc *policy.Document, logs []*accesslog.Log, config Config
 	if err != nil {
 		return err
 	}
-	evidence := evidence{slices.DeleteFunc(slices.Clone(logs), (*accesslog.Log).Empty), router, len(config.Routes) == 0}
+	r.evidence = evidence{slices.DeleteFunc(slices.Clone(logs), (*accesslog.Log).Empty), router, len(config.Routes) == 0}
 
 	judged := doc.Policy
 	judged.Rules = nil
 	for i, rule := range doc.Policy.Rules {
 		summary := &doc.Rules[i]
-		result := RuleResult{Name: rule.Name, Description: summary.Text, Shadow: rule.Shadow, Notes: evidence.obstacles(&rule, summary)}
+		result := RuleResult{Name: rule.Name, Description: summary.Text, Shadow: rule.Shadow, Notes: r.evidence.obstacles(&rule, summary)}
 		if result.Judged = len(result.Notes) == 0; result.Judged {
-			result.Notes = evidence.assumptions(&rule)
+			result.Notes = []string{}
 			judged.Rules = append(judged.Rules, rule)
 			if r.tallies[rule.Name] == nil {
 				r.tallies[rule.Name] = newTally(rule, summary.Limit, cmp.Or(config.clients, exactClients))

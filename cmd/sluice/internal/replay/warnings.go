@@ -76,6 +76,10 @@ func (r *run) warnings(doc *policy.Document, logs []*accesslog.Log) []string {
 	for _, l := range logs {
 		if l.Empty() {
 			warnings = append(warnings, l.Name+" holds no request")
+			continue
+		}
+		for _, field := range l.UnseenFields() {
+			warnings = append(warnings, fmt.Sprintf("no line of %s has the field %q that --field names", l.Name, field))
 		}
 	}
 	return warnings
