@@ -95,5 +95,6 @@ func writePlot(file string, charts []chart) error {
 	if _, err := svg.WriteTo(&text); err != nil {
 		return err
 	}
-	return os.WriteFile(file, text.Bytes(), 0o644)
+	// Few readers have the font that measured the text. These two have its widths.
+	return os.WriteFile(file, bytes.ReplaceAll(text.Bytes(), []byte("Liberation Sans"), []byte("Arial,Helvetica,sans-serif")), 0o644)
 }

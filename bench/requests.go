@@ -25,6 +25,10 @@ const (
 
 // requests measures what a limiter adds to a request that it allows.
 func (b *bench) requests(ctx context.Context, r *report) error {
+	// This stands for the rest of a service's heap. Without it the collector would
+	// hardly rest, and least for the contestant that keeps the least.
+	defer runtime.KeepAlive(make([]byte, 32<<20))
+
 	field := b.inMemory()
 	times, counts := newTable("Added (ns)", field[1:]), newTable("Allocations added", field[1:])
 	for _, router := range routers {
@@ -47,7 +51,7 @@ func (b *bench) requests(ctx context.Context, r *report) error {
 			}
 		}
 	}
-	r.print("Added to a request", fmt.Sprintf("One rule by IP, with headers, on one goroutine, less the cost of the router "+
+	r.print("Added to a request", fmt.Sprintf("One rule by IP, with headers, on one goroutine beside a heap of 32 MiB, less the cost of the router "+
 		"and a handler that sets Content-Type. Of %s, each has made a request before, and they make %s in random order. "+
 		"A peer with no middleware for a router goes through `echo.WrapMiddleware`, or a wrapper for Gin that allocates nothing.",
 		plural(b.clients, "client"), plural(b.laps(b.clients, clientLimit)*lapSize*batchSize, "request")), times, counts)
