@@ -80,19 +80,38 @@ func (s *Server) configure(config []string) {
 	}
 }
 
-// freePort returns a port that leaves room for a cluster's bus, 10,000 above.
+// freePort returns a port that stays t's, as does a cluster's bus 10,000 above.
 func freePort(t testing.TB) int {
 	for {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
+		port, err := reserve(t, 0)
 		if err != nil {
 			t.Fatal(err)
 		}
-		port := l.Addr().(*net.TCPAddr).Port
-		_ = l.Close()
-		if port+10000 <= 65535 {
+		if _, err := reserve(t, port+10000); err == nil {
 			return port
 		}
 	}
+}
+
+// reserve keeps a connection on a port until t ends. A server can still listen
+// there, but the system gives the port to no other test while that server is down.
+func reserve(t testing.TB, port int) (int, error) {
+	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+	if err != nil {
+		return 0, err
+	}
+	defer listener.Close()
+	near, err := net.Dial("tcp", listener.Addr().String())
+	if err != nil {
+		return 0, err
+	}
+	t.Cleanup(func() { _ = near.Close() })
+	far, err := listener.Accept()
+	if err != nil {
+		return 0, err
+	}
+	t.Cleanup(func() { _ = far.Close() })
+	return listener.Addr().(*net.TCPAddr).Port, nil
 }
 
 // launch starts the process and waits until it is the one that answers.
