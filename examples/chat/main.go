@@ -80,7 +80,7 @@ func (c *chat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return // Accept has answered
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	conn.SetReadLimit(maxMessage)
 
 	guard, err := c.sockets.Open(chilimit.Request(r), func(code int, reason string) {
