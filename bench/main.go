@@ -59,7 +59,7 @@ var sections = []section{
 func main() {
 	b := bench{out: os.Stdout, progressOut: os.Stderr, clients: 100_000, manyKeys: 1_000_000, redisKeys: 10_000, callers: 256}
 	chosen := flag.String("sections", strings.Join(sectionNames(), ","), "the `sections` to run")
-	flag.StringVar(&b.only, "only", "", "run only the contestants whose name has this `text`, as for a profile")
+	flag.StringVar(&b.only, "only", "", "run only the contestants whose name has one of these comma-separated `texts`, as for a profile")
 	flag.IntVar(&b.rounds, "rounds", 5, "the `number` of rounds")
 	flag.DurationVar(&b.duration, "duration", 250*time.Millisecond, "the length of a turn; the request section turns it into a count, and the memory section ignores it")
 	flag.StringVar(&b.profile, "cpuprofile", "", "write a CPU profile to this `file`, with the labels case and contestant")

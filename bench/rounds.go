@@ -33,7 +33,9 @@ func (r results) get(c *contestant, m metric) float64 {
 // chosen returns those of the contestants that -only lets in.
 func (b *bench) chosen(all []*contestant) []*contestant {
 	return slices.DeleteFunc(slices.Clone(all), func(c *contestant) bool {
-		return !strings.Contains(strings.ToLower(c.name), strings.ToLower(b.only))
+		return !slices.ContainsFunc(strings.Split(strings.ToLower(b.only), ","), func(text string) bool {
+			return strings.Contains(strings.ToLower(c.name), text)
+		})
 	})
 }
 

@@ -20,13 +20,27 @@ func (b *batch) add(c *claim, op *store.Op) {
 	b.claims, b.ops, b.results = append(b.claims, *c), append(b.ops, *op), append(b.results, strategy.Decision{})
 }
 
+// grow adds a zero claim and op, to be filled in where they lie.
+func (b *batch) grow() (*claim, *store.Op) {
+	n := len(b.ops)
+	if n == cap(b.claims) || n == cap(b.ops) || n == cap(b.results) {
+		b.add(&claim{}, &store.Op{})
+	}
+	b.truncate(n + 1)
+	b.claims[n], b.ops[n] = claim{}, store.Op{}
+	return &b.claims[n], &b.ops[n]
+}
+
+func (b *batch) truncate(n int) { b.claims, b.ops, b.results = b.claims[:n], b.ops[:n], b.results[:n] }
+
 // addOp adds an operation on one of c's counters.
 func (b *batch) addOp(c *claim, counter *store.Counter, key store.Digest, op strategy.Op) {
 	b.add(c, &store.Op{Op: op, Counter: counter, Key: key})
 }
 
 func (b *batch) reset() {
-	b.claims, b.ops, b.results, b.failure = b.claims[:0], b.ops[:0], b.results[:0], nil
+	b.truncate(0)
+	b.failure = nil
 }
 
 // apply does the batch. The error is ctx's, and then nothing is spent.

@@ -43,13 +43,13 @@ func (g *Gate) Rules() []Rule {
 // Enter decides on r, after waiting if a rule says so. The caller must call
 // [Pass.Done] when the work is over. The error is ctx's, if it ends first; then
 // nothing is spent.
-func (g *Gate) Enter(ctx context.Context, r *Request) (Pass, error) {
+func (g *Gate) Enter(ctx context.Context, r *Request) (pass Pass, err error) {
 	a := g.begin()
 	if r != nil {
 		a.req = *r
 	}
-	err := a.enter(ctx)
-	pass := a.pass
+	err = a.enter(ctx)
+	pass = a.pass
 	a.end()
 	return pass, err
 }

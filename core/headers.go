@@ -7,11 +7,12 @@ import (
 	"github.com/sluice/sluice/core/internal/header"
 )
 
-// setHeaders tells the client about its quotas. values serves the first family.
-func (a *attempt) setHeaders(h http.Header, values *header.Values) {
+// setHeaders tells the client about its quotas. It returns the note of the
+// default family, if it has set that.
+func (a *attempt) setHeaders(h http.Header) (note header.Note) {
 	style := a.config.Headers
 	if style == HeadersNone {
-		return
+		return note
 	}
 	for i := range a.claims {
 		if !a.shows(i) {
@@ -33,15 +34,14 @@ func (a *attempt) setHeaders(h http.Header, values *header.Values) {
 			names = header.Default
 		}
 		epoch := (d.Now + reset + 999_999) / 1_000_000
-		if a.outer != nil && (a.pass.Allowed || i != a.decider) && names.Tighter(h, d.Remaining, epoch) {
+		if len(a.marks) > 0 && (a.pass.Allowed || i != a.decider) && names.Tighter(h, d.Remaining, epoch) {
 			continue
 		}
-		if values == nil {
-			values = new(header.Values)
+		if set := names.Set(h, &a.values, &c.quota.policy, d.Remaining, epoch); names == header.Default {
+			note = set
 		}
-		names.Set(h, values, &c.quota.policy, d.Remaining, epoch)
-		values = nil
 	}
+	return note
 }
 
 // shows reports whether claim i belongs in the headers.

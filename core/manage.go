@@ -150,5 +150,7 @@ func (l *Limiter) resolve(name string, req *Request) (c claim, _ store.Digest, c
 	case state == keyAbsent:
 		return c, store.Digest{}, "", fmt.Errorf("%w: the rule counts by %s", ErrNoKey, c.rule.Key)
 	}
-	return c, l.digest(key), keypart.Label(key), nil
+	var digest store.Digest
+	l.digest(&digest, key)
+	return c, digest, keypart.Label(key), nil
 }

@@ -26,6 +26,7 @@ func (g *Gate) Update(policy Policy) error {
 	}
 	l := g.limiter
 	set.needsUser = set.needsUser || l.lists.hasUsers()
+	set.listed = set.lists != lists{} || l.lists != lists{}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -43,6 +44,7 @@ type ruleSet struct {
 	rules []*rule
 	lists
 	events               map[string]bool // that its rules list
+	listed               bool            // it or its limiter has a list
 	needsUser, needsPlan bool
 }
 
@@ -80,8 +82,8 @@ type ledger struct {
 	slots, waiting atomic.Int64
 	notes          ruleNotes
 
-	signature string // guarded by Limiter.mu, as is gates
-	gates     int
+	gates     atomic.Int32 // that have the name; changed under Limiter.mu
+	signature string       // guarded by Limiter.mu
 }
 
 // register gives the rules of set their ledgers, in place of those that g has,
@@ -98,7 +100,7 @@ func (l *Limiter) register(g *Gate, set *ruleSet) error {
 	for i, r := range set.rules {
 		ours := r.Rule.signature()
 		theirs, taken := signatures[r.Name]
-		if ledger := l.ledgers[r.Name]; !taken && ledger != nil && (old[r.Name] == nil || ledger.gates > 1) {
+		if ledger := l.ledgers[r.Name]; !taken && ledger != nil && (old[r.Name] == nil || ledger.gates.Load() > 1) {
 			theirs, taken = ledger.signature, true
 		}
 		if taken && ours != theirs {
@@ -119,10 +121,10 @@ func (l *Limiter) register(g *Gate, set *ruleSet) error {
 			l.ledgers[name] = &ledger{id: rand.Uint64()}
 		}
 		l.ledgers[name].signature = signature
-		l.ledgers[name].gates++
+		l.ledgers[name].gates.Add(1)
 	}
 	for name, ledger := range old {
-		if ledger.gates--; ledger.gates == 0 {
+		if ledger.gates.Add(-1) == 0 {
 			delete(l.ledgers, name)
 		}
 	}

@@ -20,7 +20,6 @@ const (
 // planQueue reports whether c can queue for its slot. If so, its op does not
 // stop the batch, and takes no slot ahead of those that wait.
 func (a *attempt) planQueue(c *claim, op *store.Op) bool {
-	op.Span = 0
 	room := c.room()
 	if room == 0 {
 		return false

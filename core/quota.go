@@ -19,7 +19,9 @@ type quota struct {
 	// Ban. counter cannot start the ban: it also holds requests still in flight.
 	kept *store.Counter
 	// local is set if it is counted in this process.
-	local  bool
+	local bool
+	// plain is set if nothing follows from allowing a request: no wait, ticket or report.
+	plain  bool
 	policy header.Policy
 }
 
@@ -43,6 +45,7 @@ func newQuota(r *Rule, l Limit) *quota {
 		local:   r.Local || l.form == &unlimited,
 		policy:  header.NewPolicy(r.Name, l.n, p.Capacity, window),
 	}
+	q.plain = q.isRate() && l.form != &leakyBucket && r.Wait == 0 && !r.Shadow && !r.Settle && r.Refund == nil && r.ResetOn == nil
 	if r.Ban > 0 && r.Refund != nil {
 		q.kept = store.NewCounter(r.Name, "kept", p)
 	}

@@ -30,6 +30,7 @@ type rule struct {
 	routes, except pattern.Set
 	headers        *header.Names // nil unless it has its own
 	quotas         quotas
+	scoped         bool // it has Events, Routes or Except
 	needsUser      bool
 	needsPlan      bool
 }
@@ -71,6 +72,7 @@ func compileRule(index int, source Rule) (*rule, []error) {
 	callbacks := r.LimitFor != nil || r.Cost != nil || r.When != nil || keys.funcs > 0
 	r.needsPlan = callbacks || len(r.Plans) > 0
 	r.needsUser = r.needsPlan || slices.Contains(keys.parts, keypart.User)
+	r.scoped = len(r.Events)+len(r.Routes)+len(r.Except) > 0
 	r.quotas.init(&r.Rule)
 	return r, nil
 }

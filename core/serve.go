@@ -1,14 +1,10 @@
 package core
 
 import (
-	"context"
-	"encoding/binary"
 	"net/http"
 
-	"github.com/sluice/sluice/core/internal/header"
 	"github.com/sluice/sluice/core/internal/intercept"
 	"github.com/sluice/sluice/core/internal/pace"
-	"github.com/sluice/sluice/core/store"
 )
 
 // An Adapter is a framework's side of [Gate.Serve].
@@ -17,7 +13,8 @@ type Adapter interface {
 
 	// Next runs the rest of the framework's chain, with w and r in place of
 	// those given to Serve. Unless done is nil, the adapter calls it with the
-	// status that the client gets, which may be after Next has returned.
+	// status that the client gets, which may be after Next has returned. If r is
+	// the request given to Serve, so is w, and done is nil.
 	Next(w http.ResponseWriter, r *http.Request, done func(status int))
 }
 
@@ -27,33 +24,39 @@ type Adapter interface {
 // It returns nil if the handler has answered. Otherwise the adapter must stop
 // its chain and call the refusal's ServeHTTP.
 func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *RefusedError {
-	ctx := r.Context()
+	ctx, h := r.Context(), w.Header()
 	a := g.begin()
 	a.req.HTTP, a.req.Source = r, adapter
-	a.outer, _ = ctx.Value(visitKey{}).(*visit)
+	a.recallMarks(ctx, h)
 	_ = a.enter(ctx) // the pass says so too
+	note := a.setHeaders(h)
 	if !a.pass.Allowed {
 		refused := g.limiter.refused(a.pass)
-		a.setHeaders(w.Header(), new(header.Values))
-		setRefusalHeaders(w.Header(), &a.pass)
+		setRefusalHeaders(h, &a.pass)
 		a.end()
 		return refused
 	}
-	if len(a.claims) == 0 && a.pass.ticket == nil {
+
+	t := a.pass.ticket
+	switch {
+	case len(a.claims) == 0 && t == nil:
 		a.end()
 		adapter.Next(w, r, nil)
-		return nil
-	}
-
-	v, t := a.newVisit(r), a.pass.ticket
-	a.setHeaders(w.Header(), &v.headers)
-	a.end()
-	defer v.copyBack(r)
-	if t == nil {
+	case note.Valid() && a.fitsNote():
+		note.Write(&a.values, a.allMarks())
+		defer note.Erase()
+		a.end()
+		adapter.Next(w, r, nil)
+	default:
+		v := newVisit(r, a.allMarks())
+		defer v.copyBack(r)
+		a.end()
+		if t != nil {
+			return t.serve(w, &v.request, adapter)
+		}
 		adapter.Next(w, &v.request, nil)
-		return nil
 	}
-	return t.serve(w, &v.request, adapter)
+	return nil
 }
 
 // refused returns a refusal that can write itself.
@@ -63,51 +66,6 @@ func (l *Limiter) refused(pass Pass) *RefusedError {
 		e.onRefuse = pass.rule.OnRefuse
 	}
 	return e
-}
-
-// A visit is an HTTP request's stay inside one gate. It is the context that
-// tells later gates what has been charged, and holds all else that the stay
-// needs, so that a request makes one allocation.
-type visit struct {
-	context.Context
-	outer   *visit
-	marks   []uint64
-	room    [2]uint64 // for the usual number of marks
-	headers header.Values
-	request http.Request
-}
-
-type visitKey struct{}
-
-func (v *visit) Value(key any) any {
-	if key == (visitKey{}) {
-		return v
-	}
-	return v.Context.Value(key)
-}
-
-// mark stands for a key under a rule's name.
-func mark(r *rule, key *store.Digest) uint64 { return r.id ^ binary.LittleEndian.Uint64(key[:]) }
-
-func (a *attempt) newVisit(r *http.Request) *visit {
-	v := &visit{Context: r.Context(), outer: a.outer}
-	v.marks = v.room[:0]
-	for i := range a.claims {
-		v.marks = append(v.marks, mark(a.claims[i].rule, &a.ops[i].Key))
-	}
-	v.request = *r.WithContext(v)
-	return v
-}
-
-// copyBack shows the request's owner what the handler has put in the copy.
-// net/http removes a form's temporary files only if it finds them there.
-func (v *visit) copyBack(r *http.Request) {
-	if v.request.MultipartForm != r.MultipartForm {
-		r.MultipartForm = v.request.MultipartForm
-	}
-	if v.request.Pattern != r.Pattern {
-		r.Pattern = v.request.Pattern
-	}
 }
 
 // serve runs the handler under the ticket. It changes r, which is the visit's copy.

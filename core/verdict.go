@@ -29,7 +29,8 @@ func (a *attempt) judge() {
 		a.refuse(refuser, reason, retryAfter)
 	case tightest >= 0:
 		a.decider = tightest
-		a.pass = Pass{Allowed: true, Rule: a.claims[tightest].rule.Name, Remaining: a.results[tightest].Remaining}
+		a.pass = Pass{Allowed: true} // in two steps, which spares a copy
+		a.pass.Rule, a.pass.Remaining = a.claims[tightest].rule.Name, a.results[tightest].Remaining
 	default:
 		a.pass = Pass{Allowed: true, Remaining: math.MaxInt64}
 	}

@@ -135,9 +135,14 @@ func (a *adapter) Value(key any) any {
 
 func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	c, next := a.c, a.next
-	res, outer := c.Response(), c.Request()
+	outer := c.Request()
+	if a.next = nil; r == outer { // the core has changed nothing
+		a.err = next(c)
+		return
+	}
+	res := c.Response()
 	original := res.Writer
-	a.next, res.Writer = nil, w
+	res.Writer = w
 	c.SetRequest(r)
 	defer func() {
 		res.Writer = original

@@ -98,6 +98,10 @@ func (a *adapter) Detach(r *http.Request) *core.Request {
 func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	c := a.c
 	outer := c.Request
+	if r == outer { // the core has changed nothing
+		c.Next()
+		return
+	}
 	c.Request = r
 	if done != nil {
 		c.Set(core.ContextKey, r.Context())

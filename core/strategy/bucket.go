@@ -33,7 +33,10 @@ func (s *State) level(l *Limit, now int64) float64 {
 	if now >= s.Until {
 		return 0
 	}
-	if level := s.Used - drained(l, max(now-s.At, 0)); level > 0 {
+	if now <= s.At {
+		return s.Used
+	}
+	if level := s.Used - drained(l, now-s.At); level > 0 {
 		return level
 	}
 	return 0

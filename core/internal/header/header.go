@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unsafe"
 )
 
 // Names holds the three names of one family of headers, in canonical form.
@@ -53,23 +52,6 @@ func quote(s string) string {
 		}
 	}
 	return string(append(b, '"'))
-}
-
-// Values is the memory for one family's values, so that it can be part of an
-// allocation that a request makes anyway. It serves for one Set.
-type Values struct {
-	text   [3]string
-	digits [32]byte // a count has at most 16, and so has a time
-}
-
-// Set sets the family's headers. reset is in seconds since the Unix epoch.
-func (n *Names) Set(h http.Header, v *Values, p *Policy, remaining, reset int64) {
-	b := strconv.AppendInt(v.digits[:0], remaining, 10)
-	split := len(b)
-	b = strconv.AppendInt(b, reset, 10)
-	both := unsafe.String(&b[0], len(b)) // nothing writes to digits again
-	v.text = [3]string{p.capacity, both[:split], both[split:]}
-	h[n.limit], h[n.remaining], h[n.reset] = v.text[0:1:1], v.text[1:2:2], v.text[2:3:3]
 }
 
 // Tighter reports whether h has less remaining in this family already, or as

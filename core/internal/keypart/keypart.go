@@ -29,8 +29,8 @@ func Append[T string | []byte](key []byte, name string, value T) []byte {
 // AppendIP adds a canonical address, or for IPv6 its network of the given size.
 func AppendIP(key []byte, addr netip.Addr, ipv6Bits int) []byte {
 	if addr.Is4() {
-		value := addr.As4()
-		return Append(key, IP, value[:])
+		v := addr.As4()
+		return append(key, 2, 'i', 'p', 4, v[0], v[1], v[2], v[3]) // as Append would, for the commonest key
 	}
 	var value [17]byte
 	*(*[16]byte)(value[:]), value[16] = netip.PrefixFrom(addr, ipv6Bits).Masked().Addr().As16(), byte(ipv6Bits)
@@ -47,10 +47,9 @@ var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
 // LocalDigest is a quicker digest that holds only within this process. Its
 // seeds are secret, so nobody can choose keys that collide.
-func LocalDigest(key []byte) (d [16]byte) {
+func LocalDigest(d *[16]byte, key []byte) {
 	binary.LittleEndian.PutUint64(d[:], maphash.Bytes(seeds[0], key))
 	binary.LittleEndian.PutUint64(d[8:], maphash.Bytes(seeds[1], key))
-	return d
 }
 
 // Label describes a key for people, as "ip=192.0.2.1 json:email=#1f3c…". Only

@@ -3,6 +3,7 @@ package memstore
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -10,17 +11,19 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// A shard is a part of the store under one lock. A bucket, or a window with
-// one entry, lies in its table cell. Larger states spill into a list.
+// A shard is a part of the store under one lock. A bucket, or a window with one
+// entry, lies in its table cell, and a longer log in the arena. Only the rare
+// states, with a ban, heat or slots, spill into a list that has pointers.
 type shard struct {
 	mu sync.Mutex
 	table
 	sweepAt int64
 
-	// The state being worked on, if it is not a spilled one.
+	// The state being worked on, unless that is a spilled one.
 	state   strategy.State
 	entries [2]strategy.Entry
 
+	arena      arena
 	spills     []*spill
 	free       []int // unused places in spills
 	spillBytes int
@@ -30,7 +33,6 @@ type shard struct {
 
 type spill struct {
 	strategy.State
-	key   uint64
 	bytes int // as counted in spillBytes
 }
 
@@ -39,11 +41,11 @@ const (
 	entrySize = int(unsafe.Sizeof(strategy.Entry{}))
 )
 
+func spillBytes(s *strategy.State) int { return spillSize + cap(s.Log)*entrySize }
+
 func newShard(maxBytes int) *shard {
 	return &shard{table: newTable(minCells), maxBytes: maxBytes}
 }
-
-func (sh *shard) bytes() int { return len(sh.cells)*cellSize + sh.spillBytes }
 
 // identity returns the nonzero number that a key's cell holds.
 func identity(op *store.Op) uint64 {
@@ -54,8 +56,9 @@ func (sh *shard) admits(op *store.Op, now int64) bool {
 	if op.Soft || op.Verb > strategy.Check {
 		return true
 	}
-	_, state := sh.load(op, now)
+	i, state := sh.load(op, now)
 	verdict, _ := strategy.Judge(state, &op.Counter.Limit, &op.Op, now)
+	sh.unload(i)
 	return verdict == strategy.Allowed
 }
 
@@ -63,93 +66,117 @@ func (sh *shard) apply(op *store.Op, now int64, commit bool, d *strategy.Decisio
 	i, state := sh.load(op, now)
 	if strategy.Apply(state, &op.Counter.Limit, &op.Op, now, commit, d) {
 		sh.save(i, op, state, now, d.Used)
+	} else {
+		sh.unload(i)
 	}
 }
 
 // load returns the state of op's key, and the cell that it has or would take.
-// Both hold until the next load.
+// A save or an unload must follow.
 func (sh *shard) load(op *store.Op, now int64) (int, *strategy.State) {
 	if now >= sh.sweepAt {
 		sh.sweep(now)
 	}
 	i := sh.find(identity(op))
-	c := &sh.cells[i]
-	if c.form() == spilled {
-		return i, &sh.spills[c.a].State
-	}
-	s := &sh.state
+	c, s := &sh.cells[i], &sh.state
 	s.Used, s.At, s.Until, s.Heat, s.Ban, s.Log = 0, 0, 0, 0, strategy.BanState{}, sh.entries[:0]
 	switch c.form() {
 	case bucket:
 		s.Used, s.At, s.Until = math.Float64frombits(uint64(c.a)), c.b, c.expires()
 	case oneEntry:
 		s.Used, s.Log = float64(c.a), append(s.Log, strategy.Entry{Count: c.a, End: c.b})
+	case logged:
+		s.Used, s.Log = float64(c.a), sh.arena.log(block(c.b))
+	case spilled:
+		s = &sh.spills[c.a].State
 	}
 	return i, s
 }
 
-// save writes back what load returned.
-func (sh *shard) save(i int, op *store.Op, s *strategy.State, now, used int64) {
-	expires := s.Expires()
-	if expires <= now {
-		if sh.cells[i].key != 0 {
-			sh.drop(i)
-		}
-		return
-	}
-	key := identity(op)
-	if sh.cells[i].key == 0 {
-		if sh.full() {
-			sh.makeRoom(key, now)
-			i = sh.find(key)
-		}
-		sh.count++
-	}
-	c, limit := &sh.cells[i], &op.Counter.Limit
-	worth := share(used, limit.Capacity)
-	if limit.Kind == strategy.Concurrency && used > 0 {
-		worth = held
-	}
-	simple := s == &sh.state && s.Heat == 0 && s.Ban.Forget == 0 && limit.Kind != strategy.Concurrency
-	switch {
-	case simple && len(s.Log) == 0:
-		*c = cell{key, int64(math.Float64bits(s.Used)), s.At, meta(expires, worth, bucket)}
-	case simple && len(s.Log) == 1:
-		*c = cell{key, s.Log[0].Count, s.Log[0].End, meta(expires, worth, oneEntry)}
-	default:
-		place := c.a
-		if s == &sh.state {
-			place = sh.spill(key)
-		}
-		*c = cell{key, place, 0, meta(expires, worth, spilled)}
-		sh.account(sh.spills[place], now)
+// unload notes what a strategy has trimmed from a log, where it lies.
+func (sh *shard) unload(i int) {
+	if c := &sh.cells[i]; c.form() == logged {
+		c.a, c.b = int64(sh.state.Used), int64(block(c.b).withLength(len(sh.state.Log)))
 	}
 }
 
-// spill moves the working state into the list, and returns its place.
-func (sh *shard) spill(key uint64) int64 {
-	sp := &spill{State: sh.state, key: key}
-	sp.Log = append(make([]strategy.Entry, 0, 4), sp.Log...)
+// save writes back what load returned.
+func (sh *shard) save(i int, op *store.Op, s *strategy.State, now, used int64) {
+	c, limit := &sh.cells[i], &op.Counter.Limit
+	expires, worth, was := s.Expires(), share(used, limit.Capacity), c.form()
+	form := logged
+	switch {
+	case expires <= now:
+		form = empty
+	case limit.Kind == strategy.Concurrency && used > 0:
+		form, worth = spilled, held
+	case s.Heat != 0 || s.Ban.Forget > now:
+		form = spilled
+	case len(s.Log) == 0:
+		form = bucket
+	case len(s.Log) == 1 && was != logged:
+		form = oneEntry
+	}
+	// A block always has room for one more entry, so that appending allocates nothing.
+	if form != was || form == logged && len(s.Log) >= block(c.b).size() || form == spilled && spillBytes(s) != sh.spills[c.a].bytes {
+		if was != empty {
+			sh.drop(i)
+		}
+		if form == empty {
+			return
+		}
+		c = sh.insert(identity(op), form, s, now)
+	}
+	switch form {
+	case empty:
+		return
+	case bucket:
+		c.a, c.b = int64(math.Float64bits(s.Used)), s.At
+	case oneEntry:
+		c.a, c.b = s.Log[0].Count, s.Log[0].End
+	case logged:
+		c.a, c.b = int64(s.Used), int64(block(c.b).withLength(len(s.Log)))
+	}
+	c.meta = meta(expires, worth, form)
+}
+
+// insert returns a cell for key, with the memory that s needs outside it.
+func (sh *shard) insert(key uint64, f form, s *strategy.State, now int64) *cell {
+	if sh.full() {
+		sh.makeRoom(key, now)
+	}
+	c := cell{key: key}
+	switch f {
+	case logged:
+		c.b = int64(sh.newBlock(key, s.Log, now))
+	case spilled:
+		c.a = sh.newSpill(key, s, now)
+	}
+	i := sh.find(key)
+	sh.cells[i] = c
+	sh.count++
+	return &sh.cells[i]
+}
+
+func (sh *shard) newSpill(key uint64, s *strategy.State, now int64) (place int64) {
+	sp := &spill{State: *s}
+	if s == &sh.state {
+		sp.Log = slices.Clone(s.Log)
+	}
+	sp.bytes = spillBytes(&sp.State)
+	for room := sh.room(sh.spillBytes); sh.spillBytes+sp.bytes > room; {
+		if !sh.evict(key, spilled, now) {
+			break
+		}
+	}
+	sh.spillBytes += sp.bytes
 	if n := len(sh.free); n > 0 {
-		place := sh.free[n-1]
-		sh.free, sh.spills[place] = sh.free[:n-1], sp
-		return int64(place)
+		place, sh.free = int64(sh.free[n-1]), sh.free[:n-1]
+		sh.spills[place] = sp
+		return place
 	}
 	sh.spills = append(sh.spills, sp)
 	return int64(len(sh.spills) - 1)
-}
-
-// account counts a spilled state's memory, and evicts others to pay for it.
-func (sh *shard) account(sp *spill, now int64) {
-	if bytes := spillSize + cap(sp.Log)*entrySize; bytes != sp.bytes {
-		sh.spillBytes += bytes - sp.bytes
-		sp.bytes = bytes
-		for sh.bytes() > sh.maxBytes {
-			if !sh.evictSpill(sp.key, now) {
-				break
-			}
-		}
-	}
 }
 
 // drop forgets the key in cell i.
@@ -158,9 +185,12 @@ func (sh *shard) drop(i int) {
 	sh.remove(i)
 }
 
-// release frees what a cell has spilled.
+// release frees what a cell has outside the table.
 func (sh *shard) release(c *cell) {
-	if c.form() == spilled {
+	switch c.form() {
+	case logged:
+		sh.arena.live -= block(c.b).size()
+	case spilled:
 		sh.spillBytes -= sh.spills[c.a].bytes
 		sh.spills[c.a], sh.free = nil, append(sh.free, int(c.a))
 	}

@@ -11,22 +11,24 @@ import (
 type table struct {
 	cells []cell
 	count int
+	most  int // keys; more would make probes too long
 }
 
 // A cell holds one key.
 type cell struct {
 	key  uint64 // 0 if the cell is empty
 	a, b int64  // as its form says
-	meta uint64 // expiry in milliseconds (46 bits), worth (16), form (2)
+	meta uint64 // expiry in milliseconds (45 bits), worth (16), form (3)
 }
 
 type form uint8
 
 const (
-	_        form = iota // empty
-	bucket               // a is State.Used and b is State.At
-	oneEntry             // a is the count and b the end
-	spilled              // a is the place in shard.spills
+	empty    form = iota
+	bucket        // a is State.Used and b is State.At
+	oneEntry      // a is the count and b the end
+	logged        // a is the total count and b the block in shard.arena
+	spilled       // a is the place in shard.spills
 )
 
 const (
@@ -35,22 +37,21 @@ const (
 )
 
 func meta(expires int64, w worth, f form) uint64 {
-	return uint64((expires+999)/1000)<<18 | uint64(w)<<2 | uint64(f)
+	return uint64((expires+999)/1000)<<19 | uint64(w)<<3 | uint64(f)
 }
 
-func (c *cell) expires() int64 { return int64(c.meta>>18) * 1000 }
-func (c *cell) worth() worth   { return worth(c.meta >> 2) }
-func (c *cell) form() form     { return form(c.meta & 3) }
+func (c *cell) expires() int64 { return int64(c.meta>>19) * 1000 }
+func (c *cell) worth() worth   { return worth(c.meta >> 3) }
+func (c *cell) form() form     { return form(c.meta & 7) }
 
 // newTable returns a table with at least n cells: as many as the allocator
 // would set aside for n.
 func newTable(n int) table {
 	cells := append([]cell(nil), make([]cell, n)...)
-	return table{cells: cells[:cap(cells)]}
+	return table{cells: cells[:cap(cells)], most: cap(cells) * 4 / 5}
 }
 
-// full reports whether one more key would make probes too long.
-func (t *table) full() bool { return t.count*5 >= len(t.cells)*4 }
+func (t *table) full() bool { return t.count >= t.most }
 
 func (t *table) home(key uint64) int {
 	i, _ := bits.Mul64(key, uint64(len(t.cells)))
