@@ -3,7 +3,7 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod examples/*/go.mod))
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/.bin/$(LINT_VERSION)/golangci-lint
 
-.PHONY: test lint redis
+.PHONY: test lint bench redis
 
 # Runs every test with the race detector. A missing Redis is a failure here, not a skip.
 test: redis
@@ -17,6 +17,10 @@ lint: $(LINT)
 		echo "lint $$module"; \
 		(cd $$module && go vet ./... && go mod tidy -diff && $(LINT) run --config $(CURDIR)/.golangci.yml ./...); \
 	done
+
+# Measures Sluice beside other limiters, in a few minutes. Use an idle machine.
+bench: redis
+	cd bench && go run .
 
 redis:
 	@scripts/need-redis

@@ -29,7 +29,7 @@ type Usage struct {
 	// Capacity is the most that can be left. It and Remaining are math.MaxInt64
 	// for [Unlimited].
 	Capacity, Used, Remaining int64
-	// Reset is when the whole quota is back.
+	// Reset is when the whole quota is back. X-RateLimit-Reset rounds it up.
 	Reset time.Time
 	// RetryAfter is how long a request of cost 1 would have to wait.
 	RetryAfter time.Duration

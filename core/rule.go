@@ -25,7 +25,8 @@ type Rule struct {
 	Key Key
 
 	// Cost is what a request spends; the default is 1. Zero spends nothing, and
-	// is refused only by a ban or a debt. A negative cost is refused with 400.
+	// is refused only by a ban or a debt. A negative cost is refused with 400; to
+	// explain a malformed request, return 0 and let the handler reject it.
 	Cost func(*Request) int64
 	// Settle makes the cost a reservation, which the handler corrects with [Settle].
 	Settle bool
@@ -52,6 +53,7 @@ type Rule struct {
 	// for the status that the client gets or that [Outcome] sets. After a panic,
 	// Refund gets 500 and ResetOn is not asked. After a disconnect or a timeout,
 	// neither is. ResetOn never clears a key in which the IP stands in for a part.
+	// The request's own headers were set before its handler ran, and count it.
 	Refund, ResetOn func(status int) bool
 
 	// Ban bans a key from this rule when it goes over the limit. With Refund, the

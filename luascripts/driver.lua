@@ -4,12 +4,14 @@
 -- KEYS     the distinct keys
 -- ARGV[1]  COUNTS, then that many of LIMIT and of OP. An op names its key and
 --          its limit by position. The first op of a batch has the batch's size.
--- reply    the time as a double, then a DECISION for each op
+--          A lone spend also says how many requests in a row make it.
+-- reply    the time as a double, then a DECISION for each op and each time. If
+--          all of those times fit, they get one, whose spent is ALL_SPENT.
 local COUNTS = '<HH'
 local LIMIT = '<sdddddddBdddd'
-local OP, OP_SIZE = '<HHHBBddd', 32
+local OP, OP_SIZE = '<HHHBBdddH', 34
 local DECISION = '<BBdddddd'
-local CHECK, ALLOWED = 1, 1
+local CHECK, ALLOWED, ALL_SPENT = 1, 1, 2
 
 local pack, read, call = struct.pack, struct.unpack, redis.call
 local state, apply = use('state'), use('apply')
@@ -49,26 +51,36 @@ local function admits(size)
   return true
 end
 
-local reply, commit = { pack('<d', now) }, true
-for i = 1, op_count do
-  local size, k, l, verb, _, cost, span, receipt = read(OP, input, pos)
+local reply, n, commit = { pack('<d', now) }, 1, true
+for _ = 1, op_count do
+  local size, k, l, verb, _, cost, span, receipt, times = read(OP, input, pos)
   if size > 0 then
     commit = size == 1 or admits(size)
   end
   pos = pos + OP_SIZE
-  local dirty, verdict, spent, used, remaining, wait, reset, ban, proof =
-    apply_op(states[k], limits[l], verb, cost, span, receipt, now, commit)
-  changed[k] = changed[k] or dirty
-  reply[i + 1] = pack(DECISION, verdict, spent, used, remaining, wait, reset, ban, proof)
+  local s, limit = states[k], limits[l]
+  local together = times > 1 and judge(s, limit, cost * times, 0, now) == ALLOWED
+  if together then
+    cost, times = cost * times, 1
+  end
+  for _ = 1, times do
+    local dirty, verdict, spent, used, remaining, wait, reset, ban, proof =
+      apply_op(s, limit, verb, cost, span, receipt, now, commit)
+    changed[k], n = changed[k] or dirty, n + 1
+    reply[n] = pack(DECISION, verdict, together and ALL_SPENT or spent, used, remaining, wait, reset, ban, proof)
+  end
 end
 
 -- Out of memory, Redis refuses a script's first write unless that write frees
 -- memory, and then allows the rest. So every SET comes first: all or none land.
-local rest, encode, expires = {}, state.encode, state.expires
+local rest, encode, expires, last, last_text = {}, state.encode, state.expires, nil, nil
 for k = 1, #KEYS do
   local at = expires(states[k])
   if changed[k] and at > now then
-    call('SET', KEYS[k], encode(states[k]), 'PXAT', string.format('%d', (at + 999) / 1000))
+    if at ~= last then -- neighbours often expire together, and formatting is slow
+      last, last_text = at, string.format('%d', (at + 999) / 1000)
+    end
+    call('SET', KEYS[k], encode(states[k]), 'PXAT', last_text)
   elseif values[k] then
     rest[#rest + 1] = k
   end

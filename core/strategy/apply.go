@@ -70,6 +70,18 @@ func (d *Decision) Undo(refund *Decision) {
 	}
 }
 
+// Before returns d, the decision on spending a sum at once, as it stood before
+// the last of that sum was added. The limit's kind must be one that [Kind.Adds].
+func (d *Decision) Before(l *Limit, last int64) Decision {
+	before := *d
+	before.Used, before.Remaining = d.Used-last, d.Remaining+last
+	if l.Kind.IsBucket() {
+		sooner := int64(float64(last) * float64(l.Window) / float64(l.N))
+		before.Reset, before.Receipt = max(d.Reset-sooner, 1), max(d.Receipt-sooner, d.Now+1)
+	}
+	return before
+}
+
 // Judge returns the verdict on a Spend or a Check, and its Decision.Wait.
 func Judge(s *State, l *Limit, op *Op, now int64) (Verdict, int64) {
 	if l.N == 0 || op.Cost > l.Capacity {

@@ -62,6 +62,11 @@ func (k Kind) Code() string { return kinds[k].code }
 // IsBucket reports whether usage drains evenly, and not all at once.
 func (k Kind) IsBucket() bool { return TokenBucket <= k && k <= WarmUp }
 
+// Adds reports whether costs that fit at once can be spent as their sum.
+func (k Kind) Adds() bool {
+	return k != LeakyBucket && k != WarmUp && k != Concurrency && k != Unlimited
+}
+
 // A strategy is one way to count. Only spend and refund change what a state
 // means; the other methods may drop entries that have ended.
 type strategy interface {

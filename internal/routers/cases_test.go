@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/chilimit"
 	"github.com/sluice/sluice/core"
 )
 
@@ -116,5 +118,40 @@ func TestOneRequestASecond(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		equal(t, "answers and refusals", [2]int{got[http.StatusOK], got[http.StatusTooManyRequests]}, [2]int{3, 7})
+	})
+}
+
+// One middleware value can be mounted twice, and one recorder can serve twice.
+func TestOneGateMetTwice(t *testing.T) {
+	for _, style := range []core.HeaderStyle{core.HeadersX, core.HeadersNone} {
+		gate, err := newLimiter(t, core.Config{Headers: style}).Gate(perMinute(2, core.ByIP()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		limit, handled := chilimit.FromGate(gate), 0
+		handler, w := limit(limit(limit(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { handled++ })))), httptest.NewRecorder()
+		for range 3 {
+			handler.ServeHTTP(w, newRequest(""))
+		}
+		equal(t, "handled", handled, 2)
+	}
+}
+
+func TestRuleMetAgainBehindOtherHeaders(t *testing.T) {
+	limiter, rule := newLimiter(t, core.Config{}), perMinute(2, core.ByIP())
+	inner := chilimit.New(limiter, rule)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	s := site{Handler: chilimit.New(limiter, rule)(http.TimeoutHandler(inner, time.Hour, "")), t: t}
+	s.expect("200 200 429", "", "", "")
+}
+
+func TestHandlerMayAddToTheHeaders(t *testing.T) {
+	everywhere(perMinute(200, core.ByIP())).serving(func(w http.ResponseWriter, _ *http.Request) {
+		for _, name := range quota[:2] {
+			w.Header().Add(name, "upstream")
+		}
+	}).run(t, func(t *testing.T, s site) {
+		first, second := s.do(""), s.do("")
+		equal(t, "first", headers(first.Header(), quota[:2]...), "200&upstream|199&upstream")
+		equal(t, "second", headers(second.Header(), quota[:2]...), "200&upstream|198&upstream")
 	})
 }

@@ -2,7 +2,7 @@ package redisstore
 
 import (
 	"encoding/binary"
-	"fmt"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -23,7 +23,10 @@ var script = func() (s struct{ source, sha string }) {
 const (
 	maxRequestOps = 4096 // Lua can unpack fewer than 8,000 keys
 	decisionSize  = 2 + 6*8
+	allSpent      = 2
 )
+
+var errReply = errors.New("the script's reply is cut short")
 
 // A call is one run of the script, in the layout that luascripts/driver.lua gives.
 type call struct {
@@ -47,14 +50,14 @@ func (c *call) arguments(command, script string, lease time.Duration) []any {
 	clear(c.keys)
 	c.args, c.counters, c.ops = append(c.args[:0], command, script, 0), c.counters[:0], c.ops[:0]
 	count := 0
-	for _, j := range c.jobs {
-		size := len(j.ops)
+	for run := range c.runs {
+		j, size := run[0], len(run[0].ops)
 		count += size
 		for i := range j.ops {
 			op := &j.ops[i]
 			c.ops = appendShorts(c.ops, size, c.keyIndex(j.keys[i]), c.counterIndex(op.Counter))
 			c.ops = append(c.ops, byte(op.Verb), flag(op.Soft))
-			c.ops = appendDoubles(c.ops, op.Cost, op.Span, op.Receipt)
+			c.ops = appendShorts(appendDoubles(c.ops, op.Cost, op.Span, op.Receipt), len(run))
 			size = 0
 		}
 	}
@@ -66,6 +69,23 @@ func (c *call) arguments(command, script string, lease time.Duration) []any {
 	c.args[2] = len(c.keys)
 	c.args = append(c.args, c.input)
 	return c.args
+}
+
+// runs yields the call's jobs in order: one at a time, or together where they
+// are the same lone spend. The script then decides once for a busy key.
+func (c *call) runs(yield func([]*job) bool) {
+	for jobs := c.jobs; len(jobs) > 0; {
+		first, n := jobs[0].ops, 1
+		if op := &first[0]; len(first) == 1 && op.Verb == strategy.Spend && op.Cost > 0 && op.Counter.Limit.Kind.Adds() {
+			for n < len(jobs) && slices.Equal(first, jobs[n].ops) {
+				n++
+			}
+		}
+		if !yield(jobs[:n]) {
+			return
+		}
+		jobs = jobs[n:]
+	}
 }
 
 // keyIndex and counterIndex count from 1, as Lua does.
@@ -128,25 +148,39 @@ func flag(set bool) byte {
 
 // decode fills in the results of the call's jobs.
 func (c *call) decode(reply string) error {
-	want := 8
-	for _, j := range c.jobs {
-		want += len(j.ops) * decisionSize
+	if len(reply) < 8 {
+		return errReply
 	}
-	if len(reply) != want {
-		return fmt.Errorf("the script's reply has %d bytes, not %d", len(reply), want)
-	}
-	double := func() int64 {
-		v := binary.LittleEndian.Uint64([]byte(reply[:8]))
-		reply = reply[8:]
-		return int64(math.Float64frombits(v))
-	}
-	now := double()
-	for _, j := range c.jobs {
-		for i := range j.results {
-			d := &j.results[i]
-			d.Now, d.Verdict, d.Spent, reply = now, strategy.Verdict(reply[0]), reply[1] == 1, reply[2:]
-			d.Used, d.Remaining, d.Wait, d.Reset, d.Ban, d.Receipt = double(), double(), double(), double(), double(), double()
+	now, reply := cutDouble(reply)
+	for run := range c.runs {
+		for n, j := range run {
+			if len(reply) < len(j.results)*decisionSize {
+				return errReply
+			}
+			together := reply[1] == allSpent
+			for i := range j.results {
+				reply = cutDecision(reply, now, &j.results[i])
+			}
+			if together {
+				all, op := j.results[0], &j.ops[0]
+				for i, each := range run[n:] {
+					each.results[0] = all.Before(&op.Counter.Limit, int64(len(run)-1-i)*op.Cost)
+				}
+				break
+			}
 		}
 	}
 	return nil
+}
+
+func cutDecision(reply string, now int64, d *strategy.Decision) (rest string) {
+	d.Now, d.Verdict, d.Spent, rest = now, strategy.Verdict(reply[0]), reply[1] != 0, reply[2:]
+	for _, field := range [...]*int64{&d.Used, &d.Remaining, &d.Wait, &d.Reset, &d.Ban, &d.Receipt} {
+		*field, rest = cutDouble(rest)
+	}
+	return rest
+}
+
+func cutDouble(reply string) (int64, string) {
+	return int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(reply[:8])))), reply[8:]
 }

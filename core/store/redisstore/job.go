@@ -26,7 +26,12 @@ type job struct {
 	undoes   bool        // it takes back part of another, in the time that one has left
 	left     atomic.Bool // its caller has left
 	done     chan error  // gets one value
-	timer    *time.Timer
+
+	// The timer is left running from one use of the job to the next, as that is
+	// cheaper than setting and stopping it each time.
+	timer   *time.Timer
+	alarm   chan struct{}
+	alarmAt time.Time // zero once it has been heard
 }
 
 // exchange sends a batch and waits for its results until the deadline.
@@ -122,7 +127,14 @@ func (s *Store) split(jobs []*job, ops []store.Op) []*job {
 func (s *Store) newJob(l *lane) *job {
 	j, ok := s.jobs.Get().(*job)
 	if !ok {
-		j = &job{done: make(chan error, 1), timer: time.NewTimer(s.timeout)}
+		alarm := make(chan struct{}, 1)
+		j = &job{done: make(chan error, 1), alarm: alarm}
+		j.timer = time.AfterFunc(s.timeout, func() {
+			select {
+			case alarm <- struct{}{}:
+			default:
+			}
+		})
 	}
 	j.lane, j.decides = l, false
 	j.ops, j.keys, j.places, j.results = j.ops[:0], j.keys[:0], j.places[:0], j.results[:0]
@@ -131,13 +143,19 @@ func (s *Store) newJob(l *lane) *job {
 
 // wait waits for the job's error. If the job is not done, it is still the lane's.
 func (j *job) wait(ctx context.Context) (done bool, err error) {
-	j.timer.Reset(time.Until(j.deadline))
-	defer j.timer.Stop()
-	select {
-	case err := <-j.done:
-		return true, err
-	case <-ctx.Done():
-	case <-j.timer.C:
+	for waiting := true; waiting; {
+		if j.alarmAt.IsZero() || j.deadline.Before(j.alarmAt) {
+			j.alarmAt = j.deadline
+			j.timer.Reset(time.Until(j.deadline))
+		}
+		select {
+		case err := <-j.done:
+			return true, err
+		case <-ctx.Done():
+			waiting = false
+		case <-j.alarm:
+			j.alarmAt, waiting = time.Time{}, time.Now().Before(j.deadline)
+		}
 	}
 	select {
 	case err := <-j.done: // after a pause, both are ready

@@ -66,6 +66,30 @@ func testSeparation(t *testing.T, s store.Store) {
 	}
 }
 
+// A store may decide a run of equal spends together. Each must still get its own decision.
+func testEqualSpends(t *testing.T, s store.Store) {
+	const callers, cost, n = 50, 2, 90
+	for _, kind := range []strategy.Kind{strategy.TokenBucket, strategy.SlidingWindow, strategy.FixedWindow} {
+		op := spend(store.NewCounter("equal", "", limit(kind, n, n*time.Second)), "k")
+		op.Cost, op.Span = cost, micros(4*time.Second)
+		got, want := make([]strategy.Decision, callers), map[strategy.Decision]int{}
+		var state strategy.State
+		var wg sync.WaitGroup
+		for i := range got {
+			wg.Go(func() { got[i] = apply(t, s, op)[0] })
+			var d strategy.Decision
+			strategy.Apply(&state, &op.Counter.Limit, &op.Op, time.Now().UnixMicro(), true, &d)
+			want[d]++
+		}
+		wg.Wait()
+		for _, d := range got {
+			if want[d]--; want[d] < 0 {
+				t.Errorf("%v: unexpected %+v", kind, d)
+			}
+		}
+	}
+}
+
 func testRace(t *testing.T, s store.Store) {
 	const callers, each, n = 32, 10, 100
 	for _, kind := range []strategy.Kind{strategy.TokenBucket, strategy.SlidingWindow, strategy.FixedWindow, strategy.Concurrency} {

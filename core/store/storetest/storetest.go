@@ -33,6 +33,7 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 	run("a soft operation stops nothing", testSoft)
 	run("counters and keys stay apart", testSeparation)
 	run("racing callers get the limit and no more", testRace)
+	run("equal spends each get their own decision", testEqualSpends)
 	run("every decision is the strategy's", testAgreement)
 }
 
