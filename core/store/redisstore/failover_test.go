@@ -63,8 +63,8 @@ func TestClusterPromotesAReplica(t *testing.T) {
 	r.wantLog(1, 1)
 }
 
-// A Ring gives a dead shard's keys to the others, where they start afresh.
-func TestRingRehashes(t *testing.T) {
+// A Ring gives a dead shard's keys to the others, where they would start afresh.
+func TestRingKeepsKeysOnTheirShard(t *testing.T) {
 	t.Parallel()
 	ring := redistest.StartRing(t)
 	client := closing(t, redis.NewRing(ring.Options()))
@@ -77,7 +77,18 @@ func TestRingRehashes(t *testing.T) {
 	ring[0].Kill()
 	want(t, "on the dead shard", r.enter(users[0]).Reason, core.ReasonStore)
 	want(t, "admitted on the live shard", r.admitted(users[1], 10), 6)
+	fresh := newReplica(t, closing(t, redis.NewRing(ring.Options())), redisstore.Config{Timeout: faultTimeout}, tenAnHour(core.FailClosed))
+	redistest.Eventually(t, "the client gives the shard up", func() bool { return client.Len() == 1 })
+	want(t, "once the client has given it up", r.enter(users[0]).Reason, core.ReasonStore)
+	want(t, "on a replica that started meanwhile", fresh.enter(users[0]).Reason, core.ReasonStore)
+
+	ring[0].Restart()
 	r.awaitRecovery()
-	want(t, "admitted once the key has moved", r.admitted(users[0], 12), 10)
+	want(t, "admitted on the restarted shard", r.admitted(users[0], 4), 4)
 	r.wantLog(1, 1)
+
+	addrs := ring.Options().Addrs
+	delete(addrs, "shard0")
+	client.SetAddrs(addrs)
+	want(t, "admitted once the shard is removed", r.admitted(users[0], 12), 10)
 }

@@ -12,10 +12,7 @@ import (
 // The kinds of client, told by their methods so that wrappers count too.
 type (
 	oneServer interface{ Options() *redis.Options }
-	ring      interface {
-		GetShardClientForKey(key string) (*redis.Client, error)
-	}
-	cluster interface {
+	cluster   interface {
 		MasterForKey(ctx context.Context, key string) (*redis.Client, error)
 		ReloadState(ctx context.Context)
 	}
@@ -25,7 +22,7 @@ type (
 // Calls still go through the client, which follows redirections.
 type router struct {
 	store   *Store
-	ring    ring
+	ring    *ring
 	cluster cluster
 	bySlot  bool        // a script may touch the keys of only one digest
 	mapped  atomic.Bool // the cluster client has its slots, so asking it does not block
@@ -38,8 +35,8 @@ func (r *router) init(s *Store) {
 	r.store, r.first, r.scout = s, newLane(s), newLane(s)
 	switch client := s.client.(type) {
 	case oneServer:
-	case ring:
-		r.ring = client
+	case ringClient:
+		r.ring = newRing(client)
 	case cluster:
 		r.cluster, r.bySlot = client, true
 	default:
@@ -54,7 +51,7 @@ func (r *router) lane(key string) *lane {
 	var server *redis.Client
 	switch { // after an error here, the call itself reports it
 	case r.ring != nil:
-		server, _ = r.ring.GetShardClientForKey(key)
+		server, _ = r.ring.shard(key)
 	case r.cluster != nil:
 		server, _ = r.cluster.MasterForKey(r.store.ctx, key)
 	}
@@ -68,8 +65,12 @@ func (r *router) lane(key string) *lane {
 	return l.(*lane)
 }
 
-// prepare has a cluster client load its slots. It may block.
+// prepare makes sure that a call for key will go to the right server, for which
+// a cluster client must load its slots. It may block.
 func (r *router) prepare(ctx context.Context, key string) error {
+	if r.ring != nil {
+		return r.ring.check(ctx, key)
+	}
 	if r.ready() {
 		return nil
 	}
