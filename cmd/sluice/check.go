@@ -50,7 +50,7 @@ func check(w io.Writer, path string) error {
 	for _, rule := range doc.Rules {
 		line("")
 		line("%s (line %d)", rule.Name, rule.Line)
-		for clause := range strings.SplitSeq(rule.Text, "; ") {
+		for _, clause := range rule.Clauses {
 			line("  %s", clause)
 		}
 	}

@@ -16,7 +16,7 @@ func (r *ruleReader) summary() Summary {
 	var clauses []string
 	say := func(applies bool, format string, args ...any) {
 		if applies {
-			clauses = append(clauses, fmt.Sprintf(format, args...))
+			clauses = append(clauses, printable(fmt.Sprintf(format, args...)))
 		}
 	}
 	sayFunction := func(field, format string) {
@@ -54,8 +54,8 @@ func (r *ruleReader) summary() Summary {
 	sayFunction("on_refuse", "the function %s writes refusals")
 	say(rule.Header != "", "has its own %s-* headers", rule.Header)
 	return Summary{
-		Name: rule.Name, Line: r.node.Line, Text: printable(strings.Join(clauses, "; ")),
-		Limit: r.terms, Functions: r.functions,
+		Name: rule.Name, Line: r.node.Line, Clauses: clauses,
+		Limit: r.terms, Plans: r.planTerms, Functions: r.functions,
 	}
 }
 

@@ -78,7 +78,7 @@ func ExampleRead() {
 		log.Fatal(err)
 	}
 	for _, rule := range doc.Rules {
-		fmt.Printf("%s: %s\n", rule.Name, rule.Text)
+		fmt.Printf("%s: %s\n", rule.Name, rule.Text())
 	}
 	// Output:
 	// mail: 3 per 1h (sliding-window) for each user; on every request; the function recipients gives the cost

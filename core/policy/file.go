@@ -133,7 +133,7 @@ func (f *File) apply(d *draft, data []byte, message string) error {
 	log := f.logger().With("file", f.name)
 	log.Info(message, "rules", len(d.Rules), "allow", len(d.Policy.Allow), "deny", len(d.Policy.Deny))
 	for _, rule := range d.Rules {
-		log.Info("sluice: rule in force", "rule", rule.Name, "says", rule.Text)
+		log.Info("sluice: rule in force", "rule", rule.Name, "says", rule.Text())
 	}
 	if removed := f.inForce.missingFrom(d); len(removed) > 0 {
 		log.Warn("sluice: rules removed", "rules", removed)

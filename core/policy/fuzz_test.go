@@ -36,7 +36,7 @@ func FuzzRead(f *testing.F) {
 		check(t, err)
 		check(t, gate.Update(doc.Policy))
 		for i, rule := range gate.Rules() {
-			if s := doc.Rules[i]; s.Name != rule.Name || !strings.HasPrefix(s.Text, printable(rule.Limit.String())) || printable(s.Text) != s.Text {
+			if s := doc.Rules[i]; s.Name != rule.Name || !strings.HasPrefix(s.Text(), printable(rule.Limit.String())) || printable(s.Text()) != s.Text() {
 				t.Fatalf("rule %q is described as %+v", rule.Name, s)
 			}
 		}

@@ -124,8 +124,8 @@ func (r *ruleReader) keyPart(n *yaml.Node, text string) (key, error) {
 		return plain, nil
 	case isNamed && name == "":
 		return key{}, fmt.Errorf("needs a name; write %s:NAME", kind)
-	case kind == "header" && strings.ContainsAny(name, " \t,;:"):
-		return key{}, fmt.Errorf("is not one header's name; to join keys, put them in a list: [%s:NAME, ip]", kind)
+	case isNamed && strings.Contains(name, ","), kind == "header" && strings.ContainsAny(name, " \t;:"):
+		return key{}, fmt.Errorf("is not one name; to join keys, put them in a list: [%s:NAME, ip]", kind)
 	case kind == "func":
 		return key{r.namedKey(n, name), named.words + " " + name}, nil
 	case isNamed:

@@ -28,6 +28,8 @@ type Terms struct {
 
 	Period core.Period // of a calendar, as is Zone
 	Zone   *time.Location
+
+	upload bool
 }
 
 // A strategy is how the file says one of core's constructors.
@@ -97,7 +99,8 @@ func (r *ruleReader) limit(n *yaml.Node, m mapping, s *strategy, owner string) (
 	t.Burst, t.Queue = value(r.reader, m, "burst", parseBurst), value(r.reader, m, "queue", parseCount)
 	t.WarmUp = value(r.reader, m, "warm_up", parseDuration)
 	t.Zone = cmp.Or(value(r.reader, m, "zone", parseZone), t.Zone)
-	dropOldest, upload := value(r.reader, m, "drop_oldest", parseBool), value(r.reader, m, "upload", parseBool)
+	t.upload = value(r.reader, m, "upload", parseBool)
+	dropOldest := value(r.reader, m, "drop_oldest", parseBool)
 	if s == nil || r.count > before {
 		return core.Unlimited(), Terms{}
 	}
@@ -120,7 +123,7 @@ func (r *ruleReader) limit(n *yaml.Node, m mapping, s *strategy, owner string) (
 	if dropOldest {
 		l = l.DropOldest()
 	}
-	if upload {
+	if t.upload {
 		l = l.Upload()
 	}
 	return l, t

@@ -80,6 +80,11 @@ func TestOneMistakeGivesOneLine(t *testing.T) {
 		{with("strategy: calendar", "zone: Mars/Olympus"), `:5: rule "a": zone: "Mars/Olympus" is not a time zone`},
 		{with("queue: 3"), `queue needs strategy leaky-bucket or concurrency`},
 		{with("plans:", "  pro: {limit: 2/s, burst: 3}"), `:5: rule "a": plan "pro": burst needs strategy token-bucket, but this plan is sliding-window`},
+		{with("strategy: calendar", "zone: Asia/Tokyo", "plans: {pro: 9/day}"), `:6: rule "a": plan "pro": it would count in UTC, as a plan does not inherit zone; give it "zone: Asia/Tokyo"`},
+		{oneRule("strategy: bandwidth", "limit: 1MB/s", "upload: true", "plans: {pro: {limit: 9MB/s}}"), `:6: rule "a": plan "pro": it would pace downloads`},
+		{with("events: say, typing"), `:4: rule "a": events: "say, typing" looks like several values`},
+		{"deny: user:ada,user:bob\nrules: []", `:1: deny: "user:ada,user:bob" looks like several values`},
+		{with("key: json:email, ip"), `put them in a list: [json:NAME, ip]`},
 		{with("plans: [pro]"), `plans: this is not a map`},
 		{with("ban: 60", "ban_max: 1h"), `:4: rule "a": ban: "60" has no unit of time`},
 		{with("ban: 2h", "ban_max: 1h"), `:5: rule "a": ban_max: it is 1h0m0s; set ban, the first ban, to that or less`},
@@ -112,6 +117,21 @@ func TestOneMistakeGivesOneLine(t *testing.T) {
 		_, err := read(c[0])
 		if expectError(t, err, c[1]); strings.Contains(fmt.Sprint(err), "\n") {
 			t.Errorf("one mistake gives\n%v", err)
+		}
+	}
+}
+
+func TestWhatOnlyLooksLikeAMistake(t *testing.T) {
+	for _, text := range []string{
+		oneRule("strategy: calendar", "limit: 1/day", "zone: UTC", "plans: {pro: 9/day}"),
+		oneRule("strategy: calendar", "limit: 1/day", "zone: Asia/Tokyo",
+			"plans: {a: unlimited, b: 0, c: {limit: 9/day, zone: UTC}, d: {limit: 9/s, strategy: fixed-window}}"),
+		oneRule("strategy: bandwidth", "limit: 1MB/s", "upload: true", "plans: {a: unlimited, b: {limit: 9MB/s, upload: false}}"),
+		oneRule("strategy: bandwidth", "limit: 1MB/s", "upload: false", "plans: {pro: 9MB/s}"),
+		oneRule("limit: 1/s", `events: "hello, world"`, "routes: /users/{id:[0-9]{1,9}}"),
+	} {
+		if _, err := read(text); err != nil {
+			t.Errorf("%s\ngives %v", text, err)
 		}
 	}
 }
@@ -154,6 +174,8 @@ func TestOversizedInput(t *testing.T) {
 		{oneRule("limit: 1/s", "key: &k [ip, *k]"), "without end"},
 		{"rules: " + strings.Repeat("[", 100_000), "nest no more than 32 deep"},
 		{oneRule("limit: " + strings.Repeat("9", 100_000) + "/s"), "is too long"},
+		{"rules: []\ndeny: [" + strings.Repeat("a,", 4_000_000) + "]", ":2: the file has over a million entries"},
+		{"deny:\n" + strings.Repeat("-\n", 4_000_000), ":1000001: the file has over a million entries"},
 		{"rules: [" + strings.Repeat("x,", 1000) + "]", "there are more mistakes; mend these 100 first"},
 	} {
 		_, err := read(c[0])

@@ -181,6 +181,11 @@ func value[T any](r *reader, m mapping, field string, parse func(string) (T, err
 
 // list returns the entries of a field that parse can read.
 func list[T any](r *reader, m mapping, field string, parse func(string) (T, error)) (values []T) {
+	// "say, typing" would be one event that never comes. A pattern's braces may hold a comma.
+	if n := m[field]; n != nil && n.Kind == yaml.ScalarNode && n.Style == 0 && strings.Contains(n.Value, ",") && !strings.Contains(n.Value, "{") {
+		r.errorf(n, "%s: %s looks like several values; put them in a list, as in [a, b]", field, quote(n.Value))
+		return nil
+	}
 	for _, n := range items(m[field]) {
 		if v, ok := scalar(r, field, n, parse); ok {
 			values = append(values, v)

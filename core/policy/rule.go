@@ -3,9 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -36,6 +34,7 @@ type ruleReader struct {
 	faulty bool // something stands in for what the file says
 
 	terms           Terms
+	planTerms       map[string]Terms
 	costed          bool
 	keyNodes        int
 	keyWords        string
@@ -118,15 +117,28 @@ func (r *ruleReader) readLimits(s *strategy) {
 		r.errorf(plans, `plans: this is not a map; give each plan a line such as "pro: 1000/1m"`)
 		return
 	}
-	r.rule.Plans, r.plans = map[string]core.Limit{}, map[string]*yaml.Node{}
+	r.rule.Plans, r.planTerms, r.plans = map[string]core.Limit{}, map[string]Terms{}, map[string]*yaml.Node{}
 	for _, p := range r.pairs(plans, strings.TrimSpace) {
 		r.subject = r.label + "plan " + quote(p.name) + ": "
 		m := mapping{"limit": p.value}
 		if p.value.Kind == yaml.MappingNode {
 			m = r.fields(r.pairs(p.value, fold), limitFields)
 		}
-		r.rule.Plans[p.name], _ = r.limit(p.key, m, r.strategy(m, s), "plan")
-		r.plans[p.name] = p.key
+		limit, terms := r.limit(p.key, m, r.strategy(m, s), "plan")
+		r.rule.Plans[p.name], r.planTerms[p.name], r.plans[p.name] = limit, terms, p.key
+		r.checkUninherited(p.key, m, terms)
+	}
+}
+
+// checkUninherited reports a plan that is silent on its rule's zone or upload.
+// Unlike a burst, they say what is counted, so their defaults are seldom meant.
+func (r *ruleReader) checkUninherited(n *yaml.Node, m mapping, plan Terms) {
+	switch {
+	case plan.Strategy != r.terms.Strategy || plan.Count == 0:
+	case m["zone"] == nil && plan.Zone != r.terms.Zone:
+		r.errorf(n, `it would count in UTC, as a plan does not inherit zone; give it "zone: %s", or "zone: UTC"`, r.terms.Zone)
+	case m["upload"] == nil && r.terms.upload:
+		r.errorf(n, `it would pace downloads, as a plan does not inherit upload; give it "upload: true", or "upload: false"`)
 	}
 }
 
@@ -143,56 +155,4 @@ func parsePattern(text string) (string, error) {
 // parseFailureMode also takes the modes as Go names them.
 func parseFailureMode(text string) (core.FailureMode, error) {
 	return oneOf(failureModes)(strings.TrimPrefix(fold(text), "fail"))
-}
-
-// statuses is a set of HTTP statuses.
-type statuses []statusRange
-
-type statusRange struct {
-	text        string
-	first, last int
-}
-
-var statusSyntax = regexp.MustCompile(`^([1-5])xx$|^([1-5]\d\d)(?: ?- ?([1-5]\d\d))?$`)
-
-func parseStatuses(text string) (statusRange, error) {
-	s := statusRange{text: strings.ToLower(text)}
-	parts := statusSyntax.FindStringSubmatch(s.text)
-	switch {
-	case parts == nil:
-	case parts[1] != "":
-		s.first, _ = strconv.Atoi(parts[1] + "00")
-		s.last = s.first + 99
-	default:
-		s.first, _ = strconv.Atoi(parts[2])
-		if s.last = s.first; parts[3] != "" {
-			s.last, _ = strconv.Atoi(parts[3])
-		}
-	}
-	if parts == nil || s.last < s.first {
-		return s, errors.New("is not a status; write a list such as [2xx, 404, 500-504]")
-	}
-	return s, nil
-}
-
-// matcher returns the set as Refund and ResetOn take it: nil if it is empty.
-func (set statuses) matcher() func(int) bool {
-	if len(set) == 0 {
-		return nil
-	}
-	var has [600]bool
-	for _, s := range set {
-		for status := s.first; status <= s.last; status++ {
-			has[status] = true
-		}
-	}
-	return func(status int) bool { return status >= 0 && status < len(has) && has[status] }
-}
-
-func (set statuses) String() string {
-	texts := make([]string, len(set))
-	for i, s := range set {
-		texts[i] = s.text
-	}
-	return series(texts, "or")
 }

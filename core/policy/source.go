@@ -15,6 +15,7 @@ import (
 
 const (
 	maxFileSize = 8 << 20
+	maxEntries  = 1_000_000
 	maxAliased  = 1 << 20 // what aliases may add, in bytes
 	maxDepth    = 32
 )
@@ -35,6 +36,10 @@ func readFile(path string) ([]byte, error) {
 
 // root returns the top node of the one document in data, or nil after an error.
 func (r *reader) root(data []byte) *yaml.Node {
+	if line := lineOfExcess(data); line > 0 {
+		r.errorAt(line, "the file has over a million entries; shorten its lists, with CIDRs in place of addresses")
+		return nil
+	}
 	var documents []yaml.Node
 	limits := yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth)))
 	if err := yaml.Load(data, &documents, yaml.WithAllDocuments(), limits); err != nil {
@@ -61,6 +66,28 @@ func (r *reader) root(data []byte) *yaml.Node {
 		return nil
 	}
 	return root
+}
+
+// lineOfExcess returns the line on which data passes maxEntries, or 0. The YAML
+// library has no such cap, and takes some 200 bytes for an entry written in two.
+// Every entry has one of these marks. Those in texts and comments count too.
+func lineOfExcess(data []byte) int {
+	entries := 0
+	for i, c := range data {
+		switch c {
+		case ',', '[', '{':
+			entries++
+		case '-', ':', '?':
+			// Past ASCII, YAML has further line breaks.
+			if i+1 < len(data) && (data[i+1] <= ' ' || data[i+1] > '~') {
+				entries++
+			}
+		}
+		if entries > maxEntries {
+			return 1 + bytes.Count(data[:i], []byte("\n"))
+		}
+	}
+	return 0
 }
 
 func (r *reader) syntaxError(err error, data []byte) {

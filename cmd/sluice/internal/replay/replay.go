@@ -103,7 +103,7 @@ func (r *run) prepare(doc *policy.Document, logs []*accesslog.Log, config Config
 	judged.Rules = nil
 	for i, rule := range doc.Policy.Rules {
 		summary := &doc.Rules[i]
-		result := RuleResult{Name: rule.Name, Description: summary.Text, Shadow: rule.Shadow, Notes: r.evidence.obstacles(&rule, summary)}
+		result := RuleResult{Name: rule.Name, Description: summary.Text(), Shadow: rule.Shadow, Notes: r.evidence.obstacles(&rule, summary)}
 		if result.Judged = len(result.Notes) == 0; result.Judged {
 			result.Notes = []string{}
 			judged.Rules = append(judged.Rules, rule)
