@@ -19,6 +19,9 @@ func checkPaths(paths []string, page string) error {
 	if i := slices.Index(paths, stdinPath); i >= 0 && slices.Contains(paths[i+1:], stdinPath) {
 		return errors.New("standard input is given twice")
 	}
+	if page == stdinPath {
+		return errors.New("--html needs a file, as standard output has the report; name one")
+	}
 	var seen []os.FileInfo
 	for i, path := range append(slices.Clip(paths), page) {
 		info, _ := os.Stat(path) // opening it reports any error

@@ -73,9 +73,9 @@ func wantAll(t *testing.T, got string, want ...string) {
 }
 
 func TestCheck(t *testing.T) {
-	policy := write(t, "limits.yaml", "deny: [198.51.100.7]\nrules:\n  - {name: login, routes: [POST /login], limit: 5/15m, cost: weigh}\n")
+	policy := write(t, "limits.yaml", "deny: [198.51.100.7]\nrules:\n  - {name: login, routes: [POST /login], limit: 5/15m, cost: weigh, message: Wait; retry}\n")
 	wantAll(t, succeed(t, "", "check", policy),
-		"is valid, with 1 rule.", "denied: 198.51.100.7", "login (line 3)", "5 per 15m", "POST /login", "weigh")
+		"is valid, with 1 rule.", "denied: 198.51.100.7", "login (line 3)", "5 per 15m", "POST /login", "weigh", `"Wait; retry"`)
 }
 
 func TestHelp(t *testing.T) {
@@ -108,6 +108,7 @@ func TestMistakes(t *testing.T) {
 		{[]string{"replay", samplePolicy, log, log}, 2, "the same file"},
 		{[]string{"replay", samplePolicy, "-", "-"}, 2, "given twice"},
 		{[]string{"replay", "--html", log, samplePolicy, log}, 2, "would overwrite"},
+		{[]string{"replay", "--html", "-", samplePolicy, log}, 2, "--html needs a file"},
 		{[]string{"replay", "--field", "when=ts", samplePolicy, log}, 2, "WHAT=NAME"},
 		{[]string{"replay", "--route", "users", samplePolicy, log}, 2, `--route "users"`},
 		{[]string{"replay", "--zone", "Mars/Olympus", samplePolicy, log}, 2, "Europe/Berlin"},

@@ -78,10 +78,14 @@ func (e *evidence) lacking(extras ...string) string {
 // obstacles returns why the rule cannot be judged.
 func (e *evidence) obstacles(rule *core.Rule, summary *policy.Summary) (reasons []string) {
 	add := func(format string, args ...any) { reasons = append(reasons, fmt.Sprintf(format, args...)) }
-	switch summary.Limit.Strategy {
-	case "concurrency":
+	strategies := map[string]bool{summary.Limit.Strategy: true}
+	for _, plan := range summary.Plans {
+		strategies[plan.Strategy] = true
+	}
+	if strategies["concurrency"] {
 		add("a log does not show which requests were in flight together")
-	case "bandwidth":
+	}
+	if strategies["bandwidth"] {
 		add("a bandwidth limit paces bodies, and a log does not show their flow")
 	}
 	for _, f := range summary.Functions {
@@ -120,7 +124,7 @@ func (e *evidence) assumptions(rule *core.Rule) (notes []string) {
 			"list the service's routes with --route")
 	}
 	if rule.Timeout > 0 {
-		notes = append(notes, "no handler runs, so no request times out")
+		notes = append(notes, "no handler runs, so the timeout only cuts short a wait for quota")
 	}
 	return notes
 }

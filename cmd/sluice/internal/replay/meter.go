@@ -46,7 +46,13 @@ func scaleOf(rule *core.Rule, l policy.Terms) scale {
 	case l.Strategy == "token-bucket" && l.WarmUp == 0:
 		return bucket(l.Burst, func(n, burst int64) core.Limit { return core.TokenBucket(n, l.Window).Burst(burst) })
 	case l.Strategy == "leaky-bucket":
-		return bucket(l.Queue+1, func(n, room int64) core.Limit { return core.LeakyBucket(n, l.Window).Queue(room - 1) })
+		s := bucket(l.Queue+1, func(n, room int64) core.Limit { return core.LeakyBucket(n, l.Window).Queue(room - 1) })
+		if room := s.newMeter; rule.Timeout > 0 { // a turn must also come in time
+			s.newMeter = func() meter {
+				return bothMeters{room(), &bucketMeter{window: float64(window), span: float64(rule.Timeout.Microseconds()), deadline: true}}
+			}
+		}
+		return s
 	case l.Strategy == "calendar":
 		return scale{
 			limit:    func(n int64) core.Limit { return core.Calendar(n, l.Period, l.Zone) },
@@ -169,8 +175,10 @@ func (m *calendarMeter) add(now int64, kept bool) int64 {
 // the lower convex hull can start that line.
 type bucketMeter struct {
 	window, span float64
-	count        int64
-	hull         []point
+	// deadline asks instead that the earlier requests drain in less than span.
+	deadline bool
+	count    int64
+	hull     []point
 }
 
 type point struct{ time, count int64 }
@@ -186,10 +194,23 @@ func (m *bucketMeter) add(now int64, kept bool) int64 {
 		}
 		m.hull = append(m.hull[:n], p)
 	}
-	p.count = next(&m.count, kept)
+	if need := next(&m.count, kept); !m.deadline {
+		p.count = need
+	}
 	// A corner that the next one beats could only give a rate below one already returned.
 	for len(m.hull) > 1 && m.hull[1].slope(p, m.span) >= m.hull[0].slope(p, m.span) {
 		m.hull = m.hull[1:]
 	}
-	return roundUp(m.hull[0].slope(p, m.span) * m.window)
+	rate := m.hull[0].slope(p, m.span) * m.window
+	if m.deadline {
+		return int64(rate*(1+1e-13)) + 1
+	}
+	return roundUp(rate)
+}
+
+// bothMeters needs what the more demanding of two does.
+type bothMeters [2]meter
+
+func (m bothMeters) add(now int64, kept bool) int64 {
+	return max(m[0].add(now, kept), m[1].add(now, kept))
 }

@@ -39,6 +39,8 @@ func TestSuggestionIsTheLeastThatRefusesNothing(t *testing.T) {
 		{"limit: N/10s, strategy: token-bucket", 10 * time.Second, 60},
 		{"limit: N/10s, strategy: token-bucket, refund: [2xx]", 10 * time.Second, 20},
 		{"limit: N/10s, strategy: token-bucket, burst: N0", 100 * time.Second, 100},
+		{"limit: N/10h, strategy: leaky-bucket, queue: 10000, timeout: 1h", 10 * time.Hour, 20},
+		{"limit: N/10h, strategy: leaky-bucket, queue: 10000, timeout: 7h, refund: [2xx]", 10 * time.Hour, 20},
 		{"limit: N/hour, strategy: calendar, zone: Asia/Kolkata", time.Hour, 20},
 		{"limit: N/day, strategy: calendar, zone: Europe/Berlin", day, 20},
 		{"limit: N/week, strategy: calendar, zone: America/New_York", 7 * day, 20},

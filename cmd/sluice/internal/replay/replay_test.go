@@ -150,17 +150,19 @@ func TestScenarios(t *testing.T) {
 
 func TestNotJudged(t *testing.T) {
 	for fields, want := range map[string]string{
-		`limit: 0, strategy: concurrency`:     "in flight",
-		`limit: 1MB/s, strategy: bandwidth`:   "bandwidth",
-		`limit: 0/s, cost: weigh`:             `its cost is the function "weigh"`,
-		`limit: 0/s, when: busy`:              `"busy"`,
-		`limit: 0/s, settle: true`:            "settle",
-		`limit: 0/s, events: [chat]`:          "socket events",
-		`limit: 0/s, key: connection`:         "socket events",
-		`limit: 0/s, key: [ip, "json:email"]`: "does not record json:email",
-		`limit: 0/s, key: "header:X-Api-Key"`: "--field header:X-Api-Key=NAME",
-		`limit: 0/s, key: bearer`:             "does not record bearer",
-		`limit: 0/s, key: "param:id"`:         "--route",
+		`limit: 0, strategy: concurrency`:                             "in flight",
+		`limit: 1MB/s, strategy: bandwidth`:                           "bandwidth",
+		`limit: unlimited, strategy: concurrency, plans: {free: 1}`:   "in flight",
+		`limit: 0/s, plans: {a: {strategy: bandwidth, limit: 1MB/s}}`: "bandwidth limit",
+		`limit: 0/s, cost: weigh`:                                     `its cost is the function "weigh"`,
+		`limit: 0/s, when: busy`:                                      `"busy"`,
+		`limit: 0/s, settle: true`:                                    "settle",
+		`limit: 0/s, events: [chat]`:                                  "socket events",
+		`limit: 0/s, key: connection`:                                 "socket events",
+		`limit: 0/s, key: [ip, "json:email"]`:                         "does not record json:email",
+		`limit: 0/s, key: "header:X-Api-Key"`:                         "--field header:X-Api-Key=NAME",
+		`limit: 0/s, key: bearer`:                                     "does not record bearer",
+		`limit: 0/s, key: "param:id"`:                                 "--route",
 	} {
 		r := replay(t, "rules: [{name: a, "+fields+"}]", logOf("0s 192.0.2.1 GET / 200"), Config{})
 		if rule := r.Rules[0]; r.Refused != 0 || rule.Judged || rule.Figures != nil || !strings.Contains(summary(r), want) {
