@@ -23,9 +23,10 @@ type task struct {
 	yield  func()          // lets the next event go on
 	yields bool            // it does so before its handler has returned
 
-	started bool
-	telling atomic.Bool
-	told    chan struct{}
+	started  bool
+	deadline time.Time // of the handler; zero without a Timeout
+	telling  atomic.Bool
+	told     chan struct{}
 }
 
 func (t *task) run() (err error) {
@@ -53,11 +54,15 @@ func (t *task) run() (err error) {
 	switch {
 	case !t.started && !ok:
 		return ErrClosed
-	case !t.started, ok && refused.Reason == core.ReasonTimeout && !g.isShut():
+	case !t.started, ok && t.overdue() && !g.isShut():
 		t.tell(refused)
 	}
 	return err
 }
+
+// overdue tells the event's own timeout from a refusal that its handler got
+// from another gate and returned.
+func (t *task) overdue() bool { return !t.deadline.IsZero() && !time.Now().Before(t.deadline) }
 
 // tell refuses the event, once. A second call waits for the first.
 func (t *task) tell(refused *core.RefusedError) {
@@ -76,7 +81,7 @@ func (t *task) handle(timed context.Context) error {
 	if t.started = true; t.yields {
 		t.yield()
 	}
-	if _, ok := timed.Deadline(); !ok {
+	if t.deadline, _ = timed.Deadline(); t.deadline.IsZero() {
 		return t.handler(timed)
 	}
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(timed))

@@ -164,3 +164,16 @@ func TestCloseDropsWhatWaits(t *testing.T) {
 		}
 	})
 }
+
+func TestHandlersOwnRefusalIsNotSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := newGate(t, core.Config{}, core.Rule{Name: "backend", Limit: core.Unlimited(), Timeout: time.Second})
+		c := only(t, core.Config{}, core.Rule{Name: "events", Limit: core.Unlimited(), Timeout: time.Hour})
+		e, slow := c.work("a", 2*time.Second)
+		err := c.Do(e, func(ctx context.Context) error { return backend.Do(ctx, from("192.0.2.1"), slow) })
+		if got := event.RefusalOf(err).Rule; got != "backend" {
+			t.Errorf("Do returns %v, want the handler's error", err)
+		}
+		c.expect("2s a done")
+	})
+}
