@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"net/http"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -73,6 +74,9 @@ func (h *Handler) serveKey(w http.ResponseWriter, r *http.Request, name string, 
 	if failure != nil {
 		return failure
 	}
+	if failure := h.checkNetwork(r.Context(), q, req, usage.Client); failure != nil {
+		return failure
+	}
 	if act != nil {
 		ctx := context.WithoutCancel(r.Context()) // so that the log is true if the operator leaves
 		err := act(h.limiter, ctx, rule.Name, req, length)
@@ -116,6 +120,22 @@ func (h *Handler) peek(ctx context.Context, rule string, req *core.Request) (_ c
 		usage.Client = cmp.Or(h.refused.describe(rule, req.Digest, h.second()), usage.Client)
 	}
 	return usage, nil
+}
+
+// checkNetwork refuses a network that holds several clients, since an action
+// would reach only the first. Such a network's halves have different keys.
+func (h *Handler) checkNetwork(ctx context.Context, q *query, req *core.Request, client string) *problem {
+	if !q.network.IsValid() || q.network.IsSingleIP() {
+		return nil
+	}
+	other, addr, bit := *req, req.IP.As16(), q.network.Bits()
+	addr[bit/8] ^= 0x80 >> (bit % 8)
+	other.IP = netip.AddrFrom16(addr)
+	usage, failure := h.peek(ctx, q.Rule, &other)
+	if failure == nil && usage.Client != client {
+		return problemf(http.StatusBadRequest, "%s holds many clients, such as %s; give one, or put the network on a deny list", q.network, client)
+	}
+	return failure
 }
 
 func problemOf(err error) *problem {

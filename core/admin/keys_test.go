@@ -88,6 +88,15 @@ func TestNamingAKey(t *testing.T) {
 	}
 }
 
+func TestANetworkMustBeOneClient(t *testing.T) {
+	r := start(t, core.Config{IPv6Prefix: 56}, core.Rule{Name: "api", Limit: perUser.Limit})
+	for bits, want := range map[int]int{0: 400, 32: 400, 55: 400, 56: 200, 64: 200, 128: 200} {
+		w := r.call(http.MethodPost, "/api/ban", fmt.Sprintf(`{"rule": "api", "key": {"ip": "2001:db8::/%d"}, "duration": "1h"}`, bits))
+		equal(t, fmt.Sprint("status for /", bits), w.Code, want)
+	}
+	equal(t, "changes", len(r.get().Changes), 3)
+}
+
 func TestOperatorsOwnRequestGivesNoKey(t *testing.T) {
 	r := start(t, core.Config{}, core.Rule{Name: "api", Limit: perUser.Limit, Key: core.ByHeader("Authorization")})
 	equal(t, "status", r.call(http.MethodPost, "/api/ban", `{"rule": "api", "duration": "1h"}`).Code, http.StatusBadRequest)

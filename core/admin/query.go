@@ -30,6 +30,8 @@ type query struct {
 	Digest   string            `json:"digest,omitempty"`
 	Plan     string            `json:"plan,omitempty"`
 	Duration string            `json:"duration,omitempty"` // of a ban
+
+	network netip.Prefix // if Key gives the IP as one
 }
 
 func readQuery(w http.ResponseWriter, r *http.Request) (*query, *problem) {
@@ -81,18 +83,18 @@ func (q *query) request(rule *core.Rule) (*core.Request, error) {
 		if i < 0 {
 			return nil, fmt.Errorf("rule %q counts by %s, which has no part %q", rule.Name, rule.Key, name)
 		}
-		if err := setPart(req, parts[i], q.Key[name]); err != nil {
+		if err := q.setPart(req, parts[i], q.Key[name]); err != nil {
 			return nil, err
 		}
 	}
 	return req, nil
 }
 
-func setPart(req *core.Request, name, value string) (err error) {
+func (q *query) setPart(req *core.Request, name, value string) (err error) {
 	switch {
 	case value == "":
 	case name == "ip":
-		req.IP, err = parseIP(strings.TrimSpace(value))
+		req.IP, err = q.parseIP(strings.TrimSpace(value))
 	case name == "user":
 		req.User = value
 	case name == "event":
@@ -106,8 +108,9 @@ func setPart(req *core.Request, name, value string) (err error) {
 }
 
 // parseIP takes an address, or an IPv6 network as a log line shows one.
-func parseIP(text string) (netip.Addr, error) {
+func (q *query) parseIP(text string) (netip.Addr, error) {
 	if network, err := netip.ParsePrefix(text); err == nil && network.Addr().Is6() {
+		q.network = network
 		return network.Addr(), nil
 	}
 	addr, err := netip.ParseAddr(text)
