@@ -65,7 +65,10 @@ func (a *adapter) Route(r *http.Request) (string, bool) {
 	return found.pattern, found.known
 }
 
-func (a *adapter) Param(r *http.Request, name string) string { return a.find(r, name).param }
+func (a *adapter) Param(r *http.Request, name string) (string, bool) {
+	found := a.find(r, name)
+	return found.param, !found.unsure
+}
 
 func (*adapter) Value(any) any { return nil } // Chi keeps values in the request's context
 
@@ -75,6 +78,8 @@ func (a *adapter) Detach(r *http.Request) *core.Request {
 	}
 	return &core.Request{HTTP: r, Source: a}
 }
+
+func (*adapter) Base(w http.ResponseWriter) http.ResponseWriter { return w }
 
 func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	if done == nil {

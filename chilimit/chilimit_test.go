@@ -29,7 +29,7 @@ func TestRewritingMiddlewareInEitherOrder(t *testing.T) {
 			router.Use(rewriters[place:]...)
 			router.Get("/login", func(http.ResponseWriter, *http.Request) { handled++ })
 			router.Get("/*", ok)
-			for _, target := range []string{"/login", "//login", "/login/", "/a/../login", "/login.json", "/./login//"} {
+			for _, target := range []string{"/login", "//login", "/login/", "/a/../login", "/login.json", "/./login//", "/login.x/"} {
 				for _, method := range []string{http.MethodGet, http.MethodHead} {
 					router.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(method, target, nil))
 				}
@@ -85,4 +85,27 @@ func TestBadRulePanics(t *testing.T) {
 		}
 	}()
 	chilimit.New(adaptertest.Limiter(t), core.Rule{Name: "r"})
+}
+
+func TestParameterIsTheHandlers(t *testing.T) {
+	rule := adaptertest.Once
+	rule.Key = core.ByParam("id")
+	build := func(chain func(limit func(http.Handler) http.Handler) chi.Middlewares) http.Handler {
+		router := chi.NewRouter()
+		router.Use(chain(chilimit.New(adaptertest.Limiter(t), rule))...)
+		router.Get("/u/{id}", ok)
+		router.Get("/u/{id}/files/*", ok)
+		return router
+	}
+	alone := build(func(limit func(http.Handler) http.Handler) chi.Middlewares { return chi.Chain(limit) })
+	adaptertest.Expect(t, alone, "200 200 200 429 400", "/u/a.com", "/u/a.org", "/u/42/files/x", "/u/42/files/a//b", "/u/42/files/../../1/files/x")
+	before := build(func(limit func(http.Handler) http.Handler) chi.Middlewares {
+		return chi.Chain(limit, middleware.URLFormat, middleware.StripSlashes)
+	})
+	after := build(func(limit func(http.Handler) http.Handler) chi.Middlewares {
+		return chi.Chain(middleware.URLFormat, middleware.StripSlashes, limit)
+	})
+	for _, router := range []http.Handler{before, after} {
+		adaptertest.Expect(t, router, "200 429 429 200", "/u/42", "/u/42.json", "/u/42/.x", "/u/42.a.json")
+	}
 }

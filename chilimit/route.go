@@ -5,6 +5,9 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"reflect"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
@@ -15,6 +18,7 @@ import (
 type match struct {
 	pattern, param string
 	known          bool
+	unsure         bool // the parameter depends on whether the path is cleaned
 }
 
 // find returns the route that r will take, though the router may not have
@@ -40,7 +44,9 @@ func (a *adapter) find(r *http.Request, param string) match {
 	method, target := cmp.Or(live.RouteMethod, r.Method), cmp.Or(r.URL.RawPath, r.URL.Path, "/")
 	found := match{known: true}
 	if len(live.RoutePatterns) == 0 {
-		target = cmp.Or(live.RoutePath, target)
+		if live.RoutePath != "" && !usesURLFormat(router) { // lookAhead cuts the format itself, once
+			target = live.RoutePath
+		}
 	} else {
 		found.pattern, found.param = live.RoutePattern(), live.URLParam(param)
 	}
@@ -62,27 +68,40 @@ func isWildcard(pattern string) bool { return strings.HasSuffix(pattern, "*") }
 // wildcard, so that no spelling of it gets the wildcard's counter.
 func lookAhead(router chi.Routes, method, target, param string) match {
 	cleaned := path.Clean(target)
-	paths := []string{cleaned, target, strings.TrimSuffix(cleaned, path.Ext(cleaned))}
-	methods := []string{method, http.MethodGet}
-	if method != http.MethodHead {
-		methods = methods[:1]
+	paths := slices.Compact([]string{cleaned, target})
+	if strings.Contains(target, ".") {
+		bare := []string{path.Clean(withoutFormat(cleaned)), path.Clean(withoutFormat(target))}
+		if paths = append(paths, bare...); usesURLFormat(router) {
+			paths = append(bare, withoutFormat(target))
+		}
 	}
 	best := match{known: true}
-	for i, candidate := range paths {
-		if i > 0 && candidate == cleaned {
-			continue
+	for _, candidate := range paths {
+		found := route(router, method, candidate, param)
+		if found.pattern == "" && method == http.MethodHead {
+			found = route(router, http.MethodGet, candidate, param)
 		}
-		for _, method := range methods {
-			found := route(router, method, candidate, param)
-			if found.pattern != "" && !isWildcard(found.pattern) {
-				return found
-			}
-			if best.pattern == "" {
-				best = found
+		if found.pattern != "" && (best.pattern == "" || !isWildcard(found.pattern)) {
+			if best = found; !isWildcard(best.pattern) {
+				break
 			}
 		}
 	}
+	if param != "" && cleaned != strings.TrimSuffix(target, "/") {
+		asSent := route(router, method, target, param).param
+		best.unsure = asSent != "" && asSent != best.param
+	}
 	return best
+}
+
+func withoutFormat(p string) string { return strings.TrimSuffix(p, path.Ext(p)) }
+
+// usesURLFormat reports whether "/users/42.json" is user 42, which no path can
+// tell. It goes by name, as importing Chi's middleware would register pprof's handlers.
+func usesURLFormat(router chi.Routes) bool {
+	return slices.ContainsFunc(router.Middlewares(), func(m func(http.Handler) http.Handler) bool {
+		return runtime.FuncForPC(reflect.ValueOf(m).Pointer()).Name() == "github.com/go-chi/chi/v5/middleware.URLFormat"
+	})
 }
 
 // scratch holds contexts for Find, which would corrupt the live one.
@@ -95,7 +114,7 @@ func route(router chi.Routes, method, path, param string) match {
 	if router.Find(ctx, method, path) == "" {
 		return match{known: true}
 	}
-	return match{ctx.RoutePattern(), ctx.URLParam(param), true}
+	return match{pattern: ctx.RoutePattern(), param: ctx.URLParam(param), known: true}
 }
 
 // matchMux reads a ServeMux pattern, "[METHOD ][HOST]/PATH", for r. The mux sets

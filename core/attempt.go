@@ -51,6 +51,9 @@ func (a *attempt) end() {
 
 // enter sets a.pass, or returns ctx's error.
 func (a *attempt) enter(ctx context.Context) error {
+	if a.set.timed {
+		a.deadline = time.Now() // before any body is read; decide adds the timeout
+	}
 	err := ctx.Err()
 	if err == nil && a.prepare() {
 		err = a.decide(ctx)
@@ -79,14 +82,14 @@ func (a *attempt) prepare() bool {
 		if exempt && !r.Settle || r.scoped && !r.reaches(req) {
 			continue
 		}
-		req.bodyErr = nil
+		req.unsure = nil
 		reason := a.claim(r, exempt)
 		if reason == "" {
 			continue
 		}
 		pass := refusal(r, reason, 0)
-		if req.bodyErr != nil {
-			pass.Status, pass.Message = req.bodyErr.Status, "The request cannot be counted: "+req.bodyErr.Cause+"."
+		if req.unsure != nil {
+			pass.Status, pass.Message = req.unsure.Status, "The request cannot be counted: "+req.unsure.Cause+"."
 		}
 		if !r.Shadow {
 			a.refuseOutright(r, pass)
@@ -107,10 +110,15 @@ func (a *attempt) refuseOutright(r *rule, pass Pass) {
 // decide asks the store, waits if it must, and sets a.pass.
 func (a *attempt) decide(ctx context.Context) error {
 	if a.timed != nil {
-		a.deadline = time.Now().Add(a.timed.Timeout)
+		a.deadline = a.deadline.Add(a.timed.Timeout)
 	}
 	mayWait := a.elaborate && a.planWaiting(ctx)
-	if err := a.apply(ctx, &a.batch); err != nil {
+	asking := ctx
+	if mayWait {
+		// A turn must be heard of, to be given back without disturbing those behind it.
+		asking = context.WithoutCancel(ctx)
+	}
+	if err := a.apply(asking, &a.batch); err != nil {
 		return err
 	}
 	a.judge()

@@ -23,7 +23,7 @@ type claim struct {
 // claim adds r's claim if r applies, or returns why it cannot.
 func (a *attempt) claim(r *rule, exempt bool) Reason {
 	req := &a.req
-	if r.When != nil && !r.When(req) && (req.bodyErr == nil || exempt) {
+	if r.When != nil && !r.When(req) && (req.unsure == nil || exempt) {
 		return ""
 	}
 	n := len(a.claims)
@@ -66,7 +66,7 @@ func (a *attempt) readKeyAndCost(c *claim, op *store.Op) Reason {
 	if op.Cost = 1; r.Cost != nil {
 		op.Cost = min(r.Cost(req), maxCount+1)
 	}
-	if req.bodyErr != nil || op.Cost < 0 {
+	if req.unsure != nil || op.Cost < 0 {
 		return ReasonBadRequest
 	}
 	if state != keyWhole || !r.notes.keyFound.Load() {

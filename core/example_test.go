@@ -191,9 +191,10 @@ type plainAdapter struct {
 	next func(http.ResponseWriter, *http.Request) (status int)
 }
 
-func (plainAdapter) Route(*http.Request) (string, bool) { return "", false }
-func (plainAdapter) Param(*http.Request, string) string { return "" }
-func (plainAdapter) Value(any) any                      { return nil }
+func (plainAdapter) Route(*http.Request) (string, bool)             { return "", false }
+func (plainAdapter) Param(*http.Request, string) (string, bool)     { return "", true }
+func (plainAdapter) Value(any) any                                  { return nil }
+func (plainAdapter) Base(w http.ResponseWriter) http.ResponseWriter { return w }
 
 func (a plainAdapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	if status := a.next(w, r); done != nil {

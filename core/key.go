@@ -111,8 +111,9 @@ func ByCookie(name string) Key {
 }
 
 // ByQuery counts each value of a query parameter; the first, if it is repeated.
+// It refuses the name in another letter case, which only some binders read.
 func ByQuery(name string) Key {
-	return httpPart("query:"+name, func(r *Request) string { return r.HTTP.URL.Query().Get(name) })
+	return httpPart("query:"+name, func(r *Request) string { return r.checked(body.Query(r.HTTP, name)) })
 }
 
 // ByParam counts each value of a path parameter.

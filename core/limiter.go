@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -127,6 +128,14 @@ func (l *Limiter) Stats() Stats {
 		}
 	}
 	return stats
+}
+
+// RuleNames yields the name of each rule in force when it is run, once for each
+// gate that has it.
+func (l *Limiter) RuleNames() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		l.rules(func(r *rule, _ *ruleSet) bool { return yield(r.Name) })
+	}
 }
 
 // rules yields the rules of every gate, each with the set that holds it.

@@ -221,7 +221,8 @@ func TestLogWarnsOnce(t *testing.T) {
 type slowHandler struct{}
 
 func (slowHandler) Route(*http.Request) (string, bool)                 { return "/slow", true }
-func (slowHandler) Param(*http.Request, string) string                 { return "" }
+func (slowHandler) Param(*http.Request, string) (string, bool)         { return "", true }
+func (slowHandler) Base(w http.ResponseWriter) http.ResponseWriter     { return w }
 func (slowHandler) Value(any) any                                      { return nil }
 func (slowHandler) Next(http.ResponseWriter, *http.Request, func(int)) { time.Sleep(2 * time.Second) }
 

@@ -145,8 +145,8 @@ func (l *Limiter) resolve(name string, req *Request) (c claim, _ store.Digest, c
 	}
 	key, state := c.rule.key.append(nil, req, l.config.IPv6Prefix)
 	switch {
-	case req.bodyErr != nil:
-		return c, store.Digest{}, "", fmt.Errorf("%w: %w", ErrNoKey, req.bodyErr)
+	case req.unsure != nil:
+		return c, store.Digest{}, "", fmt.Errorf("%w: %w", ErrNoKey, req.unsure)
 	case state == keyAbsent:
 		return c, store.Digest{}, "", fmt.Errorf("%w: the rule counts by %s", ErrNoKey, c.rule.Key)
 	}

@@ -40,7 +40,7 @@ const (
 	ReasonDropped    Reason = "dropped"     // a newer request took its place in the queue
 	ReasonTimeout    Reason = "timeout"     // the rule's Timeout passed
 	ReasonStore      Reason = "store"       // the store fails, and the rule has FailClosed
-	ReasonBadRequest Reason = "bad_request" // the body gives no sure key, or the cost is negative
+	ReasonBadRequest Reason = "bad_request" // the request gives no sure key, or the cost is negative
 	ReasonNoClient   Reason = "no_client"   // the request has neither its key nor an IP
 	ReasonCanceled   Reason = "canceled"    // the request's context ended before the verdict
 )

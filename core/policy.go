@@ -45,6 +45,7 @@ type ruleSet struct {
 	lists
 	events               map[string]bool // that its rules list
 	listed               bool            // it or its limiter has a list
+	timed                bool            // a rule has a Timeout
 	needsUser, needsPlan bool
 }
 
@@ -56,7 +57,7 @@ func compilePolicy(policy Policy) (*ruleSet, error) {
 		if errs = append(errs, mistakes...); r == nil {
 			continue
 		}
-		set.rules = append(set.rules, r)
+		set.rules, set.timed = append(set.rules, r), set.timed || r.Timeout > 0
 		set.needsUser, set.needsPlan = set.needsUser || r.needsUser, set.needsPlan || r.needsPlan
 		for _, event := range r.Events {
 			set.events[event] = true

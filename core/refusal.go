@@ -90,6 +90,10 @@ func (e *RefusedError) MarshalJSON() ([]byte, error) {
 // ProblemJSON is the content type of a refusal.
 const ProblemJSON = "application/problem+json"
 
+// Answered reports whether the handler ran and timed out. The client has had its
+// answer then, from another goroutine.
+func (e *RefusedError) Answered() bool { return e.answered }
+
 // Plain reports whether ServeHTTP would write the problem details, so that an
 // adapter may leave that to its framework's error handler.
 func (e *RefusedError) Plain() bool { return e.onRefuse == nil && !e.answered }

@@ -45,7 +45,7 @@ type Request struct {
 	route       string
 	routeState  routeState
 	maxBody     int64
-	bodyErr     *body.Error // since the gate last looked
+	unsure      *body.Error // why the handler might read the request differently
 }
 
 // A Source is what a router knows of a request. One that is a [Detacher] also
@@ -54,8 +54,9 @@ type Source interface {
 	// Route returns the pattern of the route that r takes, or "" if it matches
 	// none. known is false if the router cannot tell.
 	Route(r *http.Request) (pattern string, known bool)
-	// Param returns a path parameter, unescaped.
-	Param(r *http.Request, name string) string
+	// Param returns a path parameter, unescaped. sure is false if the handler
+	// might get another value, as when later middleware may clean the path.
+	Param(r *http.Request, name string) (value string, sure bool)
 	// Value returns what middleware has left in the framework's own context, or nil.
 	Value(key any) any
 }
@@ -98,11 +99,16 @@ func (r *Request) lookUpRoute() (string, bool) {
 	return r.route, r.routeState == routeKnown
 }
 
-// Param returns a path parameter, unescaped, or "".
+// Param returns a path parameter, unescaped, or "". If the path can be read in
+// two ways, the rule that asked refuses the request.
 func (r *Request) Param(name string) string {
 	switch {
 	case r.Source != nil:
-		return r.Source.Param(r.HTTP, name)
+		value, sure := r.Source.Param(r.HTTP, name)
+		if !sure {
+			r.unsure = &body.Error{Status: http.StatusBadRequest, Cause: "the path has empty or dotted segments"}
+		}
+		return value
 	case r.HTTP != nil:
 		return r.HTTP.PathValue(name)
 	}
@@ -132,7 +138,7 @@ func (r *Request) Body() ([]byte, error) {
 	}
 	data, err := body.Read(r.HTTP, r.bodyLimit())
 	if err != nil {
-		r.bodyErr = err
+		r.unsure = err
 		return nil, err
 	}
 	return data, nil
@@ -142,7 +148,7 @@ func (r *Request) bodyLimit() int64 { return cmp.Or(r.maxBody, defaultMaxBody) }
 
 // checked returns a value read from the body, and notes an error for the gate.
 func (r *Request) checked(value string, err *body.Error) string {
-	r.bodyErr = cmp.Or(r.bodyErr, err)
+	r.unsure = cmp.Or(r.unsure, err)
 	return value
 }
 

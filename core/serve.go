@@ -11,6 +11,10 @@ import (
 type Adapter interface {
 	Source
 
+	// Base returns the writer that timeouts, pacing and slots should wrap: w,
+	// which was given to Serve, or one beneath it.
+	Base(w http.ResponseWriter) http.ResponseWriter
+
 	// Next runs the rest of the framework's chain, with w and r in place of
 	// those given to Serve. Unless done is nil, the adapter calls it with the
 	// status that the client gets, which may be after Next has returned. If r is
@@ -27,7 +31,7 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *R
 	ctx, h := r.Context(), w.Header()
 	a := g.begin()
 	a.req.HTTP, a.req.Source = r, adapter
-	a.recallMarks(ctx, h)
+	a.recallMarks(r, h)
 	_ = a.enter(ctx) // the pass says so too
 	note := a.setHeaders(h)
 	if !a.pass.Allowed {
@@ -71,24 +75,29 @@ func (l *Limiter) refused(pass Pass) *RefusedError {
 // serve runs the handler under the ticket. It changes r, which is the visit's copy.
 func (t *ticket) serve(w http.ResponseWriter, r *http.Request, adapter Adapter) (timedOut *RefusedError) {
 	client := r.Context()
-	ctx, cancel := Pass{ticket: t}.Context(client)
-	defer cancel()
+	// The context ends with the request's. Outer middleware may still use it.
+	ctx, _ := Pass{ticket: t}.Context(client)
 	*r = *r.WithContext(ctx)
 
 	returned := false
 	defer func() {
 		if t.release(); !returned {
 			t.conclude(statusPanicked)
+		} else if client.Err() != nil {
+			t.conclude(statusUnknown)
 		}
 	}()
 	var done func(int)
 	if len(t.charges) > 0 {
 		done = func(status int) {
-			if client.Err() != nil || !returned && t.overdue() { // once it has returned, release has checked
+			if !returned && (client.Err() != nil || t.overdue()) { // later, the deferred call has checked
 				status = statusUnknown
 			}
 			t.conclude(status)
 		}
+	}
+	if len(t.slots.ops) > 0 || t.timeout != nil || t.down != nil || t.up != nil {
+		w = adapter.Base(w)
 	}
 	if len(t.slots.ops) > 0 {
 		w = intercept.OnHijack(w, t.retain)

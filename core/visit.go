@@ -15,6 +15,7 @@ import (
 // A visit is a request's stay inside one gate, in one allocation.
 type visit struct {
 	context.Context
+	uri     string
 	marks   []uint64
 	room    [2]uint64 // for the usual number of marks
 	request http.Request
@@ -30,7 +31,7 @@ func (v *visit) Value(key any) any {
 }
 
 func newVisit(r *http.Request, marks []uint64) *visit {
-	v := &visit{Context: r.Context()}
+	v := &visit{Context: r.Context(), uri: r.RequestURI}
 	v.marks = append(v.room[:0], marks...)
 	v.request = *r.WithContext(v)
 	return v
@@ -47,9 +48,10 @@ func (v *visit) copyBack(r *http.Request) {
 	}
 }
 
-// recallMarks finds the marks that earlier gates have left.
-func (a *attempt) recallMarks(ctx context.Context, h http.Header) {
-	if v, ok := ctx.Value(visitKey{}).(*visit); ok {
+// recallMarks finds the marks that earlier gates have left. A request that a
+// handler makes with its own context is another, and has another RequestURI.
+func (a *attempt) recallMarks(r *http.Request, h http.Header) {
+	if v, ok := r.Context().Value(visitKey{}).(*visit); ok && v.uri == r.RequestURI {
 		a.marks = append(a.marks, v.marks...)
 	} else if len(h) > 0 {
 		a.marks = header.Default.ReadNote(a.marks, h)

@@ -42,7 +42,7 @@ func (a *attempt) planWaiting(ctx context.Context) (mayWait bool) {
 				op.Span = max(min(op.Span, time.Until(deadline).Microseconds()-1), 0)
 			}
 			if a.timed != nil {
-				op.Span = min(op.Span, a.timed.Timeout.Microseconds()-1)
+				op.Span = max(min(op.Span, time.Until(a.deadline).Microseconds()-1), 0)
 			}
 		}
 	}
@@ -136,22 +136,25 @@ func (a *attempt) awaitTurn(ctx context.Context, latest int) error {
 			timer.Reset(left)
 		case <-ctx.Done():
 			for i, turn := range turns {
-				turn.Cancel(func(receipt int64) bool { return a.cancel(i, receipt) })
+				turn.Cancel(a.canceller(i))
 			}
 			return ctx.Err()
 		}
 	}
 }
 
-// cancel offers claim i's turn back, and reports whether the store took it.
-func (a *attempt) cancel(i int, receipt int64) bool {
-	op, d := &a.ops[i], &a.results[i]
-	if !d.Spent {
-		return false
+// canceller returns a function that offers claim i's turn back, and reports
+// whether the store took it. It may outlive the attempt.
+func (a *attempt) canceller(i int) func(receipt int64) bool {
+	l, c, op, spent := a.Limiter, a.claims[i], a.ops[i], a.results[i].Spent
+	a.results[i].Spent = false // a plain refund could make two turns coincide
+	return func(receipt int64) bool {
+		if !spent {
+			return false
+		}
+		var b batch
+		b.addOp(&c, op.Counter, op.Key, strategy.Op{Verb: strategy.Cancel, Cost: op.Cost, Receipt: receipt})
+		l.finish(&b)
+		return b.results[0].Verdict == strategy.Allowed
 	}
-	d.Spent = false // a plain refund could make two turns coincide
-	var b batch
-	b.addOp(&a.claims[i], op.Counter, op.Key, strategy.Op{Verb: strategy.Cancel, Cost: op.Cost, Receipt: receipt})
-	a.finish(&b)
-	return b.results[0].Verdict == strategy.Allowed
 }

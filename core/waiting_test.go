@@ -275,3 +275,18 @@ func TestPanicInAnObserverFreesTheSlot(t *testing.T) {
 	stop()
 	d.allows(client, 0).Done(200)
 }
+
+func TestTurnThatCouldNotGoBackIsOfferedAgain(t *testing.T) {
+	rule := core.Rule{Name: "r", Limit: core.LeakyBucket(1, time.Second).Queue(9)}
+	stores.Each(t, func(t *testing.T, open stores.Opener) {
+		a, b := newDoor(t, core.Config{Store: open()}, rule).line(), newDoor(t, core.Config{Store: open()}, rule).line()
+		a.join(client, 0)
+		first, second, other := a.join(client, 0), a.join(client, 0), b.join(client, 0)
+		first() // the other replica's turn is in the way
+		other()
+		second()
+		a.join(client, 0)
+		a.expect("0s left left 1s")
+		b.expect("left")
+	})
+}

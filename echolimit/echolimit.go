@@ -37,21 +37,21 @@ func FromGate(gate *core.Gate) echo.MiddlewareFunc {
 			a := adapters.Get().(*adapter)
 			a.c, a.next = c, next
 			refused := gate.Serve(c.Response().Writer, c.Request(), a)
-			err, ran := a.err, a.next == nil
+			err := a.err
 			*a = adapter{}
 			adapters.Put(a)
 			if refused == nil {
 				return err
 			}
-			return refuse(c, refused, ran)
+			return refuse(c, refused)
 		}
 	}
 }
 
-func refuse(c echo.Context, refused *core.RefusedError, timedOut bool) error {
+func refuse(c echo.Context, refused *core.RefusedError) error {
 	res := c.Response()
 	switch {
-	case timedOut:
+	case refused.Answered():
 		res.Status, res.Committed = refused.Status, true
 	case refused.Plain():
 		res.Header().Set(echo.HeaderContentType, core.ProblemJSON)
@@ -94,7 +94,7 @@ func Coverage(e *echo.Echo, gate *core.Gate) core.Coverage {
 
 type adapter struct {
 	c    echo.Context
-	next echo.HandlerFunc // nil once it has run
+	next echo.HandlerFunc
 	err  error
 }
 
@@ -118,12 +118,12 @@ func (a *adapter) routed(r *http.Request) echo.Context {
 
 func (a *adapter) Route(r *http.Request) (string, bool) { return a.routed(r).Path(), true }
 
-func (a *adapter) Param(r *http.Request, name string) string {
+func (a *adapter) Param(r *http.Request, name string) (string, bool) {
 	value := a.routed(r).Param(name)
 	if plain, err := url.PathUnescape(value); err == nil && r.URL.RawPath != "" {
-		return plain // Echo has routed on the escaped path
+		value = plain // Echo has routed on the escaped path
 	}
-	return value
+	return value, true
 }
 
 func (a *adapter) Value(key any) any {
@@ -133,10 +133,11 @@ func (a *adapter) Value(key any) any {
 	return nil
 }
 
+func (*adapter) Base(w http.ResponseWriter) http.ResponseWriter { return w }
+
 func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	c, next := a.c, a.next
-	outer := c.Request()
-	if a.next = nil; r == outer { // the core has changed nothing
+	if r == c.Request() { // the core has changed nothing
 		a.err = next(c)
 		return
 	}
@@ -148,9 +149,6 @@ func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 		res.Writer = original
 		if inner := c.Request(); inner.MultipartForm != nil {
 			r.MultipartForm = inner.MultipartForm // for net/http to remove its files
-		}
-		if _, timed := r.Context().Deadline(); timed { // it may be about to end
-			c.SetRequest(c.Request().WithContext(outer.Context()))
 		}
 	}()
 	a.err = next(c)

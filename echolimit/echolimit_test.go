@@ -1,6 +1,7 @@
 package echolimit_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -93,4 +94,19 @@ func TestBadRulePanics(t *testing.T) {
 		}
 	}()
 	echolimit.New(adaptertest.Limiter(t), core.Rule{Name: "r"})
+}
+
+func TestRefundAfterAnOuterContextHasEnded(t *testing.T) {
+	rule, e := adaptertest.Once, echo.New()
+	rule.Refund = func(status int) bool { return status >= http.StatusInternalServerError }
+	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			ctx, cancel := context.WithCancel(c.Request().Context())
+			defer cancel()
+			c.SetRequest(c.Request().WithContext(ctx))
+			return next(c)
+		}
+	})
+	e.GET("/", func(echo.Context) error { return echo.ErrBadGateway }, echolimit.New(adaptertest.Limiter(t), rule))
+	adaptertest.Expect(t, e, "502 502", "/", "/")
 }

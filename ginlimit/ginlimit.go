@@ -10,7 +10,6 @@ package ginlimit
 
 import (
 	"net/http"
-	"sync"
 
 	"github.com/gin-gonic/gin"
 
@@ -32,15 +31,18 @@ func FromGate(gate *core.Gate) gin.HandlerFunc {
 		panic("ginlimit: the gate is nil; check the error from Limiter.Gate")
 	}
 	return func(c *gin.Context) {
-		a := adapters.Get().(*adapter)
-		*a = adapter{c, c.Writer.Status(), c.Writer.Size()}
-		refused := gate.Serve(c.Writer, c.Request, a)
-		adapters.Put(a)
-		if refused != nil {
-			c.Abort()
-			_ = c.Error(refused)
-			refused.ServeHTTP(c.Writer, c.Request)
+		refused := gate.Serve(c.Writer, c.Request, (*adapter)(c))
+		if refused == nil {
+			return
 		}
+		c.Abort()
+		_ = c.Error(refused)
+		if refused.Answered() {
+			*base(c) = discard{c.Writer.Header()}
+			c.Writer.WriteHeaderNow() // or Gin would send another at the end
+			c.Writer = answered{c.Writer, refused.Status}
+		}
+		refused.ServeHTTP(c.Writer, c.Request)
 	}
 }
 
@@ -51,7 +53,7 @@ func Key(f func(*gin.Context) string) core.Key {
 	}
 	return core.KeyFunc(func(r *core.Request) string {
 		if a, ok := r.Source.(*adapter); ok {
-			return f(a.c)
+			return f((*gin.Context)(a))
 		}
 		return ""
 	})
@@ -60,7 +62,7 @@ func Key(f func(*gin.Context) string) core.Key {
 // Request returns c's request as a gate sees it, for [core.Limiter.Peek] and the
 // like. It is valid until the handler returns.
 func Request(c *gin.Context) *core.Request {
-	return &core.Request{HTTP: c.Request, Source: &adapter{c: c}}
+	return &core.Request{HTTP: c.Request, Source: (*adapter)(c)}
 }
 
 // Coverage lists the router's routes with the gate's rules that cover them.
@@ -72,33 +74,30 @@ func Coverage(router *gin.Engine, gate *core.Gate) core.Coverage {
 	return gate.Cover(routes)
 }
 
-type adapter struct {
-	c *gin.Context
-	// The writer's, read before a timeout can write to it from another goroutine.
-	status, size int
+type adapter gin.Context
+
+func (a *adapter) Route(*http.Request) (string, bool) { return (*gin.Context)(a).FullPath(), true }
+
+func (a *adapter) Param(_ *http.Request, name string) (string, bool) {
+	return a.Params.ByName(name), true
 }
 
-var adapters = sync.Pool{New: func() any { return new(adapter) }}
-
-func (a *adapter) Route(*http.Request) (string, bool) { return a.c.FullPath(), true }
-
-func (a *adapter) Param(_ *http.Request, name string) string { return a.c.Param(name) }
-
 func (a *adapter) Value(key any) any {
-	value, _ := a.c.Get(key)
+	value, _ := (*gin.Context)(a).Get(key)
 	return value
 }
 
 func (a *adapter) Detach(r *http.Request) *core.Request {
-	c := a.c.Copy()
+	c := (*gin.Context)(a).Copy()
 	c.Request = r
 	return Request(c)
 }
 
+func (a *adapter) Base(http.ResponseWriter) http.ResponseWriter { return *base((*gin.Context)(a)) }
+
 func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
-	c := a.c
-	outer := c.Request
-	if r == outer { // the core has changed nothing
+	c := (*gin.Context)(a)
+	if r == c.Request { // the core has changed nothing
 		c.Next()
 		return
 	}
@@ -106,34 +105,19 @@ func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	if done != nil {
 		c.Set(core.ContextKey, r.Context())
 	}
-	used, unwrapped := w.(gin.ResponseWriter)
-	if unwrapped {
-		c.Next()
-	} else {
-		used = a.nextWith(w, outer)
+	if _, own := w.(gin.ResponseWriter); !own {
+		defer setBase(c, *base(c))
+		*base(c) = w
 	}
+	c.Next()
 	if form := c.Request.MultipartForm; form != nil {
 		r.MultipartForm = form // for net/http to remove its files
 	}
 	switch {
 	case done == nil:
-	case used.Status() == http.StatusOK && !used.Written() && len(c.Errors) > 0:
-		// Middleware further out is about to turn the error into a status.
-		c.Writer = &statusWatcher{c.Writer, done}
+	case c.Writer.Status() == http.StatusOK && !c.Writer.Written() && len(c.Errors) > 0:
+		watch(c, done) // middleware further out may turn the error into a status
 	default:
-		done(used.Status())
+		done(c.Writer.Status())
 	}
-}
-
-// nextWith runs the chain with a writer that the core has wrapped. It puts back
-// the outer request's context, as the inner one may be about to end.
-func (a *adapter) nextWith(w http.ResponseWriter, outer *http.Request) *writer {
-	c, original, inner := a.c, a.c.Writer, &writer{w, a.status, a.size}
-	c.Writer = inner
-	defer func() { c.Writer, c.Request = original, c.Request.WithContext(outer.Context()) }()
-	c.Next()
-	if !inner.Written() && inner.status != a.status {
-		w.WriteHeader(inner.status)
-	}
-	return inner
 }

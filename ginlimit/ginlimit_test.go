@@ -1,12 +1,16 @@
 package ginlimit_test
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -92,4 +96,77 @@ func TestBadRulePanics(t *testing.T) {
 		}
 	}()
 	ginlimit.New(adaptertest.Limiter(t), core.Rule{Name: "r"})
+}
+
+func TestErrorUnderAnOuterSlot(t *testing.T) {
+	for status, want := range map[int]string{0: "200 200", http.StatusNoContent: "204 204", http.StatusUnauthorized: "401 429"} {
+		rule, limiter, router := adaptertest.Once, adaptertest.Limiter(t), gin.New()
+		rule.Refund = core.Succeeded
+		router.Use(func(c *gin.Context) {
+			if c.Next(); !c.Writer.Written() {
+				c.Status(status)
+			}
+		}, ginlimit.New(limiter, core.Rule{Name: "slots", Limit: core.Concurrency(1)}), ginlimit.New(limiter, rule))
+		router.GET("/", func(c *gin.Context) { _ = c.Error(errors.New("for the middleware")) })
+		adaptertest.Expect(t, router, want, "/", "/")
+	}
+}
+
+// An opaque writer hides what is beneath it, as a compressor's does.
+type opaque struct{ gin.ResponseWriter }
+
+func TestTimeoutHoldsWhateverBecomesOfGinsWriter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		type key struct{}
+		router := gin.New()
+		router.Use(func(c *gin.Context) {
+			c.Writer = opaque{c.Writer}
+			if c.Next(); c.Writer.Status() != http.StatusServiceUnavailable || c.Request.Context().Value(key{}) == nil {
+				t.Errorf("outer middleware sees status %d and value %v", c.Writer.Status(), c.Request.Context().Value(key{}))
+			}
+		}, ginlimit.New(adaptertest.Limiter(t), core.Rule{Name: "r", Limit: core.Unlimited(), Timeout: time.Second}))
+		slow := func(c *gin.Context) {
+			c.Request = c.Request.WithContext(context.WithValue(c.Request.Context(), key{}, true))
+			time.Sleep(time.Second)
+			c.Copy().Set("at the same time as", "the answer")
+			c.String(http.StatusOK, "late")
+		}
+		router.GET("/slow", slow)
+		router.GET("/new", slow)
+		router.GET("/old", func(c *gin.Context) {
+			c.Request.URL.Path = "/new"
+			router.HandleContext(c)
+		})
+		for _, target := range []string{"/slow", "/old"} {
+			w := httptest.NewRecorder()
+			router.ServeHTTP(w, httptest.NewRequest(http.MethodGet, target, nil))
+			if w.Code != http.StatusServiceUnavailable || !json.Valid(w.Body.Bytes()) {
+				t.Errorf("%s: got %d %s", target, w.Code, w.Body)
+			}
+		}
+	})
+}
+
+func TestStreamUnderStackedRules(t *testing.T) {
+	limiter, router := adaptertest.Limiter(t), gin.New()
+	router.Use(
+		ginlimit.New(limiter, core.Rule{Name: "slots", Limit: core.Concurrency(1), Timeout: time.Hour}),
+		ginlimit.New(limiter, core.Rule{Name: "bytes", Limit: core.Bandwidth(1e6, time.Second)}),
+	)
+	router.GET("/", func(c *gin.Context) {
+		c.Stream(func(io.Writer) bool {
+			c.SSEvent("", "hi")
+			return false
+		})
+	})
+	server := httptest.NewServer(router)
+	defer server.Close()
+	res, err := server.Client().Get(server.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer res.Body.Close()
+	if body, err := io.ReadAll(res.Body); string(body) != "data:hi\n\n" {
+		t.Errorf("got %q, %v", body, err)
+	}
 }

@@ -1,99 +1,74 @@
 package ginlimit
 
 import (
-	"bufio"
-	"io"
-	"net"
 	"net/http"
+	"reflect"
+	"sync"
+	"unsafe"
 
+	"github.com/felixge/httpsnoop"
 	"github.com/gin-gonic/gin"
 )
 
-const unwritten = -1 // Gin's size for a response that has not begun
-
-// A writer makes a gin.ResponseWriter of one that the core has wrapped. It keeps
-// its own status and size, because a timeout writes to Gin's from another goroutine.
-type writer struct {
-	http.ResponseWriter
-	status, size int
+// base returns the place where Gin keeps the server's writer.
+//
+// Timeouts, pacing and slots wrap the writer there, beneath Gin's own, though Gin
+// has no method for that. A wrapper on top would not do: HandleContext drops it,
+// Copy reads Gin's writer while a timeout writes to it, and other middleware's
+// wrappers seldom have the Unwrap that deadlines need.
+func base(c *gin.Context) *http.ResponseWriter {
+	return (*http.ResponseWriter)(unsafe.Add(unsafe.Pointer(c), baseOffset()))
 }
 
-func (w *writer) Status() int                 { return w.status }
-func (w *writer) Size() int                   { return w.size }
-func (w *writer) Written() bool               { return w.size != unwritten }
-func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-// WriteHeader only notes the status, as Gin's does.
-func (w *writer) WriteHeader(status int) {
-	if status > 0 && !w.Written() {
-		w.status = status
-	}
-}
-
-func (w *writer) begin() {
-	if !w.Written() {
-		w.size = 0
-		w.ResponseWriter.WriteHeader(w.status)
-	}
-}
-
-// WriteHeaderNow writes no bytes, which makes Gin's writer underneath send the header.
-func (w *writer) WriteHeaderNow() {
-	if !w.Written() {
-		_, _ = w.Write(nil)
-	}
-}
-
-func (w *writer) Write(p []byte) (int, error) {
-	w.begin()
-	n, err := w.ResponseWriter.Write(p)
-	w.size += n
-	return n, err
-}
-
-func (w *writer) WriteString(s string) (int, error) {
-	w.begin()
-	n, err := io.WriteString(w.ResponseWriter, s)
-	w.size += n
-	return n, err
-}
-
-func (w *writer) Flush() { _ = w.FlushError() }
-
-func (w *writer) FlushError() error {
-	w.begin()
-	return http.NewResponseController(w.ResponseWriter).Flush()
-}
-
-func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	w.size = max(w.size, 0)
-	return http.NewResponseController(w.ResponseWriter).Hijack()
-}
-
-func (w *writer) CloseNotify() <-chan bool { return w.gin().CloseNotify() }
-
-func (w *writer) Pusher() http.Pusher { return w.gin().Pusher() }
-
-// gin returns Gin's writer underneath.
-func (w *writer) gin() gin.ResponseWriter {
-	inner := w.ResponseWriter
-	for {
-		if found, ok := inner.(gin.ResponseWriter); ok {
-			return found
+var baseOffset = sync.OnceValue(func() uintptr {
+	if own, ok := reflect.TypeFor[gin.Context]().FieldByName("writermem"); ok && own.Type.Kind() == reflect.Struct {
+		if inner, ok := own.Type.FieldByName("ResponseWriter"); ok && inner.Type == reflect.TypeFor[http.ResponseWriter]() {
+			return own.Offset + inner.Offset
 		}
-		inner = inner.(interface{ Unwrap() http.ResponseWriter }).Unwrap()
 	}
+	panic("ginlimit: this version of Gin keeps its writer elsewhere; update Sluice")
+})
+
+const watchersName = "github.com/sluice/sluice/ginlimit.watchers"
+
+// watch calls done with the status that is sent after the limiter has returned.
+func watch(c *gin.Context, done func(int)) {
+	all := done
+	if earlier, ok := c.Value(watchersName).(func(int)); ok {
+		all = func(status int) {
+			earlier(status)
+			done(status)
+		}
+	}
+	c.Set(watchersName, all)
+	setBase(c, *base(c))
 }
 
-// A statusWatcher reports the status that is set after the limiter has returned.
-type statusWatcher struct {
+// setBase makes w the server's writer, and keeps what watch has set up.
+func setBase(c *gin.Context, w http.ResponseWriter) {
+	if done, ok := c.Value(watchersName).(func(int)); ok {
+		w = httpsnoop.Wrap(w, httpsnoop.Hooks{WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
+			return func(status int) {
+				done(status)
+				next(status)
+			}
+		}})
+	}
+	*base(c) = w
+}
+
+// An answered writer shows outer middleware the status of a timeout, in place of
+// whatever the handler went on to write.
+type answered struct {
 	gin.ResponseWriter
-	done func(int)
+	status int
 }
 
-func (w *statusWatcher) WriteHeader(status int) {
-	w.ResponseWriter.WriteHeader(status)
-	w.done(w.Status())
-}
+func (w answered) Status() int { return w.status }
 
-func (w *statusWatcher) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+// discard takes what is written after a timeout has been answered.
+type discard struct{ header http.Header }
+
+func (d discard) Header() http.Header     { return d.header }
+func (discard) WriteHeader(int)           {}
+func (discard) Write([]byte) (int, error) { return 0, http.ErrHandlerTimeout }

@@ -68,13 +68,7 @@ func New(limiter *core.Limiter, config Config) (*Handler, error) {
 			return nil, fmt.Errorf("admin: Config.TrustedOrigins: %w", err)
 		}
 	}
-	h.traffic.InForce = func(yield func(string) bool) {
-		for _, r := range limiter.Stats().Rules {
-			if !yield(r.Rule.Name) {
-				return
-			}
-		}
-	}
+	h.traffic.InForce = limiter.RuleNames()
 	h.stop = limiter.Observe(h.observe)
 	return h, nil
 }

@@ -44,13 +44,7 @@ func New(limiter *core.Limiter, config Config) *Collector {
 		panic("metrics: the limiter is nil; make one with core.New, and check its error")
 	}
 	c := &Collector{limiter: limiter, policy: config.Policy}
-	c.rules.InForce = func(yield func(string) bool) {
-		for _, r := range limiter.Stats().Rules {
-			if !yield(r.Rule.Name) {
-				return
-			}
-		}
-	}
+	c.rules.InForce = limiter.RuleNames()
 	c.stop = limiter.Observe(func(d core.Decision) { c.rules.Get(d.Rule).add(&d) })
 	return c
 }

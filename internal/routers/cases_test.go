@@ -61,6 +61,8 @@ func TestCases(t *testing.T) {
 			"POST /\nContent-Type: application/x-www-form-urlencoded\n\nemail=a",
 		}, "400 400 413 415"},
 
+		"a query in another case": {everywhere(perMinute(1, core.ByQuery("k"))), each("GET /?", "k=a", "K=a"), "200 400"},
+
 		"one route": {everywhere(perMinute(1, core.ByRoute())).on("GET /users/{id}", "GET /other"),
 			each("GET ", "/users/1", "/users/2", "/other"), "200 429 200"},
 		"paths that do not exist": {everywhere(perMinute(2, core.Join(core.ByIP(), core.ByRoute()))),

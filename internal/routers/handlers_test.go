@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-chi/chi/v5"
+
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/internal/stores"
 )
@@ -193,5 +195,39 @@ func TestBandwidthIsSharedAndAskedForInBlocks(t *testing.T) {
 		if took := time.Since(start); took < 8*time.Second || took > 8400*time.Millisecond {
 			t.Errorf("took %v", took)
 		}
+	})
+}
+
+func TestRequestsThatAHandlerMakesAreCharged(t *testing.T) {
+	var current site
+	rule := perMinute(3, core.ByIP())
+	rule.Refund = func(int) bool { return false }
+	everywhere(rule).on("GET /", "GET /batch").serving(func(_ http.ResponseWriter, r *http.Request) {
+		for i := 0; r.URL.Path == "/batch" && i < 3; i++ {
+			w := httptest.NewRecorder()
+			current.ServeHTTP(w, newRequest("").WithContext(context.WithValue(r.Context(), chi.RouteCtxKey, nil)))
+			equal(current.t, "refused", w.Code == http.StatusTooManyRequests, i == 2)
+		}
+	}).run(t, func(_ *testing.T, s site) {
+		current = s
+		s.expect("200", "GET /batch")
+	})
+}
+
+// A slowBody takes a minute to arrive.
+type slowBody struct{}
+
+func (slowBody) Read([]byte) (int, error) {
+	time.Sleep(time.Minute)
+	return 0, io.EOF
+}
+
+func TestTimeoutCountsTheReadingOfAKey(t *testing.T) {
+	rule := perMinute(1, core.ByBody())
+	rule.Timeout = time.Second
+	everywhere(rule).on("POST /").run(t, func(t *testing.T, s site) {
+		w := httptest.NewRecorder()
+		s.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", slowBody{}))
+		equal(t, "status", w.Code, http.StatusServiceUnavailable)
 	})
 }

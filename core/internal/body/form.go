@@ -18,10 +18,8 @@ func Form(r *http.Request, limit int64, field string) (string, *Error) {
 	// Readers differ on which of two values wins, and on letter case.
 	var found []string
 	for _, values := range []url.Values{form, r.URL.Query()} {
-		for name := range values {
-			if name != field && strings.EqualFold(name, field) {
-				return "", fail(http.StatusBadRequest, "the field %q is spelled in another letter case", field)
-			}
+		if err := checkCase(values, field); err != nil {
+			return "", err
 		}
 		found = append(found, values[field]...)
 	}
@@ -29,6 +27,21 @@ func Form(r *http.Request, limit int64, field string) (string, *Error) {
 		return "", repeated(field)
 	}
 	return strings.Join(found, ""), nil
+}
+
+// Query returns the first value of a field of r's query, or "".
+func Query(r *http.Request, field string) (string, *Error) {
+	query := r.URL.Query()
+	return query.Get(field), checkCase(query, field)
+}
+
+func checkCase(values url.Values, field string) *Error {
+	for name := range values {
+		if name != field && strings.EqualFold(name, field) {
+			return fail(http.StatusBadRequest, "the field %q is spelled in another letter case", field)
+		}
+	}
+	return nil
 }
 
 func readForm(r *http.Request, limit int64) (url.Values, *Error) {

@@ -117,6 +117,7 @@ func (g *Guard) expire() {
 			reply.header.Set("Connection", "close") // a next request would wait behind the handler
 		}
 		maps.Copy(g.w.Header(), reply.header)
+		g.w.Header().Del("Content-Encoding") // set by a compressor that the answer does not pass
 		g.w.WriteHeader(reply.status)
 		_, _ = g.w.Write(reply.Bytes())
 		_ = rc.Flush()

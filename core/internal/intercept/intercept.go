@@ -33,6 +33,20 @@ func (c controlled) Hijack() (net.Conn, *bufio.ReadWriter, error) { return c.rc.
 func (c controlled) SetReadDeadline(t time.Time) error            { return c.rc.SetReadDeadline(t) }
 func (c controlled) SetWriteDeadline(t time.Time) error           { return c.rc.SetWriteDeadline(t) }
 
+// CloseNotify is deprecated, but Gin's Stream needs it.
+func (c controlled) CloseNotify() <-chan bool {
+	for w := c.ResponseWriter; ; {
+		switch inner := w.(type) {
+		case interface{ CloseNotify() <-chan bool }:
+			return inner.CloseNotify()
+		case interface{ Unwrap() http.ResponseWriter }:
+			w = inner.Unwrap()
+		default:
+			return nil
+		}
+	}
+}
+
 // OnHijack calls hijacked when a handler takes w's connection, and the function
 // that it returns when that connection is closed, or dropped without closing.
 func OnHijack(w http.ResponseWriter, hijacked func() (closed func())) http.ResponseWriter {

@@ -21,7 +21,8 @@ type Turns struct {
 }
 
 type turnLine struct {
-	turns      []*Turn
+	turns      []*Turn    // with holes: those that were given up, and not yet taken back
+	waiting    int        // the others
 	cancelling sync.Mutex // each cancellation needs the outcome of the last
 }
 
@@ -36,6 +37,8 @@ type Turn struct {
 	key   Key
 	line  *turnLine
 	shift time.Duration
+	// giveBack is set once it is a hole.
+	giveBack func(receipt int64) bool
 }
 
 // Join puts t in key's line, unless that has most turns already.
@@ -48,11 +51,11 @@ func (ts *Turns) Join(key Key, t *Turn, most int) bool {
 			ts.lines = map[Key]*turnLine{}
 		}
 		ts.lines[key] = line
-	} else if len(line.turns) >= most {
+	} else if line.waiting >= most {
 		return false
 	}
 	t.turns, t.key, t.line = ts, key, line
-	line.turns = append(line.turns, t)
+	line.turns, line.waiting = append(line.turns, t), line.waiting+1
 	return true
 }
 
@@ -63,45 +66,78 @@ func (t *Turn) Left() time.Duration {
 	return time.Until(t.Due) - t.shift
 }
 
-// Leave takes t out of its line, if it is still there.
+// Leave takes t out of its line, once it has come or has been cancelled.
 func (t *Turn) Leave() {
 	t.turns.mu.Lock()
 	defer t.turns.mu.Unlock()
-	if i := slices.Index(t.line.turns, t); i >= 0 {
-		if t.line.turns = slices.Delete(t.line.turns, i, i+1); len(t.line.turns) == 0 {
-			delete(t.turns.lines, t.key)
-		}
+	line := t.line
+	line.turns = slices.DeleteFunc(line.turns, func(other *Turn) bool {
+		return other == t && t.giveBack == nil || other.giveBack != nil && time.Until(other.Due) <= other.shift
+	})
+	if line.waiting--; line.waiting == 0 {
+		delete(t.turns.lines, t.key)
 	}
 }
 
 // Cancel gives t up. A bucket can only take back its last turn, so the turns
 // behind t each move up one, and giveBack is asked to return the last of them.
-// If the store refuses, because another process waits behind, nothing moves.
+//
+// The store refuses if a turn lies behind that this line does not know: another
+// process's, or one that is about to join. t then stays as a hole, and the next
+// cancellation offers it again.
 func (t *Turn) Cancel(giveBack func(receipt int64) bool) {
-	t.line.cancelling.Lock()
-	defer t.line.cancelling.Unlock()
-	defer t.Leave()
-
-	t.turns.mu.Lock()
-	var behind []*Turn
-	end := -t.shift
-	for _, other := range t.line.turns {
-		if t.Length > 0 && other.Receipt-other.shift.Microseconds() > t.Receipt-t.shift.Microseconds() {
-			behind, end = append(behind, other), end+other.Length
-		}
-	}
-	t.turns.mu.Unlock()
-
-	if !giveBack(t.Receipt + end.Microseconds()) {
+	if t.Length == 0 {
+		giveBack(t.Receipt)
 		return
 	}
-	t.turns.mu.Lock()
-	defer t.turns.mu.Unlock()
-	for _, other := range behind {
-		other.shift += t.Length
-		signal(other.Moved)
+	ts, line := t.turns, t.line
+	ts.mu.Lock()
+	t.giveBack = giveBack
+	ts.mu.Unlock()
+	line.cancelling.Lock()
+	defer line.cancelling.Unlock()
+	for closed := true; closed; {
+		closed = ts.closeLastHole(line)
 	}
 }
+
+// closeLastHole reports whether there was a hole, and the store took it back.
+func (ts *Turns) closeLastHole(line *turnLine) bool {
+	ts.mu.Lock()
+	var hole *Turn
+	for _, t := range line.turns {
+		if t.giveBack != nil && (hole == nil || t.end() > hole.end()) {
+			hole = t
+		}
+	}
+	if hole == nil {
+		ts.mu.Unlock()
+		return false
+	}
+	var behind []*Turn
+	end := -hole.shift
+	for _, t := range line.turns {
+		if t.end() > hole.end() {
+			behind, end = append(behind, t), end+t.Length
+		}
+	}
+	ts.mu.Unlock()
+
+	if !hole.giveBack(hole.Receipt + end.Microseconds()) {
+		return false
+	}
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	line.turns = slices.DeleteFunc(line.turns, func(t *Turn) bool { return t == hole })
+	for _, t := range behind {
+		t.shift += hole.Length
+		signal(t.Moved)
+	}
+	return true
+}
+
+// end returns the receipt of t's place now.
+func (t *Turn) end() int64 { return t.Receipt - t.shift.Microseconds() }
 
 func signal(c chan<- struct{}) {
 	select {

@@ -34,7 +34,7 @@ func (sh *shard) newBlock(key uint64, log []strategy.Entry, now int64) block {
 	a, size := &sh.arena, len(log)+len(log)/2+3
 	most := sh.room(cap(a.entries)*entrySize) / entrySize
 	for a.live+size > most/4*3 {
-		if !sh.evict(key, logged, now) {
+		if !sh.evict(key, logged, held, now) {
 			break
 		}
 	}

@@ -40,9 +40,9 @@ func (sh *shard) worthAt(c *cell, now int64) worth {
 }
 
 // evict drops a key of form f, or of any form if f is empty, and reports whether
-// there was one that may go. It looks from where key will go, which is in the
-// processor's cache already and keeps the table evenly filled.
-func (sh *shard) evict(key uint64, f form, now int64) bool {
+// there was one worth less than keep. It looks from where key will go, which is
+// in the processor's cache already and keeps the table evenly filled.
+func (sh *shard) evict(key uint64, f form, keep worth, now int64) bool {
 	victim, least, seen := 0, held, 0
 	for n, i := 0, sh.home(key); n < len(sh.cells); n, i = n+1, sh.next(i) {
 		c := &sh.cells[i]
@@ -56,7 +56,7 @@ func (sh *shard) evict(key uint64, f form, now int64) bool {
 			break
 		}
 	}
-	if least == held {
+	if least >= keep {
 		return false
 	}
 	if least != expired {

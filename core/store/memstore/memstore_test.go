@@ -152,3 +152,26 @@ func TestManyKeysAgreeWithAMap(t *testing.T) {
 		}
 	}
 }
+
+func TestBansTakeMemoryFromLesserKeys(t *testing.T) {
+	r := newRig(t, 1<<20)
+	light := counter(strategy.SlidingWindow, 100, time.Hour)
+	for key := range 30_000 {
+		for range 1 + key%2 {
+			r.now = r.now.Add(time.Millisecond)
+			r.do(light, key, one)
+		}
+	}
+	const bans = 3000
+	for key := range bans {
+		r.do(light, -key, strategy.Op{Verb: strategy.Ban, Span: time.Hour.Microseconds()})
+	}
+	for key := range bans {
+		if d := r.do(light, -key, one); d.Verdict != strategy.Banned {
+			t.Fatalf("ban %d is lost: %+v", key, r.Stats())
+		}
+	}
+	if stats := r.Stats(); stats.Bytes > 1<<20 {
+		t.Errorf("stats: %+v", stats)
+	}
+}

@@ -164,8 +164,8 @@ func (sh *shard) newSpill(key uint64, s *strategy.State, now int64) (place int64
 		sp.Log = slices.Clone(s.Log)
 	}
 	sp.bytes = spillBytes(&sp.State)
-	for room := sh.room(sh.spillBytes); sh.spillBytes+sp.bytes > room; {
-		if !sh.evict(key, spilled, now) {
+	for sh.spillBytes+sp.bytes > sh.room(sh.spillBytes) {
+		if !sh.evict(key, spilled, banned, now) && !sh.squeeze(now) && !sh.evict(key, spilled, held, now) {
 			break
 		}
 	}

@@ -1,5 +1,7 @@
 package memstore
 
+import "math/rand/v2"
+
 const (
 	sweepEvery = 60_000_000 // microseconds
 	pageSize   = 8192       // large slices are allocated in whole pages
@@ -43,7 +45,7 @@ func (sh *shard) sweep(now int64) {
 func (sh *shard) makeRoom(key uint64, now int64) {
 	most := min(sh.room(len(sh.cells)*cellSize), sh.maxBytes/2/pageSize*pageSize) / cellSize
 	if len(sh.cells) >= most {
-		if !sh.evict(key, empty, now) {
+		if !sh.evict(key, empty, held, now) {
 			sh.rebuild(cellsFor(sh.count), now)
 		}
 		return
@@ -52,6 +54,30 @@ func (sh *shard) makeRoom(key uint64, now int64) {
 		// From here on every new key probes twice, so it pays to stay emptier.
 		sh.most = max(len(sh.cells)*2/3, sh.count+1)
 	}
+}
+
+// squeeze takes a quarter off the arena, or else off the table, so that no ban
+// is evicted while lesser keys have memory. It reports whether it could.
+func (sh *shard) squeeze(now int64) bool {
+	thin := func(f form, enough func() bool) bool {
+		for !enough() {
+			if !sh.evict(rand.Uint64(), f, banned, now) {
+				return false
+			}
+		}
+		return true
+	}
+	parts, least := sh.parts(), sh.maxBytes/8
+	if n := cap(sh.arena.entries) * 3 / 4; parts[1] > least && thin(logged, func() bool { return sh.arena.live <= n*3/4 }) {
+		sh.compact(n)
+		return true
+	}
+	n := parts[0] * 3 / 4 / pageSize * pageSize / cellSize
+	if n*cellSize >= least && thin(empty, func() bool { return sh.count < n*2/3 }) {
+		sh.rebuild(n, now)
+		return true
+	}
+	return false
 }
 
 func cellsFor(keys int) int { return max(keys*5/3+1, minCells) }

@@ -201,6 +201,7 @@ func apply(ctx context.Context, s store.Store, ops ...store.Op) ([]strategy.Deci
 type userRoute struct{}
 
 func (userRoute) Route(*http.Request) (string, bool)                 { return "/u/{id}", true }
-func (userRoute) Param(*http.Request, string) string                 { return "7" }
+func (userRoute) Param(*http.Request, string) (string, bool)         { return "7", true }
+func (userRoute) Base(w http.ResponseWriter) http.ResponseWriter     { return w }
 func (userRoute) Value(any) any                                      { return nil }
 func (userRoute) Next(http.ResponseWriter, *http.Request, func(int)) {}

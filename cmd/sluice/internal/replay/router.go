@@ -90,13 +90,13 @@ func (r *router) Route(*http.Request) (string, bool) {
 	return r.taken.path, true
 }
 
-func (r *router) Param(req *http.Request, name string) string {
+func (r *router) Param(req *http.Request, name string) (string, bool) {
 	if r.taken != nil {
 		if i, segments := r.taken.indexOfParam(name), segmentsOf(req.URL.Path); 0 <= i && i < len(segments) {
-			return segments[i]
+			return segments[i], true
 		}
 	}
-	return ""
+	return "", true
 }
 
 func (*router) Value(any) any { return nil }
