@@ -55,12 +55,13 @@ local function owed(s, l, now, receipt, cancel, amount)
   return math.min(amount, left, level)
 end
 
+-- The bucket holds size, or else its capacity.
 local function usage(s, l, now, size)
-  local level = level_at(s, l, now)
+  local level = s.at == now and now < s.till and s.used or level_at(s, l, now)
   local used = level - l.tolerance
   local part = used % 1
   used = used <= 0 and 0 or part > 0 and used - part + 1 or used
-  local remaining, reset, life = size - used, drain_time(l, level), s.till - now
+  local remaining, reset, life = (size or l.capacity) - used, drain_time(l, level), s.till - now
   remaining = remaining < 0 and 0 or remaining > l.capacity and l.capacity or remaining
   return used, remaining, life < 0 and 0 or life < reset and life or reset
 end

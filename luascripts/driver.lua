@@ -35,7 +35,8 @@ end
 
 -- MGET reads a key of another type as missing, and SET replaces it.
 local values = call('MGET', unpack(KEYS))
-local states, changed, decode = {}, {}, state.decode
+-- Tables that start at their full size are never copied to grow.
+local states, changed, decode = { unpack(KEYS) }, { unpack(KEYS) }, state.decode
 for k = 1, #KEYS do
   states[k], changed[k] = decode(values[k]), false
 end

@@ -1,10 +1,13 @@
 -- Admits a cost while the level stays within capacity.
 local MAX_USED = 8e15
 local bucket = use('bucket')
-local level, set_level, time_to, usage = bucket.level, bucket.set_level, bucket.time_to, bucket.usage
+local level, set_level, time_to = bucket.level, bucket.set_level, bucket.time_to
 
 return {
   turn = function(s, l, now, cost)
+    if s.used <= l.capacity - cost then -- it fits, however little has drained
+      return 0, 0
+    end
     local wait = time_to(s, l, now, l.capacity - cost)
     return wait, s.used + cost > MAX_USED and wait or 0
   end,
@@ -22,7 +25,5 @@ return {
     return true
   end,
 
-  usage = function(s, l, now)
-    return usage(s, l, now, l.capacity)
-  end,
+  usage = bucket.usage,
 }

@@ -4,6 +4,9 @@ package strategy
 type tokenBucket struct{}
 
 func (tokenBucket) turn(s *State, l *Limit, now, cost int64) (wait, blocked int64) {
+	if s.Used <= float64(l.Capacity-cost) { // it fits, however little has drained
+		return 0, 0
+	}
 	wait = s.timeTo(l, now, l.Capacity-cost)
 	if s.Used+float64(cost) > maxUsed {
 		return wait, wait
