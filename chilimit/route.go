@@ -72,7 +72,7 @@ func lookAhead(router chi.Routes, method, target, param string) match {
 	if strings.Contains(target, ".") {
 		bare := []string{path.Clean(withoutFormat(cleaned)), path.Clean(withoutFormat(target))}
 		if paths = append(paths, bare...); usesURLFormat(router) {
-			paths = append(bare, withoutFormat(target))
+			paths = []string{bare[0], bare[1], withoutFormat(target)}
 		}
 	}
 	best := match{known: true}

@@ -17,6 +17,8 @@ const (
 	sampleEvery = 10 * time.Second
 	// A store that comes and goes gets this many lines, and then one a minute.
 	outageBurst = 5
+	// A client's old dials fail for a moment after an outage. A new one must outlast this.
+	outageEcho = 2 * time.Second
 	// A rule is reported when this many requests have lacked its key and none has had it.
 	missingKeyPatience = 100
 	maxLoggedText      = 128
@@ -29,6 +31,7 @@ type logger struct {
 	untrusted, overlooked once
 	denials, outages      sampler
 	degraded, announced   atomic.Bool
+	back                  atomic.Pointer[time.Time] // when the store was last said to be
 }
 
 // ruleNotes is what has been logged of one rule.
@@ -151,6 +154,9 @@ func (l *logger) storeFailed(err error) {
 	if l.degraded.Swap(true) && l.announced.Load() {
 		return
 	}
+	if back := l.back.Load(); back != nil && time.Since(*back) < outageEcho {
+		return
+	}
 	if _, ok := l.outages.sample(time.Minute, outageBurst); ok && !l.announced.Swap(true) {
 		l.out().Error("sluice: the store is failing, so each rule's OnStoreError applies", "error", err)
 	}
@@ -158,6 +164,7 @@ func (l *logger) storeFailed(err error) {
 
 func (l *logger) storeRecovered() {
 	if l.degraded.Swap(false) && l.announced.Swap(false) {
+		l.back.Store(new(time.Now()))
 		l.out().Info("sluice: the store is back")
 	}
 }

@@ -270,7 +270,12 @@ func TestLogOfAStoreThatComesAndGoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newLogbook(t, core.Config{Store: new(flappingStore)}, core.Rule{Name: "api", Limit: hourly.Limit, OnStoreError: core.FailOpen})
 		b.admitted(client, 1000, 200)
-		equal(t, "lines at first", len(b.take()), 10)
+		equal(t, "lines at first", len(b.take()), 2)
+		for range 10 {
+			time.Sleep(3 * time.Second)
+			b.admitted(client, 100, 200)
+		}
+		equal(t, "lines as it goes on", len(b.take()), 8)
 		time.Sleep(time.Minute)
 		b.admitted(client, 1000, 200)
 		b.expect("is failing", "is back")

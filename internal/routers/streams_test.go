@@ -43,9 +43,9 @@ var kinds = func() map[string][]core.Rule {
 	return kinds
 }()
 
-func get(t *testing.T, server *httptest.Server, path string) *http.Response {
+func get(t *testing.T, server *httptest.Server) *http.Response {
 	t.Helper()
-	res, err := server.Client().Get(server.URL + path)
+	res, err := server.Client().Get(server.URL)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,12 +84,12 @@ func TestServerSentEvents(t *testing.T) {
 			t.Run(kind+"/"+protocol, func(t *testing.T) {
 				everywhere(rules...).serving(handler).listen(t, start, func(t *testing.T, s site, server *httptest.Server) {
 					for range 2 {
-						res := get(t, server, "/")
+						res := get(t, server)
 						events, err := io.ReadAll(io.LimitReader(res.Body, 16))
 						if string(events) != "data: 1\ndata: 2\n" {
 							t.Errorf("got %q, %v", events, err)
 						}
-						equal(t, "during the stream", get(t, server, "/").StatusCode, http.StatusTooManyRequests)
+						equal(t, "during the stream", get(t, server).StatusCode, http.StatusTooManyRequests)
 						_ = res.Body.Close()
 						s.awaitFreeSlot()
 					}
@@ -128,7 +128,7 @@ func TestWebSocketHoldsItsSlotAfterTheHandler(t *testing.T) {
 				equal(t, "writing", conn.Write(context.Background(), websocket.MessageText, []byte("hi")), nil)
 				_, message, _ := client.Read(t.Context())
 				equal(t, "message", string(message), "hi")
-				equal(t, "while it is open", get(t, server, "/").StatusCode, http.StatusTooManyRequests)
+				equal(t, "while it is open", get(t, server).StatusCode, http.StatusTooManyRequests)
 				<-returned
 				_ = conn.CloseNow()
 				equal(t, "slots once it is closed", s.slots(), 0)
@@ -143,7 +143,7 @@ func TestClientGetsTheTimeoutWhileTheHandlerRuns(t *testing.T) {
 	for protocol, start := range protocols {
 		t.Run(protocol, func(t *testing.T) {
 			a.listen(t, start, func(t *testing.T, s site, server *httptest.Server) {
-				res := get(t, server, "/")
+				res := get(t, server)
 				var body io.Reader = res.Body
 				if res.ProtoMajor == 2 { // net/http ends a stream only when its handler returns
 					body = io.LimitReader(body, res.ContentLength)
@@ -152,7 +152,7 @@ func TestClientGetsTheTimeoutWhileTheHandlerRuns(t *testing.T) {
 				if res.StatusCode != http.StatusServiceUnavailable || err != nil || !strings.HasSuffix(string(text), `"rule":"slots"}`+"\n") {
 					t.Errorf("got %d, %q, %v", res.StatusCode, text, err)
 				}
-				equal(t, "while the handler runs", get(t, server, "/").StatusCode, http.StatusTooManyRequests)
+				equal(t, "while the handler runs", get(t, server).StatusCode, http.StatusTooManyRequests)
 				finish <- struct{}{}
 				s.awaitFreeSlot()
 			})
@@ -169,9 +169,9 @@ func TestTimeoutBreaksAResponseThatHasBegun(t *testing.T) {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
 			a.listen(t, start, func(t *testing.T, _ site, server *httptest.Server) {
-				res := get(t, server, "/")
+				res := get(t, server)
 				for try := 0; res.StatusCode == http.StatusServiceUnavailable && try < 10; try++ {
-					res = get(t, server, "/") // the machine was too busy for the handler to begin in time
+					res = get(t, server) // the machine was too busy for the handler to begin in time
 				}
 				if text, err := io.ReadAll(res.Body); string(text) != "part" || err == nil {
 					t.Errorf("got %q, %v; want a part and an error", text, err)

@@ -74,7 +74,8 @@ func (n Note) Valid() bool { return n.text != nil }
 // Write puts numbers in the note.
 func (n Note) Write(v *Values, numbers []uint64) {
 	v.room(len(noteTag) + 8*len(numbers))
-	b := append(v.bytes, noteTag...)
+	b := v.bytes
+	b = append(b, noteTag...)
 	for _, number := range numbers {
 		b = binary.LittleEndian.AppendUint64(b, number)
 	}
