@@ -70,9 +70,11 @@ func lookAhead(router chi.Routes, method, target, param string) match {
 	cleaned := path.Clean(target)
 	paths := slices.Compact([]string{cleaned, target})
 	if strings.Contains(target, ".") {
-		bare := []string{path.Clean(withoutFormat(cleaned)), path.Clean(withoutFormat(target))}
-		if paths = append(paths, bare...); usesURLFormat(router) {
-			paths = []string{bare[0], bare[1], withoutFormat(target)}
+		cleanedFirst, cutFirst := path.Clean(withoutFormat(cleaned)), path.Clean(withoutFormat(target))
+		if usesURLFormat(router) {
+			paths = []string{cleanedFirst, cutFirst, withoutFormat(target)}
+		} else {
+			paths = append(paths, cleanedFirst, cutFirst) // a subrouter may have it
 		}
 	}
 	best := match{known: true}

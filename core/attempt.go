@@ -20,9 +20,9 @@ type attempt struct {
 	elaborate bool     // a claim's quota is not plain
 	values    header.Values
 
-	timed    *rule // the rule with the shortest Timeout
-	deadline time.Time
-	waited   time.Duration
+	timed   *rule     // the rule with the shortest Timeout
+	arrived time.Time // only if a rule of the gate has one
+	waited  time.Duration
 
 	pass    Pass
 	decider int // the claim that the pass speaks of, or -1
@@ -49,10 +49,13 @@ func (a *attempt) end() {
 	attempts.Put(a)
 }
 
+// deadline returns when the request times out. a.timed must be set.
+func (a *attempt) deadline() time.Time { return a.arrived.Add(a.timed.Timeout) }
+
 // enter sets a.pass, or returns ctx's error.
 func (a *attempt) enter(ctx context.Context) error {
 	if a.set.timed {
-		a.deadline = time.Now() // before any body is read; decide adds the timeout
+		a.arrived = time.Now() // before any body is read
 	}
 	err := ctx.Err()
 	if err == nil && a.prepare() {
@@ -109,9 +112,6 @@ func (a *attempt) refuseOutright(r *rule, pass Pass) {
 
 // decide asks the store, waits if it must, and sets a.pass.
 func (a *attempt) decide(ctx context.Context) error {
-	if a.timed != nil {
-		a.deadline = a.deadline.Add(a.timed.Timeout)
-	}
 	mayWait := a.elaborate && a.planWaiting(ctx)
 	asking := ctx
 	if mayWait {

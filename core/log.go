@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/clientip"
+	"github.com/sluice/sluice/core/internal/sample"
 )
 
 const (
-	// A rule logs one refusal and one timeout in this long, with a count of the rest.
-	sampleEvery = 10 * time.Second
 	// A store that comes and goes gets this many lines, and then one a minute.
 	outageBurst = 5
 	// A client's old dials fail for a moment after an outage. A new one must outlast this.
@@ -29,14 +28,14 @@ type logger struct {
 	to *slog.Logger
 
 	untrusted, overlooked once
-	denials, outages      sampler
+	denials, outages      sample.Sampler
 	degraded, announced   atomic.Bool
 	back                  atomic.Pointer[time.Time] // when the store was last said to be
 }
 
 // ruleNotes is what has been logged of one rule.
 type ruleNotes struct {
-	refusals, timeouts, panics   sampler
+	refusals, timeouts, panics   sample.Sampler
 	plan, limit, absent, missing once
 	keyFound                     atomic.Bool
 	keyMisses                    atomic.Int64
@@ -45,24 +44,6 @@ type ruleNotes struct {
 type once struct{ done atomic.Bool }
 
 func (o *once) first() bool { return !o.done.Load() && !o.done.Swap(true) }
-
-// A sampler lets a burst of events through, and then one in each period.
-type sampler struct{ busyUntil, skipped atomic.Int64 }
-
-// sample reports whether to log this event, and how many were skipped before it.
-func (s *sampler) sample(period time.Duration, burst int64) (skipped int64, ok bool) {
-	until := s.busyUntil.Load()
-	now := time.Now().UnixNano()
-	ahead := max(until-now, 0)
-	if ahead > burst*int64(period) { // the clock has been set back
-		ahead = 0
-	}
-	if ahead > (burst-1)*int64(period) || !s.busyUntil.CompareAndSwap(until, now+ahead+int64(period)) {
-		s.skipped.Add(1)
-		return 0, false
-	}
-	return s.skipped.Swap(0), true
-}
 
 func (l *logger) out() *slog.Logger { return cmp.Or(l.to, slog.Default()) }
 
@@ -78,7 +59,7 @@ func (l *logger) refusal(r *rule, d *Decision, finder *clientip.Finder) {
 	case r != nil:
 		sampler = &r.notes.refusals
 	}
-	skipped, ok := sampler.sample(sampleEvery, 1)
+	skipped, ok := sampler.Take(sample.Period, 1)
 	if !ok {
 		return
 	}
@@ -145,7 +126,7 @@ func (l *logger) invalidLimit(r *rule, err error) {
 }
 
 func (l *logger) panicked(r *rule, cause any) {
-	if _, ok := r.notes.panics.sample(sampleEvery, 1); ok {
+	if _, ok := r.notes.panics.Take(sample.Period, 1); ok {
 		l.out().Error("sluice: panic while answering a timeout", "rule", r.Name, "panic", cause, "stack", string(debug.Stack()))
 	}
 }
@@ -157,7 +138,7 @@ func (l *logger) storeFailed(err error) {
 	if back := l.back.Load(); back != nil && time.Since(*back) < outageEcho {
 		return
 	}
-	if _, ok := l.outages.sample(time.Minute, outageBurst); ok && !l.announced.Swap(true) {
+	if _, ok := l.outages.Take(time.Minute, outageBurst); ok && !l.announced.Swap(true) {
 		l.out().Error("sluice: the store is failing, so each rule's OnStoreError applies", "error", err)
 	}
 }

@@ -111,7 +111,7 @@ func (q *queueing) await(ctx context.Context, i int) error {
 		patience = time.After(time.Until(q.start.Add(c.rule.Wait)))
 	}
 	if q.timed != nil {
-		timeout = time.After(time.Until(q.deadline))
+		timeout = time.After(time.Until(q.deadline()))
 	}
 	select {
 	case <-q.place.Wake:

@@ -83,7 +83,7 @@ func (a *attempt) newTicket() (t *ticket) {
 		need().down, need().up = a.newMeter(down), a.newMeter(up)
 	}
 	if a.timed != nil {
-		need().deadline, need().timeout = a.deadline, &RefusedError{Pass: refusal(a.timed, ReasonTimeout, 0)}
+		need().deadline, need().timeout = a.deadline(), &RefusedError{Pass: refusal(a.timed, ReasonTimeout, 0)}
 		t.late = a.timeoutDecision()
 		t.late.Request, t.late.key = a.req.detached(), slices.Clone(t.late.key)
 	}

@@ -42,7 +42,7 @@ func (a *attempt) planWaiting(ctx context.Context) (mayWait bool) {
 				op.Span = max(min(op.Span, time.Until(deadline).Microseconds()-1), 0)
 			}
 			if a.timed != nil {
-				op.Span = max(min(op.Span, time.Until(a.deadline).Microseconds()-1), 0)
+				op.Span = max(min(op.Span, time.Until(a.deadline()).Microseconds()-1), 0)
 			}
 		}
 	}

@@ -4,23 +4,16 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/sample"
 )
-
-// One panic is logged in this long, with a count of the rest.
-const samplePanicsEvery = 10 * time.Second
 
 // A panicLog keeps a panic in the user's code from ending the process. Sockets
 // share one, so that a client gets no more lines by reconnecting.
 type panicLog struct {
-	gate *core.Gate
-
-	mu      sync.Mutex
-	next    time.Time
-	skipped int
+	gate  *core.Gate
+	lines sample.Sampler
 }
 
 // catch must be deferred. After a panic, it sets *err unless err is nil.
@@ -32,7 +25,7 @@ func (p *panicLog) catch(event string, err *error) {
 	if err != nil {
 		*err = ErrPanicked
 	}
-	skipped, ok := p.sample()
+	skipped, ok := p.lines.Take(sample.Period, 1)
 	if !ok {
 		return
 	}
@@ -43,16 +36,4 @@ func (p *panicLog) catch(event string, err *error) {
 		log = log.With("event", "(other)")
 	}
 	log.Error("sluice: panic while serving a connection", "panic", fmt.Sprintf("%.1024s", fmt.Sprint(cause)), "skipped", skipped, "stack", string(debug.Stack()))
-}
-
-func (p *panicLog) sample() (skipped int, ok bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	if now.Before(p.next) {
-		p.skipped++
-		return 0, false
-	}
-	skipped, p.skipped, p.next = p.skipped, 0, now.Add(samplePanicsEvery)
-	return skipped, true
 }
