@@ -13,7 +13,8 @@ const (
 
 const (
 	// An eviction takes the least of sampleSize keys. It looks at up to
-	// maxSample while the least has used half of its limit or more.
+	// maxSample while the least has used half of its limit or more. It stops at
+	// once for one that is about as cheap as the cheapest of late, as a flood's are.
 	sampleSize = 8
 	maxSample  = 64
 )
@@ -39,10 +40,19 @@ func (sh *shard) worthAt(c *cell, now int64) worth {
 	return w
 }
 
-// evict drops a key of form f, or of any form if f is empty, and reports whether
-// there was one worth less than keep. It looks from where key will go, which is
-// in the processor's cache already and keeps the table evenly filled.
+// evict drops what victim finds, and reports whether it found one.
 func (sh *shard) evict(key uint64, f form, keep worth, now int64) bool {
+	i, ok := sh.victim(key, f, keep, now)
+	if ok {
+		sh.drop(i)
+	}
+	return ok
+}
+
+// victim returns the cell of a key of form f, or of any form if f is empty, that is
+// worth less than keep, and counts it as evicted. It looks from where key will go,
+// which is in the processor's cache already and keeps the table evenly filled.
+func (sh *shard) victim(key uint64, f form, keep worth, now int64) (_ int, ok bool) {
 	victim, least, seen := 0, held, 0
 	for n, i := 0, sh.home(key); n < len(sh.cells); n, i = n+1, sh.next(i) {
 		c := &sh.cells[i]
@@ -52,16 +62,18 @@ func (sh *shard) evict(key uint64, f form, keep worth, now int64) bool {
 		if w := sh.worthAt(c, now); w < least {
 			victim, least = i, w
 		}
-		if seen++; least == expired || seen >= sampleSize && least < exhausted/2 || seen >= maxSample && least < held {
+		if seen++; least <= sh.cheap || seen >= sampleSize && least < exhausted/2 || seen >= maxSample && least < held {
 			break
 		}
 	}
 	if least >= keep {
-		return false
+		return 0, false
 	}
 	if least != expired {
 		sh.evictions++
 	}
-	sh.drop(victim)
-	return true
+	// It falls at once and rises slowly, so that no unlucky sample sets it.
+	least = min(least, exhausted/4)
+	sh.cheap = min(least+least/8, sh.cheap+sh.cheap/16+1)
+	return victim, true
 }

@@ -59,7 +59,7 @@ func TestFloodStaysBoundedAndFreesNobody(t *testing.T) {
 	const maxBytes = 8 << 20
 	for name, flood := range map[string]struct{ keys, requests int }{
 		"one request each": {1_000_000, 1},
-		"three each":       {150_000, 3},
+		"six each":         {100_000, 6}, // too many for a cell
 	} {
 		t.Run(name, func(t *testing.T) {
 			before := heap()
@@ -118,7 +118,7 @@ func TestHeldSlotsOutlastTheCap(t *testing.T) {
 func TestExpiredKeysGiveTheirMemoryBack(t *testing.T) {
 	r := newRig(t, 4<<20)
 	c := counter(strategy.SlidingWindow, 5, time.Second)
-	for range 2 {
+	for range 5 {
 		r.now = r.now.Add(time.Millisecond)
 		for key := range 10_000 {
 			r.do(c, key, one)
@@ -134,21 +134,71 @@ func TestExpiredKeysGiveTheirMemoryBack(t *testing.T) {
 	}
 }
 
-// Many keys come, grow and go, so that the table moves cells in every way.
+// Many keys come, grow and go, so that the table moves cells in every way, and
+// logs pass through every form. The longer window has gaps that no cell can hold.
 func TestManyKeysAgreeWithAMap(t *testing.T) {
-	r, random := newRig(t, 1<<20), rand.New(rand.NewPCG(1, 2))
-	c := counter(strategy.SlidingWindow, 3, 30*time.Second)
-	model := make([]strategy.State, 2000)
-	for step := range 100_000 {
-		r.now = r.now.Add(time.Duration(random.IntN(10)) * time.Millisecond)
-		key, op := random.IntN(len(model)), one
-		if random.IntN(4) == 0 {
-			op.Verb = strategy.Reset
+	for _, window := range []time.Duration{time.Minute, 5 * time.Hour} {
+		r, random := newRig(t, 4<<20), rand.New(rand.NewPCG(1, 2))
+		c := counter(strategy.SlidingWindow, 7, window)
+		model := make([]strategy.State, 2000)
+		for step := range 100_000 {
+			r.now = r.now.Add(time.Duration(random.Int64N(int64(window / 5000))))
+			key, op := random.IntN(len(model)), one
+			switch random.IntN(12) {
+			case 0:
+				op.Verb = strategy.Reset
+			case 1:
+				op.Cost = 2
+			case 2:
+				if log := model[key].Log; len(log) > 0 {
+					op.Verb, op.Receipt = strategy.Refund, log[random.IntN(len(log))].End
+				}
+			}
+			var want strategy.Decision
+			strategy.Apply(&model[key], &c.Limit, &op, r.now.UnixMicro(), true, &want)
+			if got := r.do(c, key, op); got != want {
+				t.Fatalf("%v, step %d: got %+v, want %+v", window, step, got, want)
+			}
 		}
-		var want strategy.Decision
-		strategy.Apply(&model[key], &c.Limit, &op, r.now.UnixMicro(), true, &want)
-		if got := r.do(c, key, op); got != want {
-			t.Fatalf("step %d: got %+v, want %+v", step, got, want)
+	}
+}
+
+// Each request is remembered to the microsecond, on either side of the longest gap that a cell holds.
+func TestLongGapsAreExact(t *testing.T) {
+	r, c := newRig(t, 0), counter(strategy.SlidingWindow, 2, 2*time.Hour)
+	for key := range 3000 {
+		gap := time.Duration(1<<32-2000+key) * time.Microsecond
+		r.do(c, key, one)
+		r.now = r.now.Add(gap)
+		r.do(c, key, one)
+		if d := r.do(c, key, one); d.Wait != (2*time.Hour - gap).Microseconds() {
+			t.Fatalf("after a gap of %v: %+v", gap, d)
+		}
+	}
+}
+
+// A key that has used a twentieth of its limit outlasts a flood of lesser ones.
+func TestFloodEvictsItsOwnKeys(t *testing.T) {
+	for _, kind := range []strategy.Kind{strategy.TokenBucket, strategy.SlidingWindow} {
+		r, c := newRig(t, 1<<20), counter(kind, 100, 24*time.Hour)
+		const regulars = 1000
+		for key := range regulars {
+			r.do(c, -1-key, strategy.Op{Cost: 5})
+		}
+		for key := range 100_000 {
+			r.now = r.now.Add(time.Microsecond)
+			r.do(c, key, one)
+			if d := r.do(c, key, strategy.Op{Verb: strategy.Check}); d.Used != 1 {
+				t.Fatalf("%v: newcomer %d is lost: %+v", kind, key, d)
+			}
+		}
+		for key := range regulars {
+			if d := r.do(c, -1-key, strategy.Op{Verb: strategy.Check}); d.Used != 5 {
+				t.Fatalf("%v: regular %d is lost: %+v", kind, key, d)
+			}
+		}
+		if stats := r.Stats(); stats.Keys+int64(stats.Evictions) != regulars+100_000 || stats.Evictions < 80_000 {
+			t.Errorf("%v: %+v", kind, stats)
 		}
 	}
 }
@@ -157,7 +207,7 @@ func TestBansTakeMemoryFromLesserKeys(t *testing.T) {
 	r := newRig(t, 1<<20)
 	light := counter(strategy.SlidingWindow, 100, time.Hour)
 	for key := range 30_000 {
-		for range 1 + key%2 {
+		for range 1 + key%2*4 {
 			r.now = r.now.Add(time.Millisecond)
 			r.do(light, key, one)
 		}

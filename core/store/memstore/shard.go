@@ -11,17 +11,18 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// A shard is a part of the store under one lock. A bucket, or a window with one
-// entry, lies in its table cell, and a longer log in the arena. Only the rare
+// A shard is a part of the store under one lock. A bucket, or a window with few
+// entries, lies in its table cell, and a longer log in the arena. Only the rare
 // states, with a ban, heat or slots, spill into a list that has pointers.
 type shard struct {
 	mu sync.Mutex
 	table
 	sweepAt int64
+	outline outline
 
 	// The state being worked on, unless that is a spilled one.
 	state   strategy.State
-	entries [2]strategy.Entry
+	entries [maxFew + 1]strategy.Entry
 
 	arena      arena
 	spills     []*spill
@@ -29,6 +30,7 @@ type shard struct {
 	spillBytes int
 	maxBytes   int
 	evictions  uint64
+	cheap      worth // a key worth no more is evicted on sight
 }
 
 type spill struct {
@@ -44,7 +46,9 @@ const (
 func spillBytes(s *strategy.State) int { return spillSize + cap(s.Log)*entrySize }
 
 func newShard(maxBytes int) *shard {
-	return &shard{table: newTable(minCells), maxBytes: maxBytes}
+	sh := &shard{maxBytes: maxBytes}
+	sh.rebuild(minCells, 0)
+	return sh
 }
 
 // identity returns the nonzero number that a key's cell holds.
@@ -85,6 +89,9 @@ func (sh *shard) load(op *store.Op, now int64) (int, *strategy.State) {
 		s.Used, s.At, s.Until = math.Float64frombits(uint64(c.a)), c.b, c.expires()
 	case oneEntry:
 		s.Used, s.Log = float64(c.a), append(s.Log, strategy.Entry{Count: c.a, End: c.b})
+	case fewEntries:
+		s.Log = c.unpack(s.Log)
+		s.Used = float64(len(s.Log))
 	case logged:
 		s.Used, s.Log = float64(c.a), sh.arena.log(block(c.b))
 	case spilled:
@@ -114,46 +121,63 @@ func (sh *shard) save(i int, op *store.Op, s *strategy.State, now, used int64) {
 		form = spilled
 	case len(s.Log) == 0:
 		form = bucket
-	case len(s.Log) == 1 && was != logged:
+	case was == logged: // it stays, or a log near the border would move at every request
+	case len(s.Log) == 1:
 		form = oneEntry
+	case packs(s.Log, expires):
+		form = fewEntries
 	}
-	// A block always has room for one more entry, so that appending allocates nothing.
-	if form != was || form == logged && len(s.Log) >= block(c.b).size() || form == spilled && spillBytes(s) != sh.spills[c.a].bytes {
+	if !sh.holds(c, form, s) {
 		if was != empty {
 			sh.drop(i)
+			i = sh.find(identity(op))
 		}
 		if form == empty {
 			return
 		}
-		c = sh.insert(identity(op), form, s, now)
+		c = sh.insert(i, identity(op), form, s, now)
 	}
+	c.meta = meta(expires, worth, form)
 	switch form {
-	case empty:
-		return
 	case bucket:
 		c.a, c.b = int64(math.Float64bits(s.Used)), s.At
 	case oneEntry:
 		c.a, c.b = s.Log[0].Count, s.Log[0].End
+	case fewEntries:
+		c.pack(s.Log)
 	case logged:
 		c.a, c.b = int64(s.Used), int64(block(c.b).withLength(len(s.Log)))
 	}
-	c.meta = meta(expires, worth, form)
 }
 
-// insert returns a cell for key, with the memory that s needs outside it.
-func (sh *shard) insert(key uint64, f form, s *strategy.State, now int64) *cell {
-	if sh.full() {
-		sh.makeRoom(key, now)
+// holds reports whether c has the memory that s needs in form f.
+func (sh *shard) holds(c *cell, f form, s *strategy.State) bool {
+	switch was := c.form(); {
+	case f == logged && was == logged:
+		return len(s.Log) < block(c.b).size() // with room for one more, appending allocates nothing
+	case f == spilled && was == spilled:
+		return spillBytes(s) == sh.spills[c.a].bytes
+	default:
+		return f.inCell() && was.inCell()
 	}
-	c := cell{key: key}
-	switch f {
+}
+
+// insert returns a cell for key, which belongs in the empty cell i, with the
+// memory that s needs outside it.
+func (sh *shard) insert(i int, key uint64, f form, s *strategy.State, now int64) *cell {
+	var a, b int64
+	switch f { // making room for these may move cells
 	case logged:
-		c.b = int64(sh.newBlock(key, s.Log, now))
+		b = int64(sh.newBlock(key, s.Log, now))
+		i = sh.find(key)
 	case spilled:
-		c.a = sh.newSpill(key, s, now)
+		a = sh.newSpill(key, s, now)
+		i = sh.find(key)
 	}
-	i := sh.find(key)
-	sh.cells[i] = c
+	if sh.full() {
+		i = sh.makeRoom(i, key, now)
+	}
+	sh.cells[i] = cell{key: key, a: a, b: b}
 	sh.count++
 	return &sh.cells[i]
 }

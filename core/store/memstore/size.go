@@ -40,20 +40,29 @@ func (sh *shard) sweep(now int64) {
 	}
 }
 
-// makeRoom lets a full table take key. The table may have half of the shard,
-// which keeps a rebuild short.
-func (sh *shard) makeRoom(key uint64, now int64) {
+// makeRoom lets a full table take key, which belongs in the empty cell i, and
+// returns its cell. The table may have half of the shard, which keeps a rebuild short.
+func (sh *shard) makeRoom(i int, key uint64, now int64) int {
 	most := min(sh.room(len(sh.cells)*cellSize), sh.maxBytes/2/pageSize*pageSize) / cellSize
-	if len(sh.cells) >= most {
-		if !sh.evict(key, empty, held, now) {
-			sh.rebuild(cellsFor(sh.count), now)
+	if len(sh.cells) < most {
+		if sh.rebuild(min(cellsFor(sh.live(now)), most), now); len(sh.cells) >= most {
+			// From here on every new key must also evict, so it pays to stay emptier.
+			sh.most = max(len(sh.cells)*2/3, sh.count+1)
 		}
-		return
+		return sh.find(key)
 	}
-	if sh.rebuild(min(cellsFor(sh.live(now)), most), now); len(sh.cells) >= most {
-		// From here on every new key probes twice, so it pays to stay emptier.
-		sh.most = max(len(sh.cells)*2/3, sh.count+1)
+	home := sh.home(key)
+	switch victim, ok := sh.victim(key, empty, held, now); {
+	case !ok:
+		sh.rebuild(cellsFor(sh.count), now)
+	case sh.distance(home, victim) < sh.distance(home, i): // key can be found there, so nothing need move
+		sh.release(&sh.cells[victim])
+		sh.count--
+		return victim
+	default:
+		sh.drop(victim)
 	}
+	return sh.find(key)
 }
 
 // squeeze takes a quarter off the arena, or else off the table, so that no ban
@@ -96,6 +105,7 @@ func (sh *shard) live(now int64) int {
 func (sh *shard) rebuild(n int, now int64) {
 	old := sh.cells
 	sh.table = newTable(n)
+	sh.outline.set(sh.cells)
 	for i := range old {
 		if c := &old[i]; c.expires() > now {
 			sh.cells[sh.find(c.key)] = *c

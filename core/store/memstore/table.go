@@ -1,9 +1,6 @@
 package memstore
 
-import (
-	"math/bits"
-	"unsafe"
-)
+import "math/bits"
 
 // A table is a hash table with linear probing. It holds no pointers, so the
 // garbage collector never scans it, and it can have any size, so it grows in
@@ -14,35 +11,7 @@ type table struct {
 	most  int // keys; more would make probes too long
 }
 
-// A cell holds one key.
-type cell struct {
-	key  uint64 // 0 if the cell is empty
-	a, b int64  // as its form says
-	meta uint64 // expiry in milliseconds (45 bits), worth (16), form (3)
-}
-
-type form uint8
-
-const (
-	empty    form = iota
-	bucket        // a is State.Used and b is State.At
-	oneEntry      // a is the count and b the end
-	logged        // a is the total count and b the block in shard.arena
-	spilled       // a is the place in shard.spills
-)
-
-const (
-	cellSize = int(unsafe.Sizeof(cell{}))
-	minCells = 8
-)
-
-func meta(expires int64, w worth, f form) uint64 {
-	return uint64((expires+999)/1000)<<19 | uint64(w)<<3 | uint64(f)
-}
-
-func (c *cell) expires() int64 { return int64(c.meta>>19) * 1000 }
-func (c *cell) worth() worth   { return worth(c.meta >> 3) }
-func (c *cell) form() form     { return form(c.meta & 7) }
+const minCells = 8
 
 // newTable returns a table with at least n cells: as many as the allocator
 // would set aside for n.
@@ -53,8 +22,10 @@ func newTable(n int) table {
 
 func (t *table) full() bool { return t.count >= t.most }
 
-func (t *table) home(key uint64) int {
-	i, _ := bits.Mul64(key, uint64(len(t.cells)))
+func (t *table) home(key uint64) int { return home(key, len(t.cells)) }
+
+func home(key uint64, cells int) int {
+	i, _ := bits.Mul64(key, uint64(cells))
 	return int(i)
 }
 
