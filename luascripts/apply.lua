@@ -62,5 +62,3 @@ local function apply(s, l, verb, cost, span, receipt, now, commit)
   end
   return changed, verdict, spent, used, remaining, wait, reset, ban, proof
 end
-
-return { judge = judge, apply = apply }

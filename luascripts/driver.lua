@@ -7,22 +7,22 @@
 --          A lone spend also says how many requests in a row make it.
 -- reply    the time as a double, then a DECISION for each op and each time. If
 --          all of those times fit, they get one, whose spent is ALL_SPENT.
+--
+-- This follows state.lua and apply.lua, and uses their locals.
 local COUNTS = '<HH'
 local LIMIT = '<sdddddddBdddd'
 local OP, OP_SIZE = '<HHHBBdddH', 34
 local DECISION = '<BBdddddd'
 local CHECK, ALLOWED, ALL_SPENT = 1, 1, 2
 
-local pack, read, call = struct.pack, struct.unpack, redis.call
-local state, apply = use('state'), use('apply')
-local judge, apply_op = apply.judge, apply.apply
-
+local call = redis.call
 local time = call('TIME')
 local now = time[1] * 1000000 + time[2]
 
+-- Tables start at their usual size, because growing one copies it.
 local input = ARGV[1]
 local limit_count, op_count, pos = read(COUNTS, input)
-local limits = {}
+local limits = { false }
 for i = 1, limit_count do
   local name, n, window, capacity, slack, warm_up, ban, ban_max, ban_on_refusal, b1, b2, b3, b4
   name, n, window, capacity, slack, warm_up, ban, ban_max, ban_on_refusal, b1, b2, b3, b4, pos = read(LIMIT, input, pos)
@@ -35,8 +35,7 @@ end
 
 -- MGET reads a key of another type as missing, and SET replaces it.
 local values = call('MGET', unpack(KEYS))
--- Tables that start at their full size are never copied to grow.
-local states, changed, decode = { unpack(KEYS) }, { unpack(KEYS) }, state.decode
+local states, changed = { unpack(KEYS) }, { unpack(KEYS) }
 for k = 1, #KEYS do
   states[k], changed[k] = decode(values[k]), false
 end
@@ -52,7 +51,7 @@ local function admits(size)
   return true
 end
 
-local reply, n, commit = { pack('<d', now) }, 1, true
+local reply, n, commit = { pack('<d', now), '' }, 1, true
 for _ = 1, op_count do
   local size, k, l, verb, _, cost, span, receipt, times = read(OP, input, pos)
   if size > 0 then
@@ -66,7 +65,7 @@ for _ = 1, op_count do
   end
   for _ = 1, times do
     local dirty, verdict, spent, used, remaining, wait, reset, ban, proof =
-      apply_op(s, limit, verb, cost, span, receipt, now, commit)
+      apply(s, limit, verb, cost, span, receipt, now, commit)
     changed[k], n = changed[k] or dirty, n + 1
     reply[n] = pack(DECISION, verdict, together and ALL_SPENT or spent, used, remaining, wait, reset, ban, proof)
   end
@@ -74,7 +73,7 @@ end
 
 -- Out of memory, Redis refuses a script's first write unless that write frees
 -- memory, and then allows the rest. So every SET comes first: all or none land.
-local rest, encode, expires, last, last_text = {}, state.encode, state.expires, nil, nil
+local rest, last, last_text = {}, nil, nil
 for k = 1, #KEYS do
   local at = expires(states[k])
   if changed[k] and at > now then

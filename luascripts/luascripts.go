@@ -9,35 +9,61 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"regexp"
+	"slices"
 	"strings"
 )
 
 //go:embed *.lua
 var files embed.FS
 
+// always lists the files that every call runs, in order. They share their locals.
+var always = []string{"state.lua", "apply.lua", "driver.lua"}
+
 // Source returns the whole script. The comment at the top of driver.lua gives
 // its arguments and its reply.
 //
-// Redis has no require, so every other file becomes a branch of one function,
-// use(name), which runs a file when a call first needs it.
+// Redis runs a script from its start for every call, and has no require. So each
+// file that a call may not need becomes a branch of one function, use(name),
+// which runs the file on its first use.
 func Source() string {
 	var b strings.Builder
 	b.WriteString("local loaded = {}\nlocal use\nlocal function run(name)\n")
 	names, _ := fs.Glob(files, "*.lua") // fails only on a malformed pattern
 	for _, name := range names {
-		if name != "driver.lua" {
+		if !slices.Contains(always, name) {
 			fmt.Fprintf(&b, "if name == %q then\n%s\nend\n", strings.TrimSuffix(name, ".lua"), read(name))
 		}
 	}
 	b.WriteString("end\nfunction use(name)\n  loaded[name] = loaded[name] or run(name)\n  return loaded[name]\nend\n")
-	b.WriteString(read("driver.lua"))
+	for _, name := range always {
+		b.WriteString(read(name))
+	}
 	return b.String()
 }
 
+var (
+	declaration = regexp.MustCompile(`(?m)^local ([A-Z_, ]+) = (.+)$`)
+	constant    = regexp.MustCompile(`\b[A-Z][A-Z_]+\b`)
+)
+
+// read returns a file with its constants, the locals in capitals, replaced by their
+// values. Lua has no constants, and allocates for each local that a function uses.
 func read(name string) string {
 	text, err := files.ReadFile(name)
 	if err != nil {
 		panic(err) // the file is embedded
 	}
-	return string(text)
+	values := map[string]string{}
+	for _, match := range declaration.FindAllStringSubmatch(string(text), -1) {
+		for i, name := range strings.Split(match[1], ", ") {
+			values[name] = "(" + strings.Split(match[2], ", ")[i] + ")"
+		}
+	}
+	return constant.ReplaceAllStringFunc(declaration.ReplaceAllString(string(text), ""), func(word string) string {
+		if value, ok := values[word]; ok {
+			return value
+		}
+		return word
+	})
 }

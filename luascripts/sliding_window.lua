@@ -15,7 +15,7 @@ end
 local function hold(s, l, ends, count)
   local last, n = window.last_end(s), length(s)
   ends = ends > last and ends or last
-  window.add(s, ends, count, n >= window.MAX_LOG or n > 0 and together(l, last, ends))
+  window.add(s, ends, count, n >= window.max_log or n > 0 and together(l, last, ends))
   return ends
 end
 

@@ -51,5 +51,3 @@ local function expires(s)
   end
   return ban and ban.forget > at and ban.forget or at
 end
-
-return { decode = decode, encode = encode, expires = expires }

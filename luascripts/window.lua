@@ -100,6 +100,6 @@ local function usage(s, l, now)
 end
 
 return {
-  MAX_LOG = MAX_LOG, length = length, entry = entry, splice = splice, last_end = last_end,
+  max_log = MAX_LOG, length = length, entry = entry, splice = splice, last_end = last_end,
   trim = trim, add = add, find = find, take = take, reservable = reservable, usage = usage,
 }
