@@ -4,4 +4,5 @@ const (
 	MaxQueue    = maxQueue
 	MaxBatchOps = maxBatchOps
 	MaxWorkers  = maxWorkers
+	CalmCalls   = calmCalls
 )

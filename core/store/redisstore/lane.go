@@ -21,9 +21,10 @@ const (
 type lane struct {
 	store *Store
 
-	mu    sync.Mutex
-	queue []*job
-	crew  *crew
+	mu     sync.Mutex
+	queue  []*job
+	crew   *crew
+	direct *directLine // nil while it is lent
 	breaker
 }
 
@@ -36,7 +37,9 @@ type crew struct {
 
 func newCrew() *crew { return &crew{wake: make(chan struct{}, maxWorkers)} }
 
-func newLane(s *Store) *lane { return &lane{store: s, crew: newCrew()} }
+func newLane(s *Store) *lane {
+	return &lane{store: s, crew: newCrew(), direct: &directLine{sender: newSender(s)}}
+}
 
 // submit queues j, or fails it at once.
 func (l *lane) submit(j *job) {
@@ -95,7 +98,7 @@ func (l *lane) work(c *crew) {
 			err := sender.send(batch)
 			l.mu.Lock()
 			if l.crew == c {
-				l.record(err, key)
+				l.record(sender, err, key)
 			}
 			sender.finish()
 		} else if !l.rest(c, linger) {
