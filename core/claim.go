@@ -33,13 +33,13 @@ func (a *attempt) claim(r *rule, exempt bool) Reason {
 	if !exempt {
 		c.quota = r.quotaFor(req, &a.log)
 	}
-	if c.quota.form != &unlimited {
+	if op.Counter, op.Soft = c.quota.counter, r.Shadow; c.quota.form != &unlimited {
 		if reason := a.readKeyAndCost(c, op); reason != "" {
 			a.truncate(n)
 			return reason
 		}
 	}
-	c.to, op.Counter, op.Soft = len(a.keys), c.quota.counter, r.Shadow
+	c.to = len(a.keys)
 	if r.Timeout > 0 && !r.Shadow && !exempt && (a.timed == nil || r.Timeout < a.timed.Timeout) {
 		a.timed = r
 	}
@@ -77,6 +77,7 @@ func (a *attempt) readKeyAndCost(c *claim, op *store.Op) Reason {
 	}
 	c.partial = state == keyFellBack
 	a.digest(&op.Key, a.keys[c.from:])
+	a.local.Prefetch(op)
 	return ""
 }
 
@@ -88,10 +89,10 @@ func (l *Limiter) digest(d *store.Digest, key []byte) {
 	}
 }
 
-// mark stands for the key and the rule's name of claim i.
-func (b *batch) mark(i int) uint64 {
-	return b.claims[i].rule.id ^ binary.LittleEndian.Uint64(b.ops[i].Key[:])
-}
+// mark stands for the rule's name and a key.
+func (r *rule) mark(key *store.Digest) uint64 { return r.id ^ binary.LittleEndian.Uint64(key[:]) }
+
+func (b *batch) mark(i int) uint64 { return b.claims[i].rule.mark(&b.ops[i].Key) }
 
 // charged reports whether the request has made claim i already, in this gate
 // or an earlier one.

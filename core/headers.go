@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/sluice/sluice/core/internal/header"
+	"github.com/sluice/sluice/core/strategy"
 )
 
 // setHeaders tells the client about its quotas. It returns the note of the
@@ -19,9 +20,9 @@ func (a *attempt) setHeaders(h http.Header) (note header.Note) {
 			continue
 		}
 		c, d := &a.claims[i], &a.results[i]
-		reset, names := max(d.Reset, d.Ban), c.rule.headers
+		names := c.rule.headers
 		if names == nil && style != HeadersX {
-			lasts := micros(reset) - a.waited
+			lasts := micros(max(d.Reset, d.Ban)) - a.waited
 			if !a.pass.Allowed && a.pass.RetryAfter > 0 && (i == a.decider || lasts > a.pass.RetryAfter) {
 				lasts = a.pass.RetryAfter // the draft has Retry-After no earlier than this
 			}
@@ -33,15 +34,20 @@ func (a *attempt) setHeaders(h http.Header) (note header.Note) {
 		if names == nil {
 			names = header.Default
 		}
-		epoch := (d.Now + reset + 999_999) / 1_000_000
+		epoch := resetEpoch(d)
 		if len(a.marks) > 0 && (a.pass.Allowed || i != a.decider) && names.Tighter(h, d.Remaining, epoch) {
 			continue
 		}
-		if set := names.Set(h, &a.values, &c.quota.policy, d.Remaining, epoch); names == header.Default {
+		if set := names.Add(h, &a.values).Fill(&a.values, &c.quota.policy, d.Remaining, epoch); names == header.Default {
 			note = set
 		}
 	}
 	return note
+}
+
+// resetEpoch returns the second since the Unix epoch at which the full quota is back.
+func resetEpoch(d *strategy.Decision) int64 {
+	return (d.Now + max(d.Reset, d.Ban) + 999_999) / 1_000_000
 }
 
 // shows reports whether claim i belongs in the headers.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"net/http"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 
@@ -83,10 +85,7 @@ func (l *Limiter) identify(r *Request, user, plan bool) {
 	if r.IP.IsValid() {
 		r.IP = clientip.Canonical(r.IP)
 	} else if r.HTTP != nil {
-		var ignored bool
-		if r.IP, ignored = l.finder.Find(r.HTTP); ignored {
-			l.log.untrustedPeer(l.finder.Header(), r.IP)
-		}
+		r.IP = l.clientIP(r.HTTP)
 	}
 	if user && r.User == "" && l.config.User != nil {
 		r.User = l.config.User(r)
@@ -94,6 +93,17 @@ func (l *Limiter) identify(r *Request, user, plan bool) {
 	if plan && r.Plan == "" && l.config.Plan != nil {
 		r.Plan = l.config.Plan(r)
 	}
+}
+
+func (l *Limiter) clientIP(r *http.Request) netip.Addr {
+	if l.finder.TrustsNobody() && !l.log.seeksProxy() {
+		return clientip.Parse(r.RemoteAddr)
+	}
+	ip, ignored := l.finder.Find(r)
+	if ignored {
+		l.log.untrustedPeer(l.finder.Header(), ip)
+	}
+	return ip
 }
 
 // Stats is a limiter's state at one moment, in this process.

@@ -20,7 +20,10 @@ const (
 	outageEcho = 2 * time.Second
 	// A rule is reported when this many requests have lacked its key and none has had it.
 	missingKeyPatience = 100
-	maxLoggedText      = 128
+	// With no trusted proxies, this many requests are checked for a forwarding
+	// header. After that, only those are whose refusal is logged.
+	proxyPatience = 1000
+	maxLoggedText = 128
 )
 
 // A logger writes a limiter's log. No traffic can make it write more than a few lines.
@@ -28,6 +31,7 @@ type logger struct {
 	to *slog.Logger
 
 	untrusted, overlooked once
+	peersChecked          atomic.Int32
 	denials, outages      sample.Sampler
 	degraded, announced   atomic.Bool
 	back                  atomic.Pointer[time.Time] // when the store was last said to be
@@ -81,10 +85,19 @@ func (l *logger) refusal(r *rule, d *Decision, finder *clientip.Finder) {
 
 	// Checked only here, where it has begun to matter, as it is too dear for every request.
 	if req.HTTP != nil {
+		if peer, ignored := finder.Find(req.HTTP); ignored && peer == req.IP {
+			l.untrustedPeer(finder.Header(), peer)
+		}
 		if name := finder.Overlooked(req.HTTP); name != "" && l.overlooked.first() {
 			l.out().Warn("sluice: ignoring a forwarding header; if your proxy sets it, set Config.ClientIPHeader and Config.TrustedProxies", "header", name)
 		}
 	}
+}
+
+// seeksProxy reports whether a request should be checked for a forwarding header
+// that can only be ignored.
+func (l *logger) seeksProxy() bool {
+	return l.peersChecked.Load() < proxyPatience && l.peersChecked.Add(1) <= proxyPatience
 }
 
 func (l *logger) untrustedPeer(header string, peer netip.Addr) {

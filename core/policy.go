@@ -27,6 +27,7 @@ func (g *Gate) Update(policy Policy) error {
 	l := g.limiter
 	set.needsUser = set.needsUser || l.lists.hasUsers()
 	set.listed = set.lists != lists{} || l.lists != lists{}
+	set.shortcut = l.shortcutRule(set)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -41,7 +42,8 @@ func (g *Gate) Update(policy Policy) error {
 
 // A ruleSet is a Policy that has been checked and made ready.
 type ruleSet struct {
-	rules []*rule
+	rules    []*rule
+	shortcut *rule // the only rule, if a shortcut can serve it
 	lists
 	events               map[string]bool // that its rules list
 	listed               bool            // it or its limiter has a list

@@ -28,11 +28,23 @@ type Adapter interface {
 // It returns nil if the handler has answered. Otherwise the adapter must stop
 // its chain and call the refusal's ServeHTTP.
 func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *RefusedError {
-	ctx, h := r.Context(), w.Header()
+	h := w.Header()
+	if rule := g.set.Load().shortcut; rule != nil {
+		if note := g.limiter.tryShortcut(rule, r, h); note.Valid() {
+			defer note.Erase()
+			adapter.Next(w, r, nil)
+			return nil
+		}
+	}
+	return g.serve(w, r, h, adapter)
+}
+
+// serve is Serve for any request.
+func (g *Gate) serve(w http.ResponseWriter, r *http.Request, h http.Header, adapter Adapter) *RefusedError {
 	a := g.begin()
 	a.req.HTTP, a.req.Source = r, adapter
-	a.recallMarks(r, h)
-	_ = a.enter(ctx) // the pass says so too
+	a.marks = recallMarks(a.marks, r, h)
+	_ = a.enter(r.Context()) // the pass says so too
 	note := a.setHeaders(h)
 	if !a.pass.Allowed {
 		refused := g.limiter.refused(a.pass)

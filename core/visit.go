@@ -48,14 +48,16 @@ func (v *visit) copyBack(r *http.Request) {
 	}
 }
 
-// recallMarks finds the marks that earlier gates have left. A request that a
+// recallMarks appends the marks that earlier gates have left. A request that a
 // handler makes with its own context is another, and has another RequestURI.
-func (a *attempt) recallMarks(r *http.Request, h http.Header) {
+func recallMarks(marks []uint64, r *http.Request, h http.Header) []uint64 {
 	if v, ok := r.Context().Value(visitKey{}).(*visit); ok && v.uri == r.RequestURI {
-		a.marks = append(a.marks, v.marks...)
-	} else if len(h) > 0 {
-		a.marks = header.Default.ReadNote(a.marks, h)
+		return append(marks, v.marks...)
 	}
+	if len(h) > 0 {
+		return header.Default.ReadNote(marks, h)
+	}
+	return marks
 }
 
 // allMarks returns the earlier gates' marks and this one's.

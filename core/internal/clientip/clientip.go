@@ -110,6 +110,9 @@ func (f *Finder) Overlooked(r *http.Request) string {
 // Header returns the name of the header that f reads.
 func (f *Finder) Header() string { return f.header }
 
+// TrustsNobody reports whether the client is always the peer.
+func (f *Finder) TrustsNobody() bool { return f.proxies == nil && !f.unix }
+
 // trusts takes a peer with no address for a Unix socket.
 func (f *Finder) trusts(addr netip.Addr) bool {
 	if !addr.IsValid() {

@@ -3,6 +3,7 @@ package clientip
 import (
 	"net/http"
 	"net/netip"
+	"strings"
 	"testing"
 )
 
@@ -74,6 +75,7 @@ func FuzzFind(f *testing.F) {
 // Parse agrees with net/netip on whatever that can read.
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"1.2.3.4", "1.2.3.4:5", "01.2.3.4", "256.1.1.1", "1.2.3", "1..2.3", "1.2.3.4.5", "[::1]:80", "::1%a"} {
+		f.Add(seed + ":50000")
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -85,4 +87,22 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("got %v, want %v", got, addr)
 		}
 	})
+}
+
+func TestEverySpellingOfAnOctet(t *testing.T) {
+	const symbols = "01256 9.:/a"
+	octets := []string{""}
+	for i := 0; len(octets[i]) < 4; i++ {
+		for _, symbol := range symbols {
+			octets = append(octets, octets[i]+string(symbol))
+		}
+	}
+	for _, octet := range octets {
+		for _, host := range []string{octet + ".1.22.255", "1.22.255." + octet} {
+			want, err := netip.ParseAddr(host)
+			if got, ok := parseIPv4WithPort(host + ":50000"); !strings.Contains(octet, ":") && (ok != (err == nil) || got != want) {
+				t.Errorf("%q: got %v, want %v", host, got, want)
+			}
+		}
+	}
 }

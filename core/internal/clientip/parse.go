@@ -28,14 +28,21 @@ func Parse(s string) netip.Addr {
 func parseIPv4WithPort(s string) (netip.Addr, bool) {
 	var ip uint32
 	for _, end := range [4]byte{'.', '.', '.', ':'} {
-		octet, n := uint32(0), 0
-		for ; n < 3 && n < len(s) && s[n]-'0' <= 9; n++ {
-			octet = octet*10 + uint32(s[n]-'0')
-		}
-		if n == 0 || n == len(s) || s[n] != end || octet > 255 || n > 1 && s[0] == '0' {
+		if len(s) < 4 {
 			return netip.Addr{}, false
 		}
-		ip, s = ip<<8|octet, s[n+1:]
+		switch a, b, c := uint32(s[0]-'0'), uint32(s[1]-'0'), uint32(s[2]-'0'); {
+		case s[1] == end && a <= 9:
+			ip, s = ip<<8|a, s[2:]
+		case a == 0 || a > 9 || b > 9:
+			return netip.Addr{}, false
+		case s[2] == end:
+			ip, s = ip<<8|(a*10+b), s[3:]
+		case s[3] == end && c <= 9 && a*100+b*10+c <= 255:
+			ip, s = ip<<8|(a*100+b*10+c), s[4:]
+		default:
+			return netip.Addr{}, false
+		}
 	}
 	var octets [4]byte
 	binary.BigEndian.PutUint32(octets[:], ip)

@@ -20,7 +20,7 @@ type Values struct {
 }
 
 const (
-	textChunk  = 32 * 4
+	textChunk  = 31 * 4 // with the allocator's header, just under 2 KiB
 	bytesChunk = 1024
 )
 
@@ -45,19 +45,29 @@ func (v *Values) format(n int64) string {
 	return v.cut(strconv.AppendInt(v.bytes, n, 10))
 }
 
-// Set sets the family's headers. reset is in seconds since the Unix epoch. It
-// returns an empty note that lies with them.
-func (n *Names) Set(h http.Header, v *Values, p *Policy, remaining, reset int64) Note {
+// Fields is the values of one family's headers in one response.
+type Fields struct{ text *[4]string }
+
+// Add puts the family's headers in h, in place of any that it has. The caller
+// must fill them.
+func (n *Names) Add(h http.Header, v *Values) Fields {
 	if len(v.text) == 0 {
 		v.text = make([]string, textChunk)
 	}
 	text := (*[4]string)(v.text)
-	if v.text = v.text[4:]; reset != v.reset || v.resetText == "" {
+	v.text = v.text[4:]
+	h[n.remaining], h[n.reset], h[n.limit] = text[0:1:1], text[1:2:2], text[2:3:4]
+	return Fields{text}
+}
+
+// Fill sets the values. reset is in seconds since the Unix epoch. It returns an
+// empty note that lies with them.
+func (f Fields) Fill(v *Values, p *Policy, remaining, reset int64) Note {
+	if reset != v.reset || v.resetText == "" {
 		v.reset, v.resetText = reset, v.format(reset)
 	}
-	text[0], text[1], text[2] = v.format(remaining), v.resetText, p.capacity
-	h[n.remaining], h[n.reset], h[n.limit] = text[0:1:1], text[1:2:2], text[2:3:4]
-	return Note{&text[3]}
+	f.text[0], f.text[1], f.text[2] = v.format(remaining), v.resetText, p.capacity
+	return Note{&f.text[3]}
 }
 
 // A Note holds numbers for later middleware on the same response. It lies in
@@ -68,7 +78,7 @@ type Note struct{ text *string }
 
 const noteTag = "\x00note:\x00\x00"
 
-// Valid reports whether n came from Set.
+// Valid reports whether n came from Fill.
 func (n Note) Valid() bool { return n.text != nil }
 
 // Write puts numbers in the note.
