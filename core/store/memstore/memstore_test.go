@@ -167,7 +167,7 @@ func TestManyKeysAgreeWithAMap(t *testing.T) {
 func TestLongGapsAreExact(t *testing.T) {
 	r, c := newRig(t, 0), counter(strategy.SlidingWindow, 2, 2*time.Hour)
 	for key := range 3000 {
-		gap := time.Duration(1<<32-2000+key) * time.Microsecond
+		gap := (1<<32 - 2000 + time.Duration(key)) * time.Microsecond
 		r.do(c, key, one)
 		r.now = r.now.Add(gap)
 		r.do(c, key, one)
