@@ -8,7 +8,7 @@ import (
 )
 
 // probeLines is how many cache lines, of two cells each, hold most probes.
-const probeLines = 4
+const probeLines = 3
 
 // Prefetch hints that op will be applied soon, so that the processor can fetch
 // its key while the caller does other work. Among many keys, that fetch is the
