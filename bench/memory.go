@@ -23,8 +23,6 @@ const (
 	knownNanos metric = "ns for a recent key, when full"
 	newNanos   metric = "ns for a new key, when full"
 	fullPause  metric = "pause up to and in eviction"
-	growCPU    metric = "CPU time of a pause in growth"
-	fullCPU    metric = "CPU time of a pause up to and in eviction"
 
 	memoryLimit = 100
 )
@@ -46,13 +44,10 @@ func (b *bench) memory(ctx context.Context, r *report) error {
 	speeds.add("Full, a new key", 0, got.column(newNanos))
 	pauses.add("Growing to "+many, 2, got.column(growPause))
 	pauses.add("Filling up, then evicting", 2, got.column(fullPause))
-	pauses.add("Growing, CPU time", 2, got.column(growCPU))
-	pauses.add("Evicting, CPU time", 2, got.column(fullCPU))
 	r.print("Keys in memory", fmt.Sprintf("Each key has made one request of %d. A decision is the library's own call, "+
 		"without HTTP, for the second request of %s in random order. Only Sluice is set up with a cap, so only it "+
-		"gets full. The longest decision includes the scheduler's and the collector's pauses: see the row with no limiter. "+
-		"CPU time leaves out other processes; it is the most that %d decisions in a row took.",
-		memoryLimit, few, cpuStride), sizes, speeds, pauses)
+		"gets full. The longest decision includes the scheduler's and the collector's pauses: see the row with no limiter.",
+		memoryLimit, few), sizes, speeds, pauses)
 
 	for i, size := range []float64{64, 96} {
 		c := ours[i]
@@ -75,7 +70,7 @@ func (b *bench) memoryTurn(c *contestant) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := figures{fewNanos: few[nanos], manyNanos: many[nanos], bytesEach: many[bytesEach], growPause: many[growPause], growCPU: many[growCPU]}
+	f := figures{fewNanos: few[nanos], manyNanos: many[nanos], bytesEach: many[bytesEach], growPause: many[growPause]}
 	if c.ours {
 		full, err := b.whenFull(c)
 		if err != nil {
@@ -95,8 +90,8 @@ func (b *bench) atSize(c *contestant, keys int) (_ figures, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, e.close()) }()
-	var longest pause
-	if err := longest.fill(c, e, 0, keys); err != nil {
+	longest, err := fill(c, e, 0, keys)
+	if err != nil {
 		return nil, err
 	}
 	size := (liveHeap() - empty) / float64(keys)
@@ -111,7 +106,7 @@ func (b *bench) atSize(c *contestant, keys int) (_ figures, err error) {
 			}
 		}
 	}
-	return figures{nanos: each, bytesEach: size, growPause: millis(longest.wall), growCPU: millis(longest.cpu)}, nil
+	return figures{nanos: each, bytesEach: size, growPause: millis(longest)}, nil
 }
 
 // whenFull measures Sluice once every new key costs an old one.
@@ -125,24 +120,39 @@ func (b *bench) whenFull(c *contestant) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, longest := 0, pause{}
+	keys, longest := 0, time.Duration(0)
 	for evicted := uint64(0); evicted < uint64(b.clients)*99/100; keys += b.clients {
 		if keys+2*b.clients > 1<<24 {
 			return nil, errors.New("the addresses ran out before the store was full")
 		}
 		before := counters.Stats().Evictions
-		if err := longest.fill(c, e, keys, keys+b.clients); err != nil {
+		pause, err := fill(c, e, keys, keys+b.clients)
+		if err != nil {
 			return nil, err
 		}
-		evicted = counters.Stats().Evictions - before
+		longest, evicted = max(longest, pause), counters.Stats().Evictions-before
 	}
 	fresh, err := timeDecisions(e, c.shuffled(keys, b.clients, b.clients))
 	if err != nil {
 		return nil, err
 	}
 	known, err := timeDecisions(e, c.shuffled(keys-b.clients, 2*b.clients, b.clients))
-	return figures{newNanos: fresh, knownNanos: known, fullPause: millis(longest.wall), fullCPU: millis(longest.cpu)}, err
+	return figures{newNanos: fresh, knownNanos: known, fullPause: millis(longest)}, err
 }
+
+// fill makes one request for each client in a range, and returns the longest that any took.
+func fill(c *contestant, e *entry, from, to int) (longest time.Duration, _ error) {
+	for i := from; i < to; i++ {
+		client, start := c.client(i), time.Now()
+		if err := e.expect(client, true); err != nil {
+			return 0, err
+		}
+		longest = max(longest, time.Since(start))
+	}
+	return longest, nil
+}
+
+func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 // shuffled returns n of the count clients from first on, the same for all contestants.
 func (c *contestant) shuffled(first, count, n int) []client {
