@@ -45,8 +45,9 @@ type Config struct {
 
 	// Headers chooses the headers that tell a client about its quota.
 	Headers HeaderStyle
-	// OnRefuse writes a refusal, with its status, in place of the problem+json
-	// answer. Retry-After and the quota's headers are set already.
+	// OnRefuse writes a refusal in place of the problem+json answer. It must write
+	// the status too, usually Pass.Status. Retry-After and the quota's headers are
+	// set already.
 	OnRefuse func(http.ResponseWriter, *http.Request, Pass)
 
 	// Observe is called with each rule's decision, before the handler runs. It

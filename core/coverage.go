@@ -82,6 +82,7 @@ func (r *rule) cover(route *pattern.Pattern) pattern.Extent {
 	return extent
 }
 
+// String returns the coverage as text for people.
 func (c Coverage) String() string {
 	var b strings.Builder
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)

@@ -185,8 +185,7 @@ func (k Key) String() string {
 	return name + "(" + strings.Join(inner, ", ") + ")"
 }
 
-// Parts returns the names of the key's parts: "ip", "user", "event" and
-// "connection", which are fields of a [Request], and those that [Request.Parts] takes.
+// Parts returns the names of the key's parts, such as "ip" and "json:email".
 func (k Key) Parts() []string {
 	var c keyCompiler
 	c.compile(k, false)

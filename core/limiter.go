@@ -71,10 +71,11 @@ func New(config Config) (*Limiter, error) {
 	return l, nil
 }
 
-// Logger returns [Config.Logger], or its default.
+// Logger returns [Config.Logger], or its default, for packages that build on a limiter.
 func (l *Limiter) Logger() *slog.Logger { return l.log.out() }
 
-// Identify returns r with IP, User and Plan filled in, as a gate would find them.
+// Identify returns r with IP, User and Plan filled in, as a gate would find them. It
+// serves a caller that asks about one client many times, as for a socket's events.
 func (l *Limiter) Identify(r Request) Request {
 	l.identify(&r, true, true)
 	return r
@@ -101,7 +102,7 @@ func (l *Limiter) clientIP(r *http.Request) netip.Addr {
 	}
 	ip, ignored := l.finder.Find(r)
 	if ignored {
-		l.log.untrustedPeer(l.finder.Header(), ip)
+		l.log.untrustedPeer(l.finder.Header(), r.RemoteAddr)
 	}
 	return ip
 }
@@ -141,7 +142,7 @@ func (l *Limiter) Stats() Stats {
 }
 
 // RuleNames yields the name of each rule in force when it is run, once for each
-// gate that has it.
+// gate that has it. Unlike [Limiter.Stats], it is cheap and does not visit the store.
 func (l *Limiter) RuleNames() iter.Seq[string] {
 	return func(yield func(string) bool) {
 		l.rules(func(r *rule, _ *ruleSet) bool { return yield(r.Name) })

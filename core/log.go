@@ -6,10 +6,12 @@ import (
 	"log/slog"
 	"net/netip"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/clientip"
+	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/sample"
 )
 
@@ -86,7 +88,7 @@ func (l *logger) refusal(r *rule, d *Decision, finder *clientip.Finder) {
 	// Checked only here, where it has begun to matter, as it is too dear for every request.
 	if req.HTTP != nil {
 		if peer, ignored := finder.Find(req.HTTP); ignored && peer == req.IP {
-			l.untrustedPeer(finder.Header(), peer)
+			l.untrustedPeer(finder.Header(), req.HTTP.RemoteAddr)
 		}
 		if name := finder.Overlooked(req.HTTP); name != "" && l.overlooked.first() {
 			l.out().Warn("sluice: ignoring a forwarding header; if your proxy sets it, set Config.ClientIPHeader and Config.TrustedProxies", "header", name)
@@ -100,14 +102,18 @@ func (l *logger) seeksProxy() bool {
 	return l.peersChecked.Load() < proxyPatience && l.peersChecked.Add(1) <= proxyPatience
 }
 
-func (l *logger) untrustedPeer(header string, peer netip.Addr) {
-	if l.untrusted.first() {
-		from := "unix"
-		if peer.IsValid() {
-			from = peer.String()
-		}
-		l.out().Warn("sluice: ignoring a forwarding header; if the peer is your proxy, add it to Config.TrustedProxies", "header", header, "peer", from)
+func (l *logger) untrustedPeer(header, remoteAddr string) {
+	if !l.untrusted.first() {
+		return
 	}
+	message, from := "sluice: ignoring a forwarding header; if the peer is your proxy, add it to Config.TrustedProxies", "unix"
+	if peer := clientip.Parse(remoteAddr); peer.IsValid() {
+		from = peer.String()
+	}
+	if _, err := netip.ParseAddr(remoteAddr); err == nil { // net/http always gives a port
+		message = "sluice: the peer's address has been rewritten; if Chi's RealIP or the like lets clients choose it, remove that and set Config.TrustedProxies"
+	}
+	l.out().Warn(message, "header", header, "peer", from)
 }
 
 // key notes how much of r's key a request had.
@@ -122,7 +128,11 @@ func (l *logger) key(r *rule, state keyState) {
 	case state == keyWhole:
 		notes.keyFound.Store(true)
 	case notes.keyMisses.Add(1) >= missingKeyPatience && notes.missing.first():
-		l.out().Warn("sluice: no request has had the rule's key, so it counts by IP; for a user, set Config.User and mount the rule after authentication", "rule", r.Name, "key", r.Key.String())
+		message := "sluice: no request has had the rule's key, so it counts by IP"
+		if slices.Contains(r.Key.Parts(), keypart.User) {
+			message += "; set Config.User, and mount the rule after authentication"
+		}
+		l.out().Warn(message, "rule", r.Name, "key", r.Key.String())
 	}
 }
 

@@ -281,3 +281,27 @@ func TestLogOfAStoreThatComesAndGoes(t *testing.T) {
 		b.expect("is failing", "is back")
 	})
 }
+
+// The first requests show nothing of a proxy that comes later.
+func TestLateProxyIsLoggedWithARefusal(t *testing.T) {
+	b := newLogbook(t, core.Config{}, core.Rule{Name: "api", Limit: core.FixedWindow(2000, time.Hour)})
+	r := httptest.NewRequest(http.MethodGet, "/", nil)
+	for range 2000 {
+		b.answer(r, 1)
+	}
+	b.expect()
+	r.Header.Set("X-Forwarded-For", "203.0.113.7")
+	b.answer(r, 1)
+	b.expect(`sluice: refused`, `ignoring a forwarding header.*TrustedProxies.*peer=192.0.2.1`)
+}
+
+func TestRewrittenPeerIsLogged(t *testing.T) {
+	b := newLogbook(t, core.Config{TrustedProxies: []string{"private"}}, hourly)
+	for _, claimed := range []string{"203.0.113.7", "203.0.113.8"} {
+		r := httptest.NewRequest(http.MethodGet, "/", nil)
+		r.RemoteAddr = claimed // as Chi's RealIP leaves it
+		r.Header.Set("X-Forwarded-For", claimed)
+		b.answer(r, 1)
+	}
+	b.expect(`address has been rewritten.*RealIP.*peer=203.0.113.7$`)
+}

@@ -14,9 +14,12 @@ import (
 
 // Errors that [Limiter.Peek] and its kin wrap.
 var (
+	// ErrUnknownRule is for a name that no gate of the limiter has.
 	ErrUnknownRule = errors.New("no gate has a rule of that name")
-	ErrNoKey       = errors.New("the request gives no key")
-	ErrNoBan       = errors.New("that ban is not possible")
+	// ErrNoKey is for a request from which the rule can read no key.
+	ErrNoKey = errors.New("the request gives no key")
+	// ErrInvalidBan is for a ban of an impossible length, or from an unlimited plan.
+	ErrInvalidBan = errors.New("that ban is not possible")
 )
 
 // Usage is the state of one key under one rule.
@@ -83,10 +86,10 @@ func (l *Limiter) Reset(ctx context.Context, rule string, r *Request) error {
 func (l *Limiter) Ban(ctx context.Context, rule string, r *Request, d time.Duration) error {
 	_, err := l.manage(ctx, rule, r, func(b *batch, c *claim, key store.Digest, _ string) error {
 		if err := checkSpan(d); err != nil {
-			return fmt.Errorf("%w: its length %w", ErrNoBan, err)
+			return fmt.Errorf("%w: its length %w", ErrInvalidBan, err)
 		}
 		if c.quota.form == &unlimited {
-			return fmt.Errorf("%w: the limit is unlimited; use a deny list", ErrNoBan)
+			return fmt.Errorf("%w: the limit is unlimited; use a deny list", ErrInvalidBan)
 		}
 		b.addToAll(c, key, strategy.Op{Verb: strategy.Ban, Span: d.Microseconds()})
 		return nil
@@ -148,7 +151,7 @@ func (l *Limiter) resolve(name string, req *Request) (c claim, _ store.Digest, c
 	case req.unsure != nil:
 		return c, store.Digest{}, "", fmt.Errorf("%w: %w", ErrNoKey, req.unsure)
 	case state == keyAbsent:
-		return c, store.Digest{}, "", fmt.Errorf("%w: the rule counts by %s", ErrNoKey, c.rule.Key)
+		return c, store.Digest{}, "", fmt.Errorf("%w: the rule counts by %s, and Request.IP is not set", ErrNoKey, c.rule.Key)
 	}
 	var digest store.Digest
 	l.digest(&digest, key)

@@ -191,7 +191,7 @@ func TestManage(t *testing.T) {
 		for want, err := range map[error]error{
 			core.ErrUnknownRule: l.Reset(ctx, "typo", account),
 			core.ErrNoKey:       l.Unban(ctx, "r", nil),
-			core.ErrNoBan:       l.Ban(ctx, "r", &core.Request{IP: netip.IPv6Loopback()}, 0),
+			core.ErrInvalidBan:  l.Ban(ctx, "r", &core.Request{IP: netip.IPv6Loopback()}, 0),
 		} {
 			if !errors.Is(err, want) {
 				t.Errorf("got %v, want %v", err, want)

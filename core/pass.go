@@ -7,6 +7,7 @@ import (
 
 // A Pass is a gate's verdict on one request.
 type Pass struct {
+	// Allowed says that the work may go ahead.
 	Allowed bool
 	// Reason says why the request was refused.
 	Reason Reason

@@ -26,7 +26,8 @@ type Request struct {
 	// Size is an event's length in bytes, for a rule's Cost.
 	Size int64
 
-	// Source is the framework's view of HTTP.
+	// Source gives the route, its parameters and the framework's values. An adapter
+	// sets it, as in ginlimit.Request. It may be nil.
 	Source Source
 
 	// OnWait is called when the request has taken its place in a line for quota or
@@ -36,7 +37,7 @@ type Request struct {
 
 	// Parts gives parts of the key outright, by their names in [Key.Parts], such
 	// as "json:email". It lets [Limiter.Reset] and its kin name a key without
-	// making up an HTTP request.
+	// making up an HTTP request. The part "ip" comes only from IP.
 	Parts map[string]string
 	// Digest, from a [Decision], names the whole key to those methods. A gate ignores it.
 	Digest KeyDigest
@@ -54,8 +55,9 @@ type Source interface {
 	// Route returns the pattern of the route that r takes, or "" if it matches
 	// none. known is false if the router cannot tell.
 	Route(r *http.Request) (pattern string, known bool)
-	// Param returns a path parameter, unescaped. sure is false if the handler
-	// might get another value, as when later middleware may clean the path.
+	// Param returns a path parameter, unescaped, or "" if there is none. sure is false
+	// if the handler might get another value, as when later middleware may clean the
+	// path. The request is then refused.
 	Param(r *http.Request, name string) (value string, sure bool)
 	// Value returns what middleware has left in the framework's own context, or nil.
 	Value(key any) any

@@ -17,8 +17,9 @@ type Adapter interface {
 
 	// Next runs the rest of the framework's chain, with w and r in place of
 	// those given to Serve. Unless done is nil, the adapter calls it with the
-	// status that the client gets, which may be after Next has returned. If r is
-	// the request given to Serve, so is w, and done is nil.
+	// status that the client gets, which may be after Next has returned. When r is
+	// the very request given to Serve, nothing has changed and done is nil, so the
+	// adapter need only run the chain.
 	Next(w http.ResponseWriter, r *http.Request, done func(status int))
 }
 

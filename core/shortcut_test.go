@@ -66,16 +66,3 @@ func TestShortcutAgreesWithAnAttempt(t *testing.T) {
 		}
 	}
 }
-
-// The first requests show nothing of a proxy that comes later.
-func TestLateProxyIsLoggedWithARefusal(t *testing.T) {
-	b := newLogbook(t, core.Config{}, core.Rule{Name: "api", Limit: core.FixedWindow(2000, time.Hour)})
-	r := httptest.NewRequest(http.MethodGet, "/", nil)
-	for range 2000 {
-		b.answer(r, 1)
-	}
-	b.expect()
-	r.Header.Set("X-Forwarded-For", "203.0.113.7")
-	b.answer(r, 1)
-	b.expect(`sluice: refused`, `ignoring a forwarding header.*TrustedProxies.*peer=192.0.2.1`)
-}

@@ -80,7 +80,7 @@ func (h *Handler) serveKey(w http.ResponseWriter, r *http.Request, name string, 
 	if act != nil {
 		ctx := context.WithoutCancel(r.Context()) // so that the log is true if the operator leaves
 		err := act(h.limiter, ctx, rule.Name, req, length)
-		if errors.Is(err, core.ErrNoBan) {
+		if errors.Is(err, core.ErrInvalidBan) {
 			return problemOf(err)
 		}
 		h.record(r, change{time.Now(), name, rule.Name, usage.Client, operator, span(length), err != nil}, err)
@@ -143,7 +143,7 @@ func problemOf(err error) *problem {
 	switch {
 	case errors.Is(err, core.ErrUnknownRule):
 		status = http.StatusNotFound
-	case errors.Is(err, core.ErrNoKey), errors.Is(err, core.ErrNoBan):
+	case errors.Is(err, core.ErrNoKey), errors.Is(err, core.ErrInvalidBan):
 		status = http.StatusBadRequest
 	}
 	return problemf(status, "%v", err)

@@ -35,7 +35,8 @@ type Op struct {
 // A Digest stands for a key. A store never sees the key itself.
 type Digest [16]byte
 
+// Decides reports whether op's batch depends on its being allowed.
+func (op *Op) Decides() bool { return !op.Soft && op.Verb <= strategy.Check }
+
 // Refuses reports whether d, the decision on op, stops op's batch.
-func (op *Op) Refuses(d *strategy.Decision) bool {
-	return d.Verdict > strategy.Allowed && !op.Soft && op.Verb <= strategy.Check
-}
+func (op *Op) Refuses(d *strategy.Decision) bool { return d.Verdict > strategy.Allowed && op.Decides() }

@@ -70,8 +70,9 @@ func (d *Decision) Undo(refund *Decision) {
 	}
 }
 
-// Before returns d, the decision on spending a sum at once, as it stood before
-// the last of that sum was added. The limit's kind must be one that [Kind.Adds].
+// Before lets a store decide several spends of one key as a single sum, and still
+// answer each. Given d, the decision on the sum, it returns the decision on a spend
+// after which last was still to come. The limit's kind must be one that [Kind.Adds].
 func (d *Decision) Before(l *Limit, last int64) Decision {
 	before := *d
 	before.Used, before.Remaining = d.Used-last, d.Remaining+last
@@ -83,6 +84,7 @@ func (d *Decision) Before(l *Limit, last int64) Decision {
 }
 
 // Judge returns the verdict on a Spend or a Check, and its Decision.Wait.
+// It may drop entries that have ended from s, which need not be saved for that.
 func Judge(s *State, l *Limit, op *Op, now int64) (Verdict, int64) {
 	if l.N == 0 || op.Cost > l.Capacity {
 		return Never, 0

@@ -1,6 +1,8 @@
-// Package strategy is the arithmetic of rate limiting: pure functions of a
-// key's state, a limit, the time and a cost. It reads no clock and takes no
-// lock. Each strategy has a twin of the same name in package luascripts, with
+// Package strategy is the arithmetic of rate limiting: functions of a key's
+// state, a limit, the time and a cost, which change nothing but that state. It
+// reads no clock and takes no lock.
+//
+// Each strategy has a twin of the same name in package luascripts, with
 // the same steps in the same order, and the two agree on every decision.
 //
 // Times are microseconds since the Unix epoch and spans are microseconds,
@@ -62,7 +64,8 @@ func (k Kind) Code() string { return kinds[k].code }
 // IsBucket reports whether usage drains evenly, and not all at once.
 func (k Kind) IsBucket() bool { return TokenBucket <= k && k <= WarmUp }
 
-// Adds reports whether costs that fit at once can be spent as their sum.
+// Adds reports whether spending two costs at one time, where both fit, leaves
+// the same state as spending their sum.
 func (k Kind) Adds() bool {
 	return k != LeakyBucket && k != WarmUp && k != Concurrency && k != Unlimited
 }
@@ -99,6 +102,7 @@ type Limit struct {
 }
 
 // State is all that is kept of one key. The zero State is a fresh key's.
+// [Judge] and [Apply] change Log in place, so a copy needs a Log of its own.
 type State struct {
 	Used  float64 // a bucket's level at At, or the total of Log
 	At    int64   // buckets: when Used was written

@@ -104,6 +104,7 @@ func (s *Store) Apply(_ context.Context, ops []store.Op, results []strategy.Deci
 
 // Adopt records the usage that another store reported in d for op's key, so
 // that this store can stand in for that one. See [strategy.Adopt] for latest.
+// Like Prefetch, it is for package core.
 func (s *Store) Adopt(op *store.Op, d *strategy.Decision, latest bool) {
 	var now int64
 	if s.clock != nil {

@@ -12,7 +12,7 @@ const probeLines = 3
 
 // Prefetch hints that op will be applied soon, so that the processor can fetch
 // its key while the caller does other work. Among many keys, that fetch is the
-// dearest part of a decision. It changes no result.
+// dearest part of a decision. It changes no result, and is for package core.
 func (s *Store) Prefetch(op *store.Op) {
 	o := &s.shard(s.index(op)).outline
 	prefetch(o.start.Load()+uintptr(home(identity(op), int(o.cells.Load()))*cellSize), probeLines)

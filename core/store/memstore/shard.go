@@ -57,7 +57,7 @@ func identity(op *store.Op) uint64 {
 }
 
 func (sh *shard) admits(op *store.Op, now int64) bool {
-	if op.Soft || op.Verb > strategy.Check {
+	if !op.Decides() {
 		return true
 	}
 	i, state := sh.load(op, now)

@@ -48,6 +48,18 @@ func testSoft(t *testing.T, s store.Store) {
 	}
 }
 
+func testOnlySpendsAndChecksDecide(t *testing.T, s store.Store) {
+	counter := store.NewCounter("a", "", limit(strategy.FixedWindow, 1, time.Minute))
+	apply(t, s, spend(counter, "full"))
+	for key, verb := range map[string]strategy.Verb{"a": strategy.Charge, "b": strategy.Refund} {
+		other := spend(counter, "full")
+		other.Verb = verb
+		if got := apply(t, s, other, spend(counter, key)); !got[1].Spent {
+			t.Errorf("verb %d on a full key stopped its batch: %+v", verb, got)
+		}
+	}
+}
+
 func testSeparation(t *testing.T, s store.Store) {
 	one := limit(strategy.SlidingWindow, 1, time.Hour)
 	for _, op := range []store.Op{

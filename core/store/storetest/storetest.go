@@ -31,6 +31,7 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 	}
 	run("a batch is all or nothing", testAllOrNothing)
 	run("a soft operation stops nothing", testSoft)
+	run("only a spend or a check stops a batch", testOnlySpendsAndChecksDecide)
 	run("counters and keys stay apart", testSeparation)
 	run("racing callers get the limit and no more", testRace)
 	run("equal spends each get their own decision", testEqualSpends)
