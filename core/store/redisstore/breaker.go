@@ -17,15 +17,11 @@ type breaker struct {
 	probing bool   // a call has failed, and no probe has succeeded since
 	down    error  // why jobs fail at once; nil unless the breaker has tripped
 	replies uint64 // that came in time
-	calm    int    // lone, quick calls in a row, up to calmCalls
 }
 
-// record notes how x's call for key went. One failure is often just a connection
+// record notes how a call for key went. One failure is often just a connection
 // that had gone stale, so it is left to a probe to trip the breaker.
-func (l *lane) record(x *sender, err error, key store.Digest) {
-	if l.calm = min(l.calm+1, calmCalls); !x.calm {
-		l.calm = 0
-	}
+func (l *lane) record(err error, key store.Digest) {
 	if err == nil {
 		l.replies++
 	} else {

@@ -33,6 +33,16 @@ func TestDefaultTimeout(t *testing.T) {
 	})
 }
 
+// The wire heeds no deadline, like some of what a client can be given.
+func TestTimeoutHoldsForASteadyLoneCaller(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		r := newReplica(t, w.Client, impatient, perUser("api", core.FixedWindow(1000, time.Hour)))
+		want(t, "admitted", r.admitted("u", 100), 100)
+		w.slow(5 * time.Second)
+		want(t, "wait", timed(func() { r.enter("u") }), timeout)
+	})
+}
+
 func TestBreaker(t *testing.T) {
 	for name, delay := range map[string]time.Duration{"silent": 5 * time.Second, "too slow": 300 * time.Millisecond} {
 		t.Run(name, func(t *testing.T) {

@@ -4,5 +4,4 @@ const (
 	MaxQueue    = maxQueue
 	MaxBatchOps = maxBatchOps
 	MaxWorkers  = maxWorkers
-	CalmCalls   = calmCalls
 )

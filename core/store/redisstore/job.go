@@ -44,11 +44,7 @@ func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy
 	jobs := s.split(make([]*job, 0, 4), ops)
 	for _, j := range jobs {
 		j.deadline, j.undoes = deadline, undoes
-		if len(jobs) > 1 || !j.lane.callDirect(ctx, j) {
-			j.lane.submit(j)
-		} else if ctx.Err() != nil {
-			return s.leave(ctx, jobs, ops, results)
-		}
+		j.lane.submit(j)
 	}
 	var failure error
 	var late []*job
@@ -69,8 +65,10 @@ func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy
 	if len(late) == 0 {
 		return failure
 	}
-	if ctx.Err() != nil {
-		return s.leave(ctx, late, ops, results)
+	if err := ctx.Err(); err != nil {
+		s.abandon(late, slices.Clone(ops), slices.Clone(results))
+		clear(results)
+		return err
 	}
 	for _, j := range late {
 		j.lane.timedOut(j)
@@ -79,13 +77,6 @@ func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy
 		s.abandon(late, nil, nil)
 	}
 	return failure
-}
-
-// leave has all of a batch undone, because ctx has ended, and returns ctx's error.
-func (s *Store) leave(ctx context.Context, late []*job, ops []store.Op, results []strategy.Decision) error {
-	s.abandon(slices.Clone(late), slices.Clone(ops), slices.Clone(results))
-	clear(results)
-	return ctx.Err()
 }
 
 // scout waits for a cluster client to load its slots. Sent before that, the

@@ -18,13 +18,15 @@ const (
 
 // A lane carries jobs to one server. There is no timer: a free worker takes a
 // job at once, and whatever queues while all are out goes in the next call.
+//
+// Even a lone caller hands its call over. On its own goroutine only go-redis could
+// end the wait, and a Dialer, a hook or a TLS handshake can outlast any deadline.
 type lane struct {
 	store *Store
 
-	mu     sync.Mutex
-	queue  []*job
-	crew   *crew
-	direct *directLine // nil while it is lent
+	mu    sync.Mutex
+	queue []*job
+	crew  *crew
 	breaker
 }
 
@@ -37,9 +39,7 @@ type crew struct {
 
 func newCrew() *crew { return &crew{wake: make(chan struct{}, maxWorkers)} }
 
-func newLane(s *Store) *lane {
-	return &lane{store: s, crew: newCrew(), direct: &directLine{sender: newSender(s)}}
-}
+func newLane(s *Store) *lane { return &lane{store: s, crew: newCrew()} }
 
 // submit queues j, or fails it at once.
 func (l *lane) submit(j *job) {
@@ -98,7 +98,7 @@ func (l *lane) work(c *crew) {
 			err := sender.send(batch)
 			l.mu.Lock()
 			if l.crew == c {
-				l.record(sender, err, key)
+				l.record(err, key)
 			}
 			sender.finish()
 		} else if !l.rest(c, linger) {

@@ -57,7 +57,6 @@ var (
 // A Store is a [store.Store] in Redis.
 type Store struct {
 	client   redis.UniversalClient
-	direct   *redis.Client // the same, if callers may use it themselves
 	timeout  time.Duration
 	lease    time.Duration
 	names    namer
@@ -85,7 +84,6 @@ func New(client redis.UniversalClient, config Config) *Store {
 		names:   newNamer(config.Prefix, config.Secret),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.direct = directClient(client, s.timeout)
 	s.refusals.start = time.Now()
 	s.router.init(s)
 	return s

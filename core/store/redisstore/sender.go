@@ -19,13 +19,12 @@ const (
 )
 
 // A sender turns jobs into script calls and makes them, in one round trip. It
-// serves one goroutine at a time.
+// belongs to one goroutine.
 type sender struct {
 	store  *Store
 	calls  []*call // the first used are this round's
 	used   int
 	bySlot map[store.Digest]*call
-	calm   bool // the last send had one job, and was quick
 }
 
 func newSender(s *Store) *sender {
@@ -41,6 +40,7 @@ func (once) NoRetry() bool { return true }
 // none of them, or took longer than a request waits.
 func (x *sender) send(jobs []*job) error {
 	s := x.store
+	calls := x.group(jobs)
 	timeout := max(s.timeout, minWireTimeout)
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
@@ -48,11 +48,7 @@ func (x *sender) send(jobs []*job) error {
 	if c, ok := client.(*redis.Client); ok {
 		client = c.WithTimeout(timeout) // by default, go-redis ignores ctx once it has a connection
 	}
-	return x.sendWith(ctx, client, jobs)
-}
 
-func (x *sender) sendWith(ctx context.Context, client redis.UniversalClient, jobs []*job) error {
-	s, calls := x.store, x.group(jobs)
 	start := time.Now()
 	if err := s.router.prepare(ctx, jobs[0].keys[0]); err != nil || jobs[0].lane == s.router.scout {
 		for _, c := range calls {
@@ -64,7 +60,6 @@ func (x *sender) sendWith(ctx context.Context, client redis.UniversalClient, job
 	}
 	took := time.Since(start)
 	s.meter.observe(took, len(jobs))
-	x.calm = len(jobs) == 1 && took <= quickCall
 
 	var failure error
 	answered := false

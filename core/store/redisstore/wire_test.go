@@ -59,11 +59,10 @@ func bridge(t *testing.T) around {
 // A wire leads from a bubble to a real Redis that follows the bubble's clock.
 type wire struct {
 	*redis.Client
-	admin   *redis.Client // runs other scripts, on the server's own clock
-	delay   atomic.Int64  // before a call reaches Redis
-	cut     atomic.Bool   // calls fail at once
-	calls   atomic.Int64  // of EVALSHA
-	directs atomic.Int64  // of those, made by the callers themselves
+	admin *redis.Client // runs other scripts, on the server's own clock
+	delay atomic.Int64  // before a call reaches Redis
+	cut   atomic.Bool   // calls fail at once
+	calls atomic.Int64  // of EVALSHA
 }
 
 func (w *wire) slow(d time.Duration) { w.delay.Store(int64(d)) }
@@ -74,16 +73,7 @@ func (w *wire) carry(ctx context.Context, cmds []redis.Cmder, send func(context.
 			return errors.New("the wire is cut")
 		}
 		w.calls.Add(1)
-		var over <-chan struct{} // go-redis heeds only a direct call's context
-		if direct(ctx) {
-			w.directs.Add(1)
-			over = ctx.Done()
-		}
-		select {
-		case <-time.After(time.Duration(w.delay.Load())):
-		case <-over:
-			return ctx.Err()
-		}
+		time.Sleep(time.Duration(w.delay.Load()))
 	}
 	return send(ctx)
 }
