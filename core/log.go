@@ -23,7 +23,7 @@ const (
 	// A rule is reported when this many requests have lacked its key and none has had it.
 	missingKeyPatience = 100
 	// With no trusted proxies, this many requests are checked for a forwarding
-	// header. After that, only those are whose refusal is logged.
+	// header. After that, a request is checked only if its refusal is logged.
 	proxyPatience = 1000
 	maxLoggedText = 128
 )

@@ -43,8 +43,8 @@ func Source() string {
 }
 
 var (
-	declaration = regexp.MustCompile(`(?m)^local ([A-Z_, ]+) = (.+)$`)
-	constant    = regexp.MustCompile(`\b[A-Z][A-Z_]+\b`)
+	declaration = regexp.MustCompile(`(?m)^local ([A-Z][A-Z_, ]*) = (.+?)(?: --.*)?$`)
+	constant    = regexp.MustCompile(`\b[A-Z_]+\b`)
 )
 
 // read returns a file with its constants, the locals in capitals, replaced by their

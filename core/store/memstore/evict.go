@@ -14,7 +14,7 @@ const (
 const (
 	// An eviction takes the least of sampleSize keys. It looks at up to
 	// maxSample while the least has used half of its limit or more. It stops at
-	// once for one that is about as cheap as the cheapest of late, as a flood's are.
+	// once for one that is as cheap as the cheapest of late, as a flood's are.
 	sampleSize = 8
 	maxSample  = 64
 )
@@ -73,7 +73,6 @@ func (sh *shard) victim(key uint64, f form, keep worth, now int64) (_ int, ok bo
 		sh.evictions++
 	}
 	// It falls at once and rises slowly, so that no unlucky sample sets it.
-	least = min(least, exhausted/4)
-	sh.cheap = min(least+least/8, sh.cheap+sh.cheap/16+1)
+	sh.cheap = min(least, sh.cheap+sh.cheap/16+1, exhausted/4)
 	return victim, true
 }

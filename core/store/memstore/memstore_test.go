@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -177,29 +178,51 @@ func TestLongGapsAreExact(t *testing.T) {
 	}
 }
 
-// A key that has used a twentieth of its limit outlasts a flood of lesser ones.
+// A key outlasts a flood of keys that have used only a little less.
 func TestFloodEvictsItsOwnKeys(t *testing.T) {
 	for _, kind := range []strategy.Kind{strategy.TokenBucket, strategy.SlidingWindow} {
 		r, c := newRig(t, 1<<20), counter(kind, 100, 24*time.Hour)
 		const regulars = 1000
 		for key := range regulars {
-			r.do(c, -1-key, strategy.Op{Cost: 5})
+			r.do(c, -1-key, strategy.Op{Cost: 21})
 		}
 		for key := range 100_000 {
 			r.now = r.now.Add(time.Microsecond)
-			r.do(c, key, one)
-			if d := r.do(c, key, strategy.Op{Verb: strategy.Check}); d.Used != 1 {
+			r.do(c, key, strategy.Op{Cost: 20})
+			if d := r.do(c, key, strategy.Op{Verb: strategy.Check}); d.Used != 20 {
 				t.Fatalf("%v: newcomer %d is lost: %+v", kind, key, d)
 			}
 		}
 		for key := range regulars {
-			if d := r.do(c, -1-key, strategy.Op{Verb: strategy.Check}); d.Used != 5 {
+			if d := r.do(c, -1-key, strategy.Op{Verb: strategy.Check}); d.Used != 21 {
 				t.Fatalf("%v: regular %d is lost: %+v", kind, key, d)
 			}
 		}
 		if stats := r.Stats(); stats.Keys+int64(stats.Evictions) != regulars+100_000 || stats.Evictions < 80_000 {
 			t.Errorf("%v: %+v", kind, stats)
 		}
+	}
+}
+
+// Of buckets that have each had one request, the most refilled go, and so a
+// steady client's lasts until its second.
+func TestFloodSparesNewBuckets(t *testing.T) {
+	r, c := newRig(t, 1<<20), counter(strategy.TokenBucket, 10, time.Hour)
+	var admitted [300]int
+	for round := range 30 {
+		for key := range 2000 {
+			r.now = r.now.Add(200 * time.Microsecond)
+			r.do(c, round*2000+key, one)
+		}
+		for key := 0; key < len(admitted) && round >= 15; key++ {
+			if r.do(c, -1-key, one).Spent {
+				admitted[key]++
+			}
+		}
+	}
+	over := len(slices.DeleteFunc(admitted[:], func(n int) bool { return n <= 10 }))
+	if over > 3 { // a sample can be unlucky
+		t.Errorf("%d of %d clients got more than their limit", over, len(admitted))
 	}
 }
 
