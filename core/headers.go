@@ -38,8 +38,9 @@ func (a *attempt) setHeaders(h http.Header) (note header.Note) {
 		if len(a.marks) > 0 && (a.pass.Allowed || i != a.decider) && names.Tighter(h, d.Remaining, epoch) {
 			continue
 		}
-		if set := names.Add(h, &a.values).Fill(&a.values, &c.quota.policy, d.Remaining, epoch); names == header.Default {
-			note = set
+		fields := names.Add(h, &a.values)
+		if fields.Fill(&a.values, &c.quota.policy, d.Remaining, epoch); names == header.Default {
+			note = fields.Note()
 		}
 	}
 	return note

@@ -47,21 +47,28 @@ func (l *Limiter) tryShortcut(r *rule, req *http.Request, h http.Header) (note h
 	if !ip.IsValid() {
 		return note
 	}
-	s, q := shortcuts.Get().(*shortcut), r.quotas.base
-	op, d := &s.ops[0], &s.results[0]
-	op.Cost, op.Counter = 1, q.counter
+	q := r.quotas.base
+	op := store.Op{Op: strategy.Op{Cost: 1}, Counter: q.counter}
 	var key [24]byte
 	l.digest(&op.Key, keypart.AppendIP(key[:0], ip, l.config.IPv6Prefix))
 
 	// What needs no verdict is done while the key's state comes from memory.
-	l.local.Prefetch(op)
-	if ctx := req.Context(); ctx.Err() == nil && len(recallMarks(nil, req, h)) == 0 {
-		fields := header.Default.Add(h, &s.values)
-		_ = l.local.Apply(ctx, s.ops[:], s.results[:]) // memory never fails
-		if blank := fields.Fill(&s.values, &q.policy, d.Remaining, resetEpoch(d)); d.Spent {
-			note = blank
-			note.Write(&s.values, []uint64{r.mark(&op.Key)})
-		}
+	l.local.Prefetch(&op)
+	ctx := req.Context()
+	if ctx.Err() != nil || len(recallMarks(nil, req, h)) > 0 {
+		return note
+	}
+	s := shortcuts.Get().(*shortcut)
+	s.ops[0] = op
+	fields := header.Default.Add(h, &s.values)
+	note = fields.Note()
+	note.Write(&s.values, []uint64{r.mark(&op.Key)})
+
+	_ = l.local.Apply(ctx, s.ops[:], s.results[:]) // memory never fails
+	d := &s.results[0]
+	if fields.Fill(&s.values, &q.policy, d.Remaining, resetEpoch(d)); !d.Spent {
+		note.Erase()
+		note = header.Note{}
 	}
 	shortcuts.Put(s)
 	return note

@@ -60,15 +60,16 @@ func (n *Names) Add(h http.Header, v *Values) Fields {
 	return Fields{text}
 }
 
-// Fill sets the values. reset is in seconds since the Unix epoch. It returns an
-// empty note that lies with them.
-func (f Fields) Fill(v *Values, p *Policy, remaining, reset int64) Note {
+// Fill sets the values. reset is in seconds since the Unix epoch.
+func (f Fields) Fill(v *Values, p *Policy, remaining, reset int64) {
 	if reset != v.reset || v.resetText == "" {
 		v.reset, v.resetText = reset, v.format(reset)
 	}
 	f.text[0], f.text[1], f.text[2] = v.format(remaining), v.resetText, p.capacity
-	return Note{&f.text[3]}
 }
+
+// Note returns the note that lies with the values. It is empty at first.
+func (f Fields) Note() Note { return Note{&f.text[3]} }
 
 // A Note holds numbers for later middleware on the same response. It lies in
 // the spare capacity of the Limit header's values, where nothing sends or copies
@@ -78,7 +79,7 @@ type Note struct{ text *string }
 
 const noteTag = "\x00note:\x00\x00"
 
-// Valid reports whether n came from Fill.
+// Valid reports whether n came from [Fields.Note].
 func (n Note) Valid() bool { return n.text != nil }
 
 // Write puts numbers in the note.

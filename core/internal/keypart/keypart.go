@@ -26,11 +26,14 @@ func Append[T string | []byte](key []byte, name string, value T) []byte {
 	return append(binary.AppendUvarint(key, uint64(len(value))), value...)
 }
 
+// ipv4 is what Append would put before the commonest value.
+const ipv4 = "\x02" + IP + "\x04"
+
 // AppendIP adds a canonical address, or for IPv6 its network of the given size.
 func AppendIP(key []byte, addr netip.Addr, ipv6Bits int) []byte {
 	if addr.Is4() {
 		v := addr.As4()
-		return append(key, 2, 'i', 'p', 4, v[0], v[1], v[2], v[3]) // as Append would, for the commonest key
+		return append(append(key, ipv4...), v[:]...)
 	}
 	var value [17]byte
 	*(*[16]byte)(value[:]), value[16] = netip.PrefixFrom(addr, ipv6Bits).Masked().Addr().As16(), byte(ipv6Bits)
@@ -48,7 +51,13 @@ var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 // LocalDigest is a quicker digest that holds only within this process. Its
 // seeds are secret, so nobody can choose keys that collide.
 func LocalDigest(d *[16]byte, key []byte) {
-	binary.LittleEndian.PutUint64(d[:], maphash.Bytes(seeds[0], key))
+	first := maphash.Bytes(seeds[0], key)
+	binary.LittleEndian.PutUint64(d[:], first)
+	if len(key) == len(ipv4)+4 && string(key[:len(ipv4)]) == ipv4 {
+		// The address is no secret, and tells two keys apart as a second hash would.
+		binary.LittleEndian.PutUint64(d[8:], first+uint64(binary.BigEndian.Uint32(key[len(ipv4):])))
+		return
+	}
 	binary.LittleEndian.PutUint64(d[8:], maphash.Bytes(seeds[1], key))
 }
 

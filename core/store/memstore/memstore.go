@@ -8,7 +8,6 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/store"
@@ -38,7 +37,7 @@ const (
 
 // A Store is a [store.Store] in memory.
 type Store struct {
-	shards     []atomic.Pointer[shard] // a power of two, each made on first use
+	shards     []handle // a power of two, each made on first use
 	shardBytes int
 	clock      func() time.Time
 	start      time.Time
@@ -56,7 +55,7 @@ func New(config Config) *Store {
 	n = 1 << (bits.Len64(uint64(n)) - 1)
 	start := time.Now()
 	return &Store{
-		shards:     make([]atomic.Pointer[shard], n),
+		shards:     make([]handle, n),
 		shardBytes: int(min(size/n, 1<<30)),
 		clock:      config.Now,
 		start:      start,
@@ -123,7 +122,7 @@ func (s *Store) Adopt(op *store.Op, d *strategy.Decision, latest bool) {
 func (s *Store) Stats() store.Stats {
 	var stats store.Stats
 	for i := range s.shards {
-		if sh := s.shards[i].Load(); sh != nil {
+		if sh := s.shards[i].shard.Load(); sh != nil {
 			sh.mu.Lock()
 			stats.Keys += int64(sh.count)
 			stats.Bytes += int64(sh.bytes())
@@ -150,9 +149,9 @@ func (s *Store) index(op *store.Op) int {
 }
 
 func (s *Store) shard(i int) *shard {
-	if sh := s.shards[i].Load(); sh != nil {
+	if sh := s.shards[i].shard.Load(); sh != nil {
 		return sh
 	}
-	s.shards[i].CompareAndSwap(nil, newShard(s.shardBytes))
-	return s.shards[i].Load()
+	s.shards[i].shard.CompareAndSwap(nil, newShard(s.shardBytes, &s.shards[i]))
+	return s.shards[i].shard.Load()
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/sluice/sluice/core/store"
@@ -18,19 +19,32 @@ type shard struct {
 	mu sync.Mutex
 	table
 	sweepAt int64
-	outline outline
 
 	// The state being worked on, unless that is a spilled one.
 	state   strategy.State
 	entries [maxFew + 1]strategy.Entry
 
 	arena      arena
+	handle     *handle
 	spills     []*spill
 	free       []int // unused places in spills
 	spillBytes int
 	maxBytes   int
 	evictions  uint64
 	cheap      worth // a key worth no more is evicted on sight
+}
+
+// A handle leads to a shard, and tells those who do not hold its lock where its
+// table lies. start and cells may belong to different tables, which only wastes a hint.
+type handle struct {
+	shard atomic.Pointer[shard]
+	start atomic.Uintptr
+	cells atomic.Int32
+}
+
+func (h *handle) locate(cells []cell) {
+	h.start.Store(uintptr(unsafe.Pointer(&cells[0])))
+	h.cells.Store(int32(len(cells)))
 }
 
 type spill struct {
@@ -45,10 +59,8 @@ const (
 
 func spillBytes(s *strategy.State) int { return spillSize + cap(s.Log)*entrySize }
 
-func newShard(maxBytes int) *shard {
-	sh := &shard{maxBytes: maxBytes}
-	sh.rebuild(minCells, 0)
-	return sh
+func newShard(maxBytes int, h *handle) *shard {
+	return &shard{table: newTable(minCells), maxBytes: maxBytes, handle: h}
 }
 
 // identity returns the nonzero number that a key's cell holds.

@@ -105,7 +105,7 @@ func (sh *shard) live(now int64) int {
 func (sh *shard) rebuild(n int, now int64) {
 	old := sh.cells
 	sh.table = newTable(n)
-	sh.outline.set(sh.cells)
+	sh.handle.locate(sh.cells)
 	for i := range old {
 		if c := &old[i]; c.expires() > now {
 			sh.cells[sh.find(c.key)] = *c
