@@ -30,7 +30,7 @@ type Config struct {
 const (
 	defaultMaxBytes = 256 << 20
 	minShardBytes   = 64 << 10
-	maxShardBytes   = 512 << 10 // small enough to rebuild without a pause that shows
+	maxShardBytes   = 256 << 10 // small enough to rebuild without a pause that shows
 	minShards       = 16        // if the cap allows, so that cores seldom meet
 	maxShards       = 1 << 16
 )
