@@ -77,7 +77,9 @@ func (a *attempt) readKeyAndCost(c *claim, op *store.Op) Reason {
 	}
 	c.partial = state == keyFellBack
 	a.digest(&op.Key, a.keys[c.from:])
-	a.local.Prefetch(op)
+	if a.shared == nil {
+		a.local.Prefetch(op)
+	}
 	return ""
 }
 

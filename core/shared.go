@@ -126,7 +126,7 @@ func (b *batch) step(ctx context.Context, s store.Store, chosen func(i int) bool
 // mirror keeps in memory what the shared store said of op i, for an outage.
 func (l *Limiter) mirror(b *batch, i int, latest bool) {
 	op, d := &b.ops[i], &b.results[i]
-	if d.Verdict == strategy.Unknown {
+	if d.Verdict == strategy.Unknown || d.Repeat {
 		return
 	}
 	l.local.Adopt(op, d, latest)

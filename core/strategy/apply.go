@@ -52,6 +52,7 @@ const (
 type Decision struct {
 	Verdict   Verdict
 	Spent     bool  // the cost was charged
+	Repeat    bool  // the store has repeated a recent refusal, and not decided again
 	Now       int64 // the store's time
 	Used      int64 // rounded up
 	Remaining int64

@@ -117,6 +117,17 @@ func TestSeenBanHoldsThroughAnOutage(t *testing.T) {
 	}
 }
 
+func TestRepeatedRefusalHoldsThroughAnOutage(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		spender, r := newReplica(t, w.Client, impatient, tenAnHour(core.FailLocal)), newReplica(t, w.Client, impatient, tenAnHour(core.FailLocal))
+		want(t, "admitted by another replica", spender.admitted("u", 10), 10)
+		want(t, "admitted here", r.admitted("u", 5), 0)
+		w.cut.Store(true)
+		time.Sleep(time.Minute)
+		want(t, "the wait in the outage", r.enter("u").RetryAfter, 59*time.Minute)
+	})
+}
+
 func TestSeenResetHoldsThroughAnOutage(t *testing.T) {
 	onWire(t, func(t *testing.T, w *wire) {
 		rules := []core.Rule{tenAnHour(core.FailLocal), perUser("daily", core.FixedWindow(100, 24*time.Hour))}

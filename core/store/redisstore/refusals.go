@@ -60,7 +60,7 @@ func (m *refusalMemory) recall(ops []store.Op, results []strategy.Decision) (q q
 	}
 	age := max(q.at-r.answered, 0).Microseconds()
 	for i, d := range r.results {
-		d.Now, d.Receipt = d.Now+age, 0 // only the first refusal started a ban
+		d.Repeat, d.Now, d.Receipt = true, d.Now+age, 0 // only the first refusal started a ban
 		d.Wait, d.Reset, d.Ban = max(d.Wait-age, 0), max(d.Reset-age, 0), max(d.Ban-age, 0)
 		results[i] = d
 	}
