@@ -70,8 +70,8 @@ func BenchmarkDenyList(b *testing.B) {
 	}
 }
 
-func BenchmarkServe(b *testing.B) {
-	gate, w, r := benchGate(b, core.Config{}, plain), httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+func benchServe(b *testing.B, gate *core.Gate) {
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 	r.Header.Set("Accept", "*/*")
 	var adapter core.Adapter = plainAdapter{func(http.ResponseWriter, *http.Request) int { return http.StatusOK }}
 	for b.Loop() {
@@ -80,4 +80,14 @@ func BenchmarkServe(b *testing.B) {
 			b.Fatal(refused)
 		}
 	}
+}
+
+// Only the first of these takes the shortcut.
+func BenchmarkServe(b *testing.B) {
+	byUser := core.Rule{Name: "r", Limit: plain.Limit, Key: core.ByUser()}
+	b.Run("plain", func(b *testing.B) { benchServe(b, benchGate(b, core.Config{}, plain)) })
+	b.Run("by user", func(b *testing.B) {
+		benchServe(b, benchGate(b, core.Config{User: func(*core.Request) string { return "ada" }}, byUser))
+	})
+	b.Run("observed", func(b *testing.B) { benchServe(b, benchGate(b, core.Config{Observe: func(core.Decision) {}}, plain)) })
 }

@@ -1,6 +1,12 @@
 package memstore
 
-import "github.com/sluice/sluice/core/strategy"
+import (
+	"unsafe"
+
+	"github.com/sluice/sluice/core/strategy"
+)
+
+const entrySize = int(unsafe.Sizeof(strategy.Entry{}))
 
 // An arena holds a shard's logs, in blocks of one slice. New blocks go at the
 // end, and when that is reached, those in use are copied to a new slice.

@@ -1,5 +1,7 @@
 package memstore
 
+import "math"
+
 // worth ranks keys for eviction: the share of the limit that is used, up to
 // exhausted, and above that the keys that are worth more than any count.
 type worth uint16
@@ -17,6 +19,8 @@ const (
 	// once for one that is as cheap as the cheapest of late, as a flood's are.
 	sampleSize = 8
 	maxSample  = 64
+	// Bans gather in runs, as each takes the place of a lesser key beside others.
+	maxBanRun = 512
 )
 
 func share(used, capacity int64) worth {
@@ -38,6 +42,19 @@ func (sh *shard) worthAt(c *cell, now int64) worth {
 		return banned
 	}
 	return w
+}
+
+// sampleFor returns how many keys of form f to see before taking one of this worth.
+func sampleFor(least worth, f form) int {
+	switch {
+	case least < exhausted/2:
+		return sampleSize
+	case least == held:
+		return math.MaxInt
+	case least == banned && f != spilled: // among spills, there may be nothing else
+		return maxBanRun
+	}
+	return maxSample
 }
 
 // evict drops what victim finds, and reports whether it found one.
@@ -62,7 +79,7 @@ func (sh *shard) victim(key uint64, f form, keep worth, now int64) (_ int, ok bo
 		if w := sh.worthAt(c, now); w < least {
 			victim, least = i, w
 		}
-		if seen++; least <= sh.cheap || seen >= sampleSize && least < exhausted/2 || seen >= maxSample && least < held {
+		if seen++; least <= sh.cheap || seen >= sampleFor(least, f) {
 			break
 		}
 	}

@@ -1,6 +1,7 @@
 package memstore
 
 import (
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/sluice/sluice/core/store"
@@ -19,4 +20,17 @@ func (s *Store) Prefetch(op *store.Op) {
 	h := &s.shards[s.index(op)]
 	prefetch(h.start.Load()+uintptr(home(identity(op), int(h.cells.Load()))*cellSize), probeLines)
 	prefetch(uintptr(unsafe.Pointer(h.shard.Load())), shardLines)
+}
+
+// A handle leads to a shard, and tells those who do not hold its lock where its
+// table lies. start and cells may belong to different tables, which only wastes a hint.
+type handle struct {
+	shard atomic.Pointer[shard]
+	start atomic.Uintptr
+	cells atomic.Int32
+}
+
+func (h *handle) locate(cells []cell) {
+	h.start.Store(uintptr(unsafe.Pointer(&cells[0])))
+	h.cells.Store(int32(len(cells)))
 }

@@ -3,10 +3,7 @@ package memstore
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 	"sync"
-	"sync/atomic"
-	"unsafe"
 
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
@@ -33,31 +30,6 @@ type shard struct {
 	evictions  uint64
 	cheap      worth // a key worth no more is evicted on sight
 }
-
-// A handle leads to a shard, and tells those who do not hold its lock where its
-// table lies. start and cells may belong to different tables, which only wastes a hint.
-type handle struct {
-	shard atomic.Pointer[shard]
-	start atomic.Uintptr
-	cells atomic.Int32
-}
-
-func (h *handle) locate(cells []cell) {
-	h.start.Store(uintptr(unsafe.Pointer(&cells[0])))
-	h.cells.Store(int32(len(cells)))
-}
-
-type spill struct {
-	strategy.State
-	bytes int // as counted in spillBytes
-}
-
-const (
-	spillSize = int(unsafe.Sizeof(spill{})) + 24 // and its places in spills and free
-	entrySize = int(unsafe.Sizeof(strategy.Entry{}))
-)
-
-func spillBytes(s *strategy.State) int { return spillSize + cap(s.Log)*entrySize }
 
 func newShard(maxBytes int, h *handle) *shard {
 	return &shard{table: newTable(minCells), maxBytes: maxBytes, handle: h}
@@ -192,27 +164,6 @@ func (sh *shard) insert(i int, key uint64, f form, s *strategy.State, now int64)
 	sh.cells[i] = cell{key: key, a: a, b: b}
 	sh.count++
 	return &sh.cells[i]
-}
-
-func (sh *shard) newSpill(key uint64, s *strategy.State, now int64) (place int64) {
-	sp := &spill{State: *s}
-	if s == &sh.state {
-		sp.Log = slices.Clone(s.Log)
-	}
-	sp.bytes = spillBytes(&sp.State)
-	for sh.spillBytes+sp.bytes > sh.room(sh.spillBytes) {
-		if !sh.evict(key, spilled, banned, now) && !sh.squeeze(now) && !sh.evict(key, spilled, held, now) {
-			break
-		}
-	}
-	sh.spillBytes += sp.bytes
-	if n := len(sh.free); n > 0 {
-		place, sh.free = int64(sh.free[n-1]), sh.free[:n-1]
-		sh.spills[place] = sp
-		return place
-	}
-	sh.spills = append(sh.spills, sp)
-	return int64(len(sh.spills) - 1)
 }
 
 // drop forgets the key in cell i.

@@ -45,8 +45,11 @@ func (sh *shard) sweep(now int64) {
 func (sh *shard) makeRoom(i int, key uint64, now int64) int {
 	most := min(sh.room(len(sh.cells)*cellSize), sh.maxBytes/2/pageSize*pageSize) / cellSize
 	if len(sh.cells) < most {
-		if sh.rebuild(min(cellsFor(sh.live(now)), most), now); len(sh.cells) >= most {
+		if n := cellsFor(sh.live(now)); n < most*3/4 {
+			sh.rebuild(n, now)
+		} else {
 			// From here on every new key must also evict, so it pays to stay emptier.
+			sh.rebuild(most, now)
 			sh.most = max(len(sh.cells)*2/3, sh.count+1)
 		}
 		return sh.find(key)
