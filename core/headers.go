@@ -22,7 +22,7 @@ func (a *attempt) setHeaders(h http.Header) (note header.Note) {
 		c, d := &a.claims[i], &a.results[i]
 		names := c.rule.headers
 		if names == nil && style != HeadersX {
-			lasts := micros(max(d.Reset, d.Ban)) - a.waited
+			lasts := micros(untilFull(d)) - a.waited
 			if !a.pass.Allowed && a.pass.RetryAfter > 0 && (i == a.decider || lasts > a.pass.RetryAfter) {
 				lasts = a.pass.RetryAfter // the draft has Retry-After no earlier than this
 			}
@@ -46,10 +46,11 @@ func (a *attempt) setHeaders(h http.Header) (note header.Note) {
 	return note
 }
 
-// resetEpoch returns the second since the Unix epoch at which the full quota is back.
-func resetEpoch(d *strategy.Decision) int64 {
-	return (d.Now + max(d.Reset, d.Ban) + 999_999) / 1_000_000
-}
+// untilFull returns how long until the full quota is back.
+func untilFull(d *strategy.Decision) int64 { return max(d.Reset, d.Ban) }
+
+// resetEpoch returns that time in seconds since the Unix epoch, rounded up.
+func resetEpoch(d *strategy.Decision) int64 { return (d.Now + untilFull(d) + 999_999) / 1_000_000 }
 
 // shows reports whether claim i belongs in the headers.
 func (a *attempt) shows(i int) bool {

@@ -57,7 +57,7 @@ func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, err
 		return Usage{}, err
 	}
 	d := &b.results[0]
-	u.Used, u.Remaining, u.RetryAfter, u.Reset = d.Used, d.Remaining, micros(d.Wait), time.UnixMicro(d.Now+max(d.Reset, d.Ban))
+	u.Used, u.Remaining, u.RetryAfter, u.Reset = d.Used, d.Remaining, micros(d.Wait), time.UnixMicro(d.Now+untilFull(d))
 	if d.Ban > 0 {
 		u.BannedUntil = time.UnixMicro(d.Now + d.Ban)
 	}

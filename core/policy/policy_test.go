@@ -1,17 +1,16 @@
 package policy
 
 import (
-	"bytes"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/logtest"
 )
 
 // read is Read for a file named limits.yaml that holds text.
@@ -70,7 +69,7 @@ func functions() Config {
 type fixture struct {
 	*File
 	t   *testing.T
-	log *logBuffer
+	log *logtest.Buffer
 }
 
 func open(t *testing.T, text string, config Config) *fixture {
@@ -80,7 +79,7 @@ func open(t *testing.T, text string, config Config) *fixture {
 
 func openPath(t *testing.T, path string, config Config) *fixture {
 	t.Helper()
-	log := new(logBuffer)
+	log := new(logtest.Buffer)
 	config.Limiter.Logger = slog.New(slog.NewTextHandler(log, nil))
 	file, err := Open(path, config)
 	check(t, err)
@@ -136,20 +135,7 @@ func (f *fixture) expectReloads(succeeded, failed uint64) {
 
 func (f *fixture) expectLogged(times int, text string) {
 	f.t.Helper()
-	f.log.mu.Lock()
-	defer f.log.mu.Unlock()
-	if got := strings.Count(f.log.text.String(), text); got != times {
-		f.t.Errorf("%q is logged %d times, want %d:\n%s", text, got, times, &f.log.text)
+	if got := strings.Count(f.log.String(), text); got != times {
+		f.t.Errorf("%q is logged %d times, want %d:\n%s", text, got, times, f.log)
 	}
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
 }

@@ -1,7 +1,6 @@
 package redisstore_test
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -20,6 +19,7 @@ import (
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/store/redisstore"
 	"github.com/sluice/sluice/core/strategy"
+	"github.com/sluice/sluice/internal/logtest"
 	"github.com/sluice/sluice/internal/redistest"
 )
 
@@ -57,7 +57,7 @@ type replica struct {
 	store   *redisstore.Store
 	limiter *core.Limiter
 	gate    *core.Gate
-	log     logBuffer
+	log     logtest.Buffer
 }
 
 // newReplica returns a replica with one gate. Its Timeout is patient by default.
@@ -124,23 +124,6 @@ func (r *replica) wantLog(went, back int) {
 	if strings.Count(log, "the store is failing") != went || strings.Count(log, "the store is back") != back {
 		r.t.Errorf("want the store to go %d times and come back %d, but the log is:\n%s", went, back, log)
 	}
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }
 
 func want[T comparable](t testing.TB, what string, got, want T) {
