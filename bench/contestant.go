@@ -28,7 +28,7 @@ type contestant struct {
 
 	// These make a limiter of n per window for each client. One of them may be nil.
 	inMemory func(n int) (*entry, error)
-	onRedis  func(*bench, *redis.Client, int) (*entry, error)
+	onRedis  func(*bench, redis.UniversalClient, int) (*entry, error)
 }
 
 // An entry is one limiter. What the library does not offer is nil.

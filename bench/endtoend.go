@@ -34,7 +34,7 @@ func (b *bench) endToEnd(ctx context.Context, r *report) error {
 }
 
 func (b *bench) httpTurn(c *contestant, router router) (_ figures, err error) {
-	if err := router.checkLimits(c); err != nil {
+	if err := router.checkLimits(c, newExchange); err != nil {
 		return nil, err
 	}
 	e, err := c.inMemory(plenty)

@@ -67,7 +67,7 @@ func (c *contestant) checkAnswer(status, want int, header http.Header, length in
 
 // checkLimits returns an error unless c, mounted on r, allows each of two clients
 // its limit and then refuses it.
-func (r router) checkLimits(c *contestant) (err error) {
+func (r router) checkLimits(c *contestant, from func(client int) *exchange) (err error) {
 	const limit = 3
 	e, err := c.inMemory(limit)
 	if err != nil {
@@ -76,7 +76,7 @@ func (r router) checkLimits(c *contestant) (err error) {
 	defer func() { err = errors.Join(err, e.close()) }()
 	handler := r.mount(e)
 	for i := range 4 * limit {
-		x, want := newExchange(i%2), http.StatusOK
+		x, want := from(i%2), http.StatusOK
 		if i >= 2*limit && c != baseline {
 			want = http.StatusTooManyRequests
 		}

@@ -38,7 +38,7 @@ type bench struct {
 	out, progressOut io.Writer
 
 	// The sizes that the targets name. Tests make them small.
-	clients, manyKeys, redisKeys, callers int
+	clients, setUpClients, manyKeys, redisKeys, callers int
 	// Zero leaves these settings of Sluice's stores at their defaults.
 	maxBytes     int64
 	redisTimeout time.Duration
@@ -51,17 +51,19 @@ type section struct {
 
 var sections = []section{
 	{"request", (*bench).requests},
+	{"setups", (*bench).setUps},
 	{"memory", (*bench).memory},
 	{"redis", (*bench).redis},
+	{"topologies", (*bench).topologies},
 	{"http", (*bench).endToEnd},
 }
 
 func main() {
-	b := bench{out: os.Stdout, progressOut: os.Stderr, clients: 100_000, manyKeys: 1_000_000, redisKeys: 10_000, callers: 256}
+	b := bench{out: os.Stdout, progressOut: os.Stderr, clients: 100_000, setUpClients: 5000, manyKeys: 1_000_000, redisKeys: 10_000, callers: 256}
 	chosen := flag.String("sections", strings.Join(sectionNames(), ","), "the `sections` to run")
 	flag.StringVar(&b.only, "only", "", "run only the contestants whose name has one of these comma-separated `texts`, as for a profile")
 	flag.IntVar(&b.rounds, "rounds", 5, "the `number` of rounds")
-	flag.DurationVar(&b.duration, "duration", 250*time.Millisecond, "the length of a turn; the request section turns it into a count, and the memory section ignores it")
+	flag.DurationVar(&b.duration, "duration", 250*time.Millisecond, "the length of a turn; the request and setups sections turn it into a count, and the memory section ignores it")
 	flag.StringVar(&b.profile, "cpuprofile", "", "write a CPU profile to this `file`, with the labels case and contestant")
 	flag.StringVar(&b.svg, "svg", "", "plot the request and redis sections in this `file`")
 	flag.Parse()

@@ -27,21 +27,25 @@ import (
 // Each peer is set up as its own documentation advises, to count by the address
 // of the TCP peer. Where that leaves a choice, it gets the cheaper one.
 
-var sethvargo = &contestant{name: "sethvargo", header: "X-RateLimit-Remaining", inMemory: func(n int) (*entry, error) {
-	store, err := memorystore.New(&memorystore.Config{Tokens: uint64(n), Interval: window})
-	if err != nil {
-		return nil, err
-	}
-	middleware, err := httplimit.NewMiddleware(store, httplimit.IPKeyFunc())
-	return &entry{
-		decide: func(c client) (bool, error) {
-			_, _, _, allowed, err := store.Take(context.Background(), c.text)
-			return allowed, err
-		},
-		std:    middleware.Handle,
-		finish: func() error { return store.Close(context.Background()) },
-	}, err
-}}
+var sethvargo = sethvargoBy(httplimit.IPKeyFunc())
+
+func sethvargoBy(key httplimit.KeyFunc) *contestant {
+	return &contestant{name: "sethvargo", header: "X-RateLimit-Remaining", inMemory: func(n int) (*entry, error) {
+		store, err := memorystore.New(&memorystore.Config{Tokens: uint64(n), Interval: window})
+		if err != nil {
+			return nil, err
+		}
+		middleware, err := httplimit.NewMiddleware(store, key)
+		return &entry{
+			decide: func(c client) (bool, error) {
+				_, _, _, allowed, err := store.Take(context.Background(), c.text)
+				return allowed, err
+			},
+			std:    middleware.Handle,
+			finish: func() error { return store.Close(context.Background()) },
+		}, err
+	}}
+}
 
 // httprateAdvised takes the address from Chi's middleware, as its README does.
 var httprateAdvised = &contestant{name: "httprate", header: "X-RateLimit-Remaining", inMemory: func(n int) (*entry, error) {
@@ -69,7 +73,7 @@ var ulule = &contestant{
 	name:     "ulule",
 	header:   "X-RateLimit-Remaining",
 	inMemory: func(n int) (*entry, error) { return ululeEntry(ululememory.NewStore(), n), nil },
-	onRedis: func(_ *bench, rdb *redis.Client, n int) (*entry, error) {
+	onRedis: func(_ *bench, rdb redis.UniversalClient, n int) (*entry, error) {
 		store, err := ululeredis.NewStore(rdb)
 		return ululeEntry(store, n), err
 	},
@@ -127,7 +131,7 @@ var echoOwn = &contestant{name: "Echo's own (no headers)", inMemory: func(n int)
 	}, nil
 }}
 
-var redisRate = &contestant{name: "redis_rate", onRedis: func(_ *bench, rdb *redis.Client, n int) (*entry, error) {
+var redisRate = &contestant{name: "redis_rate", onRedis: func(_ *bench, rdb redis.UniversalClient, n int) (*entry, error) {
 	limiter, limit := redis_rate.NewLimiter(rdb), redis_rate.Limit{Rate: n, Burst: n, Period: window}
 	return &entry{decide: func(c client) (bool, error) {
 		result, err := limiter.Allow(context.Background(), c.text, limit)

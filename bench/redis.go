@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/sluice/sluice/core"
 )
 
@@ -141,11 +143,30 @@ func (b *bench) redisTurn(ctx context.Context, server *redisServer, c *contestan
 	if err != nil {
 		return nil, err
 	}
+	n, took, err := b.drive(e, l, clients)
+	if err != nil {
+		return nil, err
+	}
+	after, err := server.usage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if l.left < plenty {
+		if err := b.checkShared(server.client, c, l, clients[0], (n+l.keys-1)/l.keys); err != nil {
+			return nil, err
+		}
+	}
+	return figures{thousands: float64(n) / took.Seconds() / 1000, redisCPU: nanosEach(after.cpu-before.cpu, n) / 1000}, nil
+}
+
+// drive asks for the load's verdicts for one turn, on the clients in order, and
+// returns how many it got.
+func (b *bench) drive(e *entry, l load, clients []client) (int, time.Duration, error) {
 	var next, made atomic.Int64
 	var over atomic.Bool
 	start := time.Now()
 	defer time.AfterFunc(b.duration, func() { over.Store(true) }).Stop()
-	if err := together(l.callers, func(int) error {
+	err := together(l.callers, func(int) error {
 		n := int64(0)
 		defer func() { made.Add(n) }()
 		for ; n == 0 || !over.Load(); n++ {
@@ -158,27 +179,15 @@ func (b *bench) redisTurn(ctx context.Context, server *redisServer, c *contestan
 			}
 		}
 		return nil
-	}); err != nil {
-		return nil, err
-	}
-	took, n := time.Since(start), int(made.Load())
-	after, err := server.usage(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if l.left < plenty {
-		if err := b.checkShared(server, c, l, clients[0], (n+l.keys-1)/l.keys); err != nil {
-			return nil, err
-		}
-	}
-	return figures{thousands: float64(n) / took.Seconds() / 1000, redisCPU: nanosEach(after.cpu-before.cpu, n) / 1000}, nil
+	})
+	return int(made.Load()), time.Since(start), err
 }
 
 // checkShared returns an error unless another replica finds in Redis that a
 // client has made so many requests under the load.
-func (b *bench) checkShared(server *redisServer, c *contestant, l load, client client, made int) error {
+func (b *bench) checkShared(rdb redis.UniversalClient, c *contestant, l load, client client, made int) error {
 	limit, _ := l.limit(c)
-	other, err := c.onRedis(b, server.client, limit)
+	other, err := c.onRedis(b, rdb, limit)
 	if err != nil {
 		return err
 	}

@@ -18,12 +18,12 @@ type redisServer struct {
 	version string
 }
 
-func startRedis(ctx context.Context) (*redisServer, error) {
+func startRedis(ctx context.Context, flags ...string) (*redisServer, error) {
 	addr, err := process.FreeAddr()
 	if err != nil {
 		return nil, err
 	}
-	p, err := process.StartRedis(ctx, addr)
+	p, err := process.StartRedis(ctx, addr, flags...)
 	if err != nil {
 		return nil, err
 	}

@@ -43,12 +43,16 @@ func newTable(corner string, field []*contestant) *table {
 func (t *table) add(heading string, decimals int, value column) {
 	t.rows[0] = append(t.rows[0], heading)
 	for i, c := range t.field {
-		cell := "–"
-		if v := value(c); !math.IsNaN(v) {
-			cell = humanize.FormatFloat("#,###."+strings.Repeat("#", decimals), v)
-		}
-		t.rows[i+1] = append(t.rows[i+1], cell)
+		t.rows[i+1] = append(t.rows[i+1], cell(value(c), decimals))
 	}
+}
+
+// cell returns a figure as a table shows it.
+func cell(v float64, decimals int) string {
+	if math.IsNaN(v) {
+		return "–"
+	}
+	return humanize.FormatFloat("#,###."+strings.Repeat("#", decimals), v)
 }
 
 func (r *report) print(title, method string, tables ...*table) {

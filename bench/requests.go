@@ -23,11 +23,21 @@ const (
 	clientLimit = 100
 )
 
+// ballast stands for the rest of a service's heap. Without it the collector would
+// hardly rest, and least for the contestant that keeps the least.
+func ballast() []byte { return make([]byte, 32<<20) }
+
+// timesLess returns how many times less than a peer's time ours is.
+func timesLess(ours, peer float64) float64 {
+	if min(ours, peer) <= 0 {
+		return 0 // noise has swamped the figures, which then show nothing
+	}
+	return peer / ours
+}
+
 // requests measures what a limiter adds to a request that it allows.
 func (b *bench) requests(ctx context.Context, r *report) error {
-	// This stands for the rest of a service's heap. Without it the collector would
-	// hardly rest, and least for the contestant that keeps the least.
-	defer runtime.KeepAlive(make([]byte, 32<<20))
+	defer runtime.KeepAlive(ballast())
 
 	field := b.inMemory()
 	times, counts := newTable("Added (ns)", field[1:]), newTable("Allocations added", field[1:])
@@ -67,42 +77,49 @@ func (r *report) requestTargets(title string, nanos, allocs column) {
 	}
 	for i, goal := range []goal{atLeast(2.5, "× less").aim(4), atLeast(1.5, "× less")} {
 		c := ours[i]
-		ratio := least / nanos(c)
-		if !math.IsNaN(ratio) && min(least, nanos(c)) <= 0 {
-			ratio = 0 // noise has swamped the figures, which then show nothing
-		}
-		r.target(fmt.Sprintf("Time added: %s (against %s)", title, best), c, ratio, goal)
+		r.target(fmt.Sprintf("Time added: %s (against %s)", title, best), c, timesLess(nanos(c), least), goal)
 		// The runtime's own few allocations must not turn 3 into 3.001.
 		r.target("Allocations added: "+title, c, math.Round(10*allocs(c))/10, atMost(3, "").aim(1))
 	}
 }
 
-func (b *bench) requestTurn(c *contestant, router router, clients int) (_ figures, err error) {
-	if err := router.checkLimits(c); err != nil {
+func (b *bench) requestTurn(c *contestant, router router, clients int) (figures, error) {
+	if err := router.checkLimits(c, newExchange); err != nil {
 		return nil, err
 	}
-	limit := clientLimit
+	t := traffic{clients: clients, limit: clientLimit, exchange: newExchange, status: http.StatusOK}
 	if clients == 1 {
-		limit = plenty
+		t.limit = plenty
 	}
-	e, err := c.inMemory(limit)
+	return b.timeTraffic(c, router, t)
+}
+
+// traffic is the requests of one turn.
+type traffic struct {
+	clients, limit int
+	exchange       func(client int) *exchange
+	status         int // that each gets, once its client has made one request
+}
+
+func (b *bench) timeTraffic(c *contestant, router router, t traffic) (_ figures, err error) {
+	e, err := c.inMemory(t.limit)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, e.close()) }()
 	handler := router.mount(e)
 
-	seen := 0
-	inOrder := func() int { seen++; return seen % clients }
-	for seen < clients {
-		if err := serveBatch(c, handler, inOrder, func(serve func()) { serve() }); err != nil {
+	for client := range t.clients {
+		x := t.exchange(client)
+		handler.ServeHTTP(x, x.request)
+		if err := x.end(c, http.StatusOK); err != nil {
 			return nil, err
 		}
 	}
 	runtime.GC()
 
 	random := rand.New(rand.NewPCG(1, 2))
-	anyone := func() int { return random.IntN(clients) }
+	anyone := func() *exchange { return t.exchange(random.IntN(t.clients)) }
 	var took time.Duration
 	timed := func(serve func()) {
 		start := time.Now()
@@ -117,14 +134,14 @@ func (b *bench) requestTurn(c *contestant, router router, clients int) (_ figure
 		runtime.ReadMemStats(&after)
 		mallocs += after.Mallocs - before.Mallocs
 	}
-	laps := b.laps(clients, limit)
+	laps := b.laps(t.clients, max(t.limit, clientLimit))
 	for range laps {
 		for i := range lapSize {
 			measure := timed
 			if i == lapSize/2 {
 				measure = counted
 			}
-			if err := serveBatch(c, handler, anyone, measure); err != nil {
+			if err := serveBatch(c, handler, anyone, t.status, measure); err != nil {
 				return nil, err
 			}
 		}
@@ -143,11 +160,11 @@ func (b *bench) laps(clients, limit int) int {
 	return max(min(requests, clients*(limit/4))/(lapSize*batchSize), 1)
 }
 
-// serveBatch makes requests, serves them inside measure, and checks that all were allowed.
-func serveBatch(c *contestant, handler http.Handler, client func() int, measure func(serve func())) error {
+// serveBatch makes requests, serves them inside measure, and checks that all got status.
+func serveBatch(c *contestant, handler http.Handler, next func() *exchange, status int, measure func(serve func())) error {
 	var batch [batchSize]*exchange
 	for i := range batch {
-		batch[i] = newExchange(client())
+		batch[i] = next()
 	}
 	measure(func() {
 		for _, x := range &batch {
@@ -155,7 +172,7 @@ func serveBatch(c *contestant, handler http.Handler, client func() int, measure 
 		}
 	})
 	for _, x := range &batch {
-		if err := x.end(c, http.StatusOK); err != nil {
+		if err := x.end(c, status); err != nil {
 			return err
 		}
 	}

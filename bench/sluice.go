@@ -36,16 +36,21 @@ func sluice(name string, limit func(int64, time.Duration) core.Limit) *contestan
 		ours:     true,
 		header:   "X-RateLimit-Remaining",
 		inMemory: func(n int) (*entry, error) { return sluiceEntry(nil, rule(n)) },
-		onRedis:  func(b *bench, rdb *redis.Client, n int) (*entry, error) { return b.sluiceOnRedis(rdb, rule(n)) },
+		onRedis:  func(b *bench, rdb redis.UniversalClient, n int) (*entry, error) { return b.sluiceOnRedis(rdb, rule(n)) },
 	}
 }
 
-func sluiceEntry(counters store.Store, rules ...core.Rule) (*entry, error) {
-	limiter, err := core.New(core.Config{Store: counters, Logger: quiet})
+func newGate(config core.Config, rules ...core.Rule) (*core.Gate, error) {
+	config.Logger = quiet
+	limiter, err := core.New(config)
 	if err != nil {
 		return nil, err
 	}
-	gate, err := limiter.Gate(rules...)
+	return limiter.Gate(rules...)
+}
+
+func sluiceEntry(counters store.Store, rules ...core.Rule) (*entry, error) {
+	gate, err := newGate(core.Config{Store: counters}, rules...)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +66,7 @@ func sluiceEntry(counters store.Store, rules ...core.Rule) (*entry, error) {
 	}, nil
 }
 
-func (b *bench) sluiceOnRedis(rdb *redis.Client, rules ...core.Rule) (*entry, error) {
+func (b *bench) sluiceOnRedis(rdb redis.UniversalClient, rules ...core.Rule) (*entry, error) {
 	counters := redisstore.New(rdb, redisstore.Config{Timeout: b.redisTimeout})
 	e, err := sluiceEntry(counters, rules...)
 	if err != nil {

@@ -63,14 +63,14 @@ func Start(ctx context.Context, addr, program string, args ...string) (*Server, 
 }
 
 // StartRedis starts an empty Redis with no persistence. SLUICE_REDIS_SERVER
-// names the binary; the default is redis-server on PATH.
-func StartRedis(ctx context.Context, addr string) (*Server, error) {
+// names the binary; the default is redis-server on PATH. It also gets the flags.
+func StartRedis(ctx context.Context, addr string, flags ...string) (*Server, error) {
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil {
 		return nil, err
 	}
-	return Start(ctx, addr, cmp.Or(os.Getenv("SLUICE_REDIS_SERVER"), "redis-server"),
-		"--bind", host, "--port", port, "--save", "", "--dbfilename", "sluice-bench-"+port+".rdb")
+	args := []string{"--bind", host, "--port", port, "--save", "", "--dbfilename", "sluice-bench-" + port + ".rdb"}
+	return Start(ctx, addr, cmp.Or(os.Getenv("SLUICE_REDIS_SERVER"), "redis-server"), append(args, flags...)...)
 }
 
 // Stop ends the process, waits for it, and returns all that it wrote. It is safe
