@@ -82,7 +82,6 @@ func benchServe(b *testing.B, gate *core.Gate) {
 	}
 }
 
-// Only the first of these takes the shortcut.
 func BenchmarkServe(b *testing.B) {
 	byUser := core.Rule{Name: "r", Limit: plain.Limit, Key: core.ByUser()}
 	b.Run("plain", func(b *testing.B) { benchServe(b, benchGate(b, core.Config{}, plain)) })

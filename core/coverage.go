@@ -39,7 +39,7 @@ func (g *Gate) Cover(routes []Route) Coverage {
 	})
 	var c Coverage
 	var parsed pattern.Set
-	rules := g.set.Load().rules
+	rules := g.policy.Load().rules
 	for _, route := range slices.Compact(routes) {
 		covered := CoveredRoute{Route: route}
 		p := pattern.ParseRoute(route.Method, route.Path)
@@ -62,22 +62,16 @@ func (g *Gate) Cover(routes []Route) Coverage {
 				}
 			}
 		}
-		check("Routes", r.Routes, r.routes)
-		check("Except", r.Except, r.except)
+		check("Routes", r.Routes, r.scope.Routes)
+		check("Except", r.Except, r.scope.Except)
 	}
 	return c
 }
 
 func (r *rule) cover(route *pattern.Pattern) pattern.Extent {
-	extent := pattern.All - r.except.Cover(route)
-	if r.routes != nil {
-		extent = min(extent, r.routes.Cover(route))
-	}
+	extent := r.scope.Cover(route)
 	if r.When != nil {
-		extent = min(extent, pattern.Some)
-	}
-	if len(r.Events) > 0 {
-		return pattern.None
+		return min(extent, pattern.Some)
 	}
 	return extent
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/sluice/sluice/core/internal/finish"
 )
 
 // A Gate holds rules and gives one verdict on all of them. Use [Gate.Do] around
@@ -12,7 +14,7 @@ import (
 // FromGate in a router. It is safe for concurrent use.
 type Gate struct {
 	limiter *Limiter
-	set     atomic.Pointer[ruleSet]
+	policy  atomic.Pointer[compiledPolicy]
 }
 
 // Gate returns a gate with the rules, or an error that joins a [*RuleError] for
@@ -34,7 +36,7 @@ func (g *Gate) Limiter() *Limiter { return g.limiter }
 // Rules returns the gate's rules.
 func (g *Gate) Rules() []Rule {
 	var rules []Rule
-	for _, r := range g.set.Load().rules {
+	for _, r := range g.policy.Load().rules {
 		rules = append(rules, r.clone())
 	}
 	return rules
@@ -43,15 +45,14 @@ func (g *Gate) Rules() []Rule {
 // Enter decides on r, after waiting if a rule says so. The caller must call
 // [Pass.Done] when the work is over. The error is ctx's, if it ends first; then
 // nothing is spent.
-func (g *Gate) Enter(ctx context.Context, r *Request) (pass Pass, err error) {
-	a := g.begin()
+func (g *Gate) Enter(ctx context.Context, r *Request) (Pass, error) {
+	a := g.begin(ctx)
+	defer a.end()
 	if r != nil {
 		a.req = *r
 	}
-	err = a.enter(ctx)
-	pass = a.pass
-	a.end()
-	return pass, err
+	a.decide()
+	return a.pass, a.err
 }
 
 // Do runs f if r is allowed, and returns its error. Otherwise it returns a
@@ -68,23 +69,29 @@ func (g *Gate) Do(ctx context.Context, r *Request, f func(context.Context) error
 	if !pass.Allowed {
 		return pass.Err()
 	}
-	t := pass.ticket
-	if t == nil {
+	h := pass.held
+	if h == nil {
 		return f(ctx)
 	}
 	inner, cancel := pass.Context(ctx)
 	defer cancel()
-	status := statusPanicked
-	defer func() { pass.Done(status) }()
-	switch err = f(inner); {
-	case t.overdue():
-		status, err = statusUnknown, t.timeout
-	case ctx.Err() != nil:
-		status = statusUnknown
-	case err != nil:
-		status = http.StatusInternalServerError
-	default:
-		status = http.StatusOK
+	defer h.End(finish.Panicked) // only the first end counts
+	err = f(inner)
+	if h.End(endOf(ctx)) == finish.TimedOut {
+		return &h.timeout.refused
+	}
+	if err != nil {
+		h.Answer(http.StatusInternalServerError)
+	} else {
+		h.Answer(http.StatusOK)
 	}
 	return err
+}
+
+// endOf returns how work has ended whose function has returned.
+func endOf(caller context.Context) finish.End {
+	if caller.Err() != nil {
+		return finish.Left
+	}
+	return finish.Answered
 }

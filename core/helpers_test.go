@@ -3,6 +3,8 @@ package core_test
 import (
 	"context"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"testing"
 	"time"
@@ -93,6 +95,22 @@ func (d door) admitted(r *core.Request, n, status int) (allowed int) {
 		}
 	}
 	return allowed
+}
+
+// answer serves a request through the gate so many times, each inside the last.
+func (d door) answer(r *http.Request, depth int) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	var handle func(http.ResponseWriter, *http.Request) int
+	handle = func(w http.ResponseWriter, r *http.Request) int {
+		if depth--; depth < 0 {
+			w.WriteHeader(http.StatusNoContent)
+		} else if refused := d.Serve(w, r, plainAdapter{handle}); refused != nil {
+			refused.ServeHTTP(w, r)
+		}
+		return 0
+	}
+	handle(w, r)
+	return w
 }
 
 func (d door) peek(rule string, r *core.Request) core.Usage {

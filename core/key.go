@@ -2,7 +2,6 @@ package core
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/core/internal/body"
@@ -13,34 +12,27 @@ import (
 //
 // Where a request lacks a part of its key, its IP stands in for that part, so
 // that anonymous clients never share a counter. With no IP either, it is refused.
-type Key struct {
-	kind keyKind
-	name string // of a part
-	read partReader
-	keys []Key // that it combines
+type Key struct{ key keypart.Key[*Request] }
+
+// partOf returns a key of one part. read also reports whether a request has it.
+func partOf(name string, read func(*Request) (string, bool)) Key {
+	return Key{keypart.Key[*Request]{Kind: keypart.Part, Name: name, Read: read}}
 }
 
-type keyKind uint8
-
-const (
-	ipKey keyKind = iota
-	partKey
-	globalKey
-	joinKey
-	firstOfKey
-	ignoreCaseKey
-)
-
-// A partReader returns a part's value, and whether the request has one.
-type partReader func(*Request) (string, bool)
-
-const funcPart = "func"
-
+// part is partOf for a part that a request lacks if it is empty.
 func part(name string, read func(*Request) string) Key {
-	return Key{kind: partKey, name: name, read: func(r *Request) (string, bool) {
+	return partOf(name, func(r *Request) (string, bool) {
 		value := read(r)
 		return value, value != ""
-	}}
+	})
+}
+
+func combination(kind keypart.Kind, keys ...Key) (k Key) {
+	k.key.Kind = kind
+	for _, inner := range keys {
+		k.key.Keys = append(k.key.Keys, inner.key)
+	}
+	return k
 }
 
 func httpPart(name string, read func(*Request) string) Key {
@@ -60,12 +52,12 @@ func ByUser() Key { return part(keypart.User, func(r *Request) string { return r
 
 // ByRoute counts each of the router's patterns, whatever the method. Requests
 // that match no route share a counter.
-func ByRoute() Key { return Key{kind: partKey, name: keypart.Route, read: (*Request).lookUpRoute} }
+func ByRoute() Key { return partOf(keypart.Route, (*Request).lookUpRoute) }
 
 // ByEvent counts each event that one of the gate's rules lists in Events. All
 // other names share a counter, since the client chooses them.
 func ByEvent() Key {
-	return Key{kind: partKey, name: keypart.Event, read: func(r *Request) (string, bool) { return r.listedEvent, true }}
+	return partOf(keypart.Event, func(r *Request) (string, bool) { return r.listedEvent, true })
 }
 
 // ByConnection counts each [Request.Connection]. A client that reconnects gets
@@ -73,7 +65,7 @@ func ByEvent() Key {
 func ByConnection() Key { return part("connection", func(r *Request) string { return r.Connection }) }
 
 // Global counts all requests together.
-func Global() Key { return Key{kind: globalKey} }
+func Global() Key { return combination(keypart.Global) }
 
 // ByHeader counts each value of a header. Like any text from the client, it
 // tells clients apart only once something has checked it.
@@ -153,41 +145,25 @@ func ByBody() Key {
 // KeyFunc counts each value that f returns. "" means that the request has none.
 func KeyFunc(f func(*Request) string) Key {
 	if f == nil {
-		return Key{kind: partKey, name: funcPart}
+		return partOf(keypart.Func, nil)
 	}
-	return part(funcPart, f)
+	return part(keypart.Func, f)
 }
 
 // Join counts each combination of the keys.
-func Join(keys ...Key) Key { return Key{kind: joinKey, keys: slices.Clone(keys)} }
+func Join(keys ...Key) Key { return combination(keypart.Join, keys...) }
 
 // FirstOf counts by the first of the keys that the request has in full.
-func FirstOf(keys ...Key) Key { return Key{kind: firstOfKey, keys: slices.Clone(keys)} }
+func FirstOf(keys ...Key) Key { return combination(keypart.FirstOf, keys...) }
 
 // IgnoreCase is key, with letter case and surrounding spaces ignored.
-func IgnoreCase(key Key) Key { return Key{kind: ignoreCaseKey, keys: []Key{key}} }
+func IgnoreCase(key Key) Key { return combination(keypart.IgnoreCase, key) }
 
 // String describes the key, as in "join(ip, ignore_case(json:email))".
-func (k Key) String() string {
-	switch k.kind {
-	case ipKey:
-		return keypart.IP
-	case partKey:
-		return k.name
-	case globalKey:
-		return "global"
-	}
-	inner := make([]string, len(k.keys))
-	for i, key := range k.keys {
-		inner[i] = key.String()
-	}
-	name := map[keyKind]string{joinKey: "join", firstOfKey: "first_of", ignoreCaseKey: "ignore_case"}[k.kind]
-	return name + "(" + strings.Join(inner, ", ") + ")"
-}
+func (k Key) String() string { return k.key.String() }
 
 // Parts returns the names of the key's parts, such as "ip" and "json:email".
 func (k Key) Parts() []string {
-	var c keyCompiler
-	c.compile(k, false)
-	return c.parts
+	reader, _ := keypart.Compile(k.key) // a gate reports the mistakes
+	return reader.Parts
 }

@@ -6,40 +6,37 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
-	"net/http"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/clientip"
-	"github.com/sluice/sluice/core/internal/wait"
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/slots"
+	"github.com/sluice/sluice/core/internal/turns"
 	"github.com/sluice/sluice/core/store"
-	"github.com/sluice/sluice/core/store/memstore"
 )
 
 // A Limiter identifies clients and keeps their counts for any number of gates.
 // A service usually has one. It is safe for concurrent use, starts no goroutine
 // and has nothing to close.
 type Limiter struct {
-	config Config
-	finder *clientip.Finder
-	lists  lists
-	log    logger
+	config  Config
+	clients clientip.Watcher
+	lists   lists
+	log     diag.Log
+	denials diag.Sampler // of refusals by a deny list
 
-	// local has every count if shared is nil. Otherwise it has those of Local
-	// rules, and the last that was seen of the others.
-	local  *memstore.Store
-	shared *sharedStore
+	counters *counters.Set
+	turns    *turns.Lines
+	slots    *slots.Pool
+	waiters  atomic.Int64
 
-	turns   wait.Turns
-	queues  wait.Queues
-	waiters atomic.Int64
+	observers atomic.Pointer[[]*observer] // nil while there are none
 
-	observers atomic.Pointer[[]*observer]
-
-	mu      sync.Mutex // guards gates, ledgers, and changes to observers and to a gate's rules
-	gates   []*Gate
-	ledgers map[string]*ledger
+	mu     sync.Mutex // guards gates, states, and changes to observers and to a gate's rules
+	gates  []*Gate
+	states map[string]*ruleState
 }
 
 // New returns a limiter, or an error that names each mistake in config.
@@ -56,14 +53,11 @@ func New(config Config) (*Limiter, error) {
 	config.MaxWaiters = cmp.Or(config.MaxWaiters, defaultMaxWaiters)
 	config.MaxBody = min(config.MaxBody, maxCount)
 
-	l := &Limiter{config: config, finder: finder, lists: lists, log: logger{to: config.Logger}}
-	switch s := config.Store.(type) {
-	case nil:
-		l.local = memstore.New(memstore.Config{})
-	case *memstore.Store:
-		l.local = s
-	default:
-		l.local, l.shared = memstore.New(memstore.Config{}), &sharedStore{Store: s}
+	log := diag.Log{To: config.Logger}
+	set := counters.New(config.Store, log)
+	l := &Limiter{
+		config: config, clients: clientip.Watcher{Finder: finder, Log: log}, lists: lists, log: log,
+		counters: set, turns: turns.NewLines(set), slots: slots.NewPool(set), states: map[string]*ruleState{},
 	}
 	if config.Observe != nil {
 		l.Observe(config.Observe)
@@ -72,7 +66,7 @@ func New(config Config) (*Limiter, error) {
 }
 
 // Logger returns [Config.Logger], or its default, for packages that build on a limiter.
-func (l *Limiter) Logger() *slog.Logger { return l.log.out() }
+func (l *Limiter) Logger() *slog.Logger { return l.log.Logger() }
 
 // Identify returns r with IP, User and Plan filled in, as a gate would find them. It
 // serves a caller that asks about one client many times, as for a socket's events.
@@ -86,7 +80,7 @@ func (l *Limiter) identify(r *Request, user, plan bool) {
 	if r.IP.IsValid() {
 		r.IP = clientip.Canonical(r.IP)
 	} else if r.HTTP != nil {
-		r.IP = l.clientIP(r.HTTP)
+		r.IP = l.clients.Client(r.HTTP)
 	}
 	if user && r.User == "" && l.config.User != nil {
 		r.User = l.config.User(r)
@@ -94,17 +88,6 @@ func (l *Limiter) identify(r *Request, user, plan bool) {
 	if plan && r.Plan == "" && l.config.Plan != nil {
 		r.Plan = l.config.Plan(r)
 	}
-}
-
-func (l *Limiter) clientIP(r *http.Request) netip.Addr {
-	if l.finder.TrustsNobody() && !l.log.seeksProxy() {
-		return clientip.Parse(r.RemoteAddr)
-	}
-	ip, ignored := l.finder.Find(r)
-	if ignored {
-		l.log.untrustedPeer(l.finder.Header(), r.RemoteAddr)
-	}
-	return ip
 }
 
 // Stats is a limiter's state at one moment, in this process.
@@ -127,15 +110,13 @@ type RuleStats struct {
 
 // Stats returns the limiter's state.
 func (l *Limiter) Stats() Stats {
-	stats := Stats{Memory: l.local.Stats()}
-	if l.shared != nil {
-		stats.Shared = new(l.shared.stats())
-	}
-	seen := map[*ledger]bool{}
+	var stats Stats
+	stats.Memory, stats.Shared = l.counters.Stats()
+	seen := map[*ruleState]bool{}
 	for r := range l.rules {
-		if !seen[r.ledger] {
-			seen[r.ledger] = true
-			stats.Rules = append(stats.Rules, RuleStats{r.clone(), r.slots.Load(), r.waiting.Load()})
+		if !seen[r.state] {
+			seen[r.state] = true
+			stats.Rules = append(stats.Rules, RuleStats{r.clone(), r.state.slots.Load(), r.state.waiting.Load()})
 		}
 	}
 	return stats
@@ -145,19 +126,19 @@ func (l *Limiter) Stats() Stats {
 // gate that has it. Unlike [Limiter.Stats], it is cheap and does not visit the store.
 func (l *Limiter) RuleNames() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		l.rules(func(r *rule, _ *ruleSet) bool { return yield(r.Name) })
+		l.rules(func(r *rule, _ *compiledPolicy) bool { return yield(r.Name) })
 	}
 }
 
-// rules yields the rules of every gate, each with the set that holds it.
-func (l *Limiter) rules(yield func(*rule, *ruleSet) bool) {
+// rules yields the rules of every gate, each with the policy that holds it.
+func (l *Limiter) rules(yield func(*rule, *compiledPolicy) bool) {
 	l.mu.Lock()
 	gates := l.gates
 	l.mu.Unlock()
 	for _, g := range gates {
-		set := g.set.Load()
-		for _, r := range set.rules {
-			if !yield(r, set) {
+		p := g.policy.Load()
+		for _, r := range p.rules {
+			if !yield(r, p) {
 				return
 			}
 		}

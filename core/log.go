@@ -1,174 +1,98 @@
 package core
 
 import (
-	"cmp"
-	"fmt"
-	"log/slog"
-	"net/netip"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
-	"time"
 
-	"github.com/sluice/sluice/core/internal/clientip"
+	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
-	"github.com/sluice/sluice/core/internal/sample"
 )
 
-const (
-	// A store that comes and goes gets this many lines, and then one a minute.
-	outageBurst = 5
-	// A client's old dials fail for a moment after an outage. A new one must outlast this.
-	outageEcho = 2 * time.Second
-	// A rule is reported when this many requests have lacked its key and none has had it.
-	missingKeyPatience = 100
-	// With no trusted proxies, this many requests are checked for a forwarding
-	// header. After that, a request is checked only if its refusal is logged.
-	proxyPatience = 1000
-	maxLoggedText = 128
-)
+// A rule is reported when this many requests have lacked its key and none has had it.
+const missingKeyPatience = 100
 
-// A logger writes a limiter's log. No traffic can make it write more than a few lines.
-type logger struct {
-	to *slog.Logger
-
-	untrusted, overlooked once
-	peersChecked          atomic.Int32
-	denials, outages      sample.Sampler
-	degraded, announced   atomic.Bool
-	back                  atomic.Pointer[time.Time] // when the store was last said to be
-}
-
-// ruleNotes is what has been logged of one rule.
-type ruleNotes struct {
-	refusals, timeouts, panics   sample.Sampler
-	plan, limit, absent, missing once
+// ruleLog is what has been logged of one rule.
+type ruleLog struct {
+	refusals, timeouts, panics   diag.Sampler
+	plan, limit, absent, missing diag.Once
 	keyFound                     atomic.Bool
 	keyMisses                    atomic.Int64
 }
 
-type once struct{ done atomic.Bool }
-
-func (o *once) first() bool { return !o.done.Load() && !o.done.Swap(true) }
-
-func (l *logger) out() *slog.Logger { return cmp.Or(l.to, slog.Default()) }
-
-func clipped(s string) string { return fmt.Sprintf("%.*s", maxLoggedText, s) }
-
-func (l *logger) refusal(r *rule, d *Decision, finder *clientip.Finder) {
+// logRefusal logs a sample of the refusals by r, or by the deny lists if that is nil.
+func (l *Limiter) logRefusal(r *rule, d *Decision) {
 	message, sampler := "sluice: refused", &l.denials
 	switch {
 	case d.Reason == ReasonTimeout:
-		message, sampler = "sluice: timed out", &r.notes.timeouts
+		message, sampler = "sluice: timed out", &r.state.log.timeouts
 	case d.Shadow:
-		message, sampler = "sluice: would have refused", &r.notes.refusals
+		message, sampler = "sluice: would have refused", &r.state.log.refusals
 	case r != nil:
-		sampler = &r.notes.refusals
+		sampler = &r.state.log.refusals
 	}
-	skipped, ok := sampler.Take(sample.Period, 1)
+	skipped, ok := sampler.Take(diag.Period, 1)
 	if !ok {
 		return
 	}
 	req := d.Request
-	log := l.out().With("rule", d.Rule, "reason", string(d.Reason), "client", d.Client())
+	log := l.Logger().With("rule", d.Rule, "reason", string(d.Reason), "client", d.Client())
 	if req.IP.IsValid() { // the key may be everyone's, or a digest
 		log = log.With("ip", req.IP.String())
 	}
 	if route := req.Route(); route != "" {
-		log = log.With("route", clipped(route))
+		log = log.With("route", diag.Clip(route))
 	}
 	if req.Event != "" {
-		log = log.With("event", clipped(req.Event))
+		log = log.With("event", diag.Clip(req.Event))
 	}
 	if d.RetryAfter > 0 {
 		log = log.With("retry_after", d.RetryAfter)
 	}
-	log.Info(message, "skipped", skipped)
-
-	// Checked only here, where it has begun to matter, as it is too dear for every request.
+	log.InfoContext(d.Context, message, "skipped", skipped)
 	if req.HTTP != nil {
-		if peer, ignored := finder.Find(req.HTTP); ignored && peer == req.IP {
-			l.untrustedPeer(finder.Header(), req.HTTP.RemoteAddr)
-		}
-		if name := finder.Overlooked(req.HTTP); name != "" && l.overlooked.first() {
-			l.out().Warn("sluice: ignoring a forwarding header; if your proxy sets it, set Config.ClientIPHeader and Config.TrustedProxies", "header", name)
-		}
+		l.clients.Refused(req.HTTP, req.IP)
 	}
 }
 
-// seeksProxy reports whether a request should be checked for a forwarding header
-// that can only be ignored.
-func (l *logger) seeksProxy() bool {
-	return l.peersChecked.Load() < proxyPatience && l.peersChecked.Add(1) <= proxyPatience
-}
-
-func (l *logger) untrustedPeer(header, remoteAddr string) {
-	if !l.untrusted.first() {
-		return
-	}
-	message, from := "sluice: ignoring a forwarding header; if the peer is your proxy, add it to Config.TrustedProxies", "unix"
-	if peer := clientip.Parse(remoteAddr); peer.IsValid() {
-		from = peer.String()
-	}
-	if _, err := netip.ParseAddr(remoteAddr); err == nil { // net/http always gives a port
-		message = "sluice: the peer's address has been rewritten; if Chi's RealIP or the like lets clients choose it, remove that and set Config.TrustedProxies"
-	}
-	l.out().Warn(message, "header", header, "peer", from)
-}
-
-// key notes how much of r's key a request had.
-func (l *logger) key(r *rule, state keyState) {
-	notes := &r.notes
+// noteKey notes how much of the rule's key a request had, and warns of a key that is never there.
+func (r *rule) noteKey(state keypart.State, log diag.Log) {
+	seen := &r.state.log
 	switch {
-	case state == keyAbsent:
-		if notes.absent.first() {
-			l.out().Warn(`sluice: refusing a request with neither its key nor an IP; set Request.IP, or behind a Unix socket trust "unix"`, "rule", r.Name, "key", r.Key.String())
+	case state == keypart.Absent:
+		if seen.absent.First() {
+			log.Logger().Warn(`sluice: refusing a request with neither its key nor an IP; set Request.IP, or behind a Unix socket trust "unix"`, "rule", r.Name, "key", r.Key.String())
 		}
-	case notes.keyFound.Load():
-	case state == keyWhole:
-		notes.keyFound.Store(true)
-	case notes.keyMisses.Add(1) >= missingKeyPatience && notes.missing.first():
+	case seen.keyFound.Load():
+	case state == keypart.Whole:
+		seen.keyFound.Store(true)
+	default:
+		misses := seen.keyMisses.Add(1)
+		if misses < missingKeyPatience || !seen.missing.First() {
+			return
+		}
 		message := "sluice: no request has had the rule's key, so it counts by IP"
-		if slices.Contains(r.Key.Parts(), keypart.User) {
+		if slices.Contains(r.key.Parts, keypart.User) {
 			message += "; set Config.User, and mount the rule after authentication"
 		}
-		l.out().Warn(message, "rule", r.Name, "key", r.Key.String())
+		log.Logger().Warn(message, "rule", r.Name, "key", r.Key.String())
 	}
 }
 
-func (l *logger) unknownPlan(r *rule, plan string) {
-	if r.notes.plan.first() {
-		l.out().Warn("sluice: a plan is not in the rule's Plans, so it gets the rule's Limit", "rule", r.Name, "plan", clipped(plan))
+func (r *rule) warnOfPlan(plan string, log diag.Log) {
+	if r.state.log.plan.First() {
+		log.Logger().Warn("sluice: a plan is not in the rule's Plans, so it gets the rule's Limit", "rule", r.Name, "plan", diag.Clip(plan))
 	}
 }
 
-func (l *logger) invalidLimit(r *rule, err error) {
-	if r.notes.limit.first() {
-		l.out().Warn("sluice: LimitFor returned an invalid limit, so Plans or Limit applies", "rule", r.Name, "error", err)
+func (r *rule) warnOfLimit(err error, log diag.Log) {
+	if r.state.log.limit.First() {
+		log.Logger().Warn("sluice: LimitFor returned an invalid limit, so Plans or Limit applies", "rule", r.Name, "error", err)
 	}
 }
 
-func (l *logger) panicked(r *rule, cause any) {
-	if _, ok := r.notes.panics.Take(sample.Period, 1); ok {
-		l.out().Error("sluice: panic while answering a timeout", "rule", r.Name, "panic", cause, "stack", string(debug.Stack()))
-	}
-}
-
-func (l *logger) storeFailed(err error) {
-	if l.degraded.Swap(true) && l.announced.Load() {
-		return
-	}
-	if back := l.back.Load(); back != nil && time.Since(*back) < outageEcho {
-		return
-	}
-	if _, ok := l.outages.Take(time.Minute, outageBurst); ok && !l.announced.Swap(true) {
-		l.out().Error("sluice: the store is failing, so each rule's OnStoreError applies", "error", err)
-	}
-}
-
-func (l *logger) storeRecovered() {
-	if l.degraded.Swap(false) && l.announced.Swap(false) {
-		l.back.Store(new(time.Now()))
-		l.out().Info("sluice: the store is back")
+func (r *rule) logPanic(cause any, log diag.Log) {
+	if _, ok := r.state.log.panics.Take(diag.Period, 1); ok {
+		log.Logger().Error("sluice: panic while answering a timeout", "rule", r.Name, "panic", cause, "stack", string(debug.Stack()))
 	}
 }

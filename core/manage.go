@@ -1,13 +1,16 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -47,25 +50,25 @@ type Usage struct {
 // replica, and return its error if it fails.
 func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, error) {
 	var u Usage
-	b, err := l.manage(ctx, rule, r, func(b *batch, c *claim, key store.Digest, client string) error {
-		u.Client, u.Limit, u.Capacity = client, c.quota.Limit, c.quota.counter.Limit.Capacity
-		// Soft, so that the answer is never a refusal that the store remembers.
-		b.add(c, &store.Op{Op: strategy.Op{Verb: strategy.Check, Cost: 1}, Counter: c.quota.counter, Key: key, Soft: true})
-		return nil
+	var check *counters.Item
+	err := l.manage(ctx, rule, r, func(it *item, client string) ([]*counters.Item, error) {
+		u.Client, u.Limit = client, it.limit.Limit
+		// Soft, so that the answer is never a refusal that is repeated from memory.
+		check = it.Then(strategy.Op{Verb: strategy.Check, Cost: 1})
+		check.Soft = true
+		return []*counters.Item{check}, nil
 	})
 	if err != nil {
 		return Usage{}, err
 	}
-	d := &b.results[0]
-	u.Used, u.Remaining, u.RetryAfter, u.Reset = d.Used, d.Remaining, micros(d.Wait), time.UnixMicro(d.Now+untilFull(d))
+	d := &check.Result
+	u.Capacity, u.Used, u.Remaining = check.Counter.Limit.Capacity, d.Used, d.Remaining
+	u.RetryAfter, u.Reset = check.Wait(), time.UnixMicro(check.FullAt())
 	if d.Ban > 0 {
 		u.BannedUntil = time.UnixMicro(d.Now + d.Ban)
 	}
-	switch u.Limit.form {
-	case &unlimited:
+	if u.Limit == Unlimited() {
 		u.Capacity, u.Remaining = math.MaxInt64, math.MaxInt64
-	case &concurrency:
-		u.Reset = time.UnixMicro(d.Now + d.Ban) // a slot has no time
 	}
 	return u, nil
 }
@@ -73,87 +76,80 @@ func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, err
 // Reset gives r's key a fresh start under the named rule: no usage, no ban and
 // no record of earlier bans. Slots stay with the handlers that hold them.
 func (l *Limiter) Reset(ctx context.Context, rule string, r *Request) error {
-	_, err := l.manage(ctx, rule, r, func(b *batch, c *claim, key store.Digest, _ string) error {
-		b.addResets(c, key)
-		b.addToAll(c, key, strategy.Op{Verb: strategy.Unban})
-		return nil
+	return l.manage(ctx, rule, r, func(it *item, _ string) ([]*counters.Item, error) {
+		account := &it.limit.account
+		return append(account.Resets(&it.Item), account.OnAll(&it.Item, strategy.Op{Verb: strategy.Unban})...), nil
 	})
-	return err
 }
 
 // Ban bans r's key from the named rule for d, unless a longer ban is running.
 // The rule need not have a Ban of its own. An [Unlimited] plan is never refused.
 func (l *Limiter) Ban(ctx context.Context, rule string, r *Request, d time.Duration) error {
-	_, err := l.manage(ctx, rule, r, func(b *batch, c *claim, key store.Digest, _ string) error {
-		if err := checkSpan(d); err != nil {
-			return fmt.Errorf("%w: its length %w", ErrInvalidBan, err)
+	return l.manage(ctx, rule, r, func(it *item, _ string) ([]*counters.Item, error) {
+		if err := limits.CheckSpan(d); err != nil {
+			return nil, fmt.Errorf("%w: its length %w", ErrInvalidBan, err)
 		}
-		if c.quota.form == &unlimited {
-			return fmt.Errorf("%w: the limit is unlimited; use a deny list", ErrInvalidBan)
+		if it.limit.isUnlimited() {
+			return nil, fmt.Errorf("%w: the limit is unlimited; use a deny list", ErrInvalidBan)
 		}
-		b.addToAll(c, key, strategy.Op{Verb: strategy.Ban, Span: d.Microseconds()})
-		return nil
+		return it.limit.account.OnAll(&it.Item, strategy.Op{Verb: strategy.Ban, Span: d.Microseconds()}), nil
 	})
-	return err
 }
 
 // Unban lifts the ban on r's key under the named rule, and forgets earlier
 // ones. The key keeps its usage, which [Limiter.Reset] clears as well.
 func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
-	_, err := l.manage(ctx, rule, r, func(b *batch, c *claim, key store.Digest, _ string) error {
-		b.addToAll(c, key, strategy.Op{Verb: strategy.Unban})
-		return nil
+	return l.manage(ctx, rule, r, func(it *item, _ string) ([]*counters.Item, error) {
+		return it.limit.account.OnAll(&it.Item, strategy.Op{Verb: strategy.Unban}), nil
 	})
-	return err
 }
 
-// manage applies the batch that plan makes for r's key under the named rule.
-func (l *Limiter) manage(ctx context.Context, name string, r *Request, plan func(*batch, *claim, store.Digest, string) error) (*batch, error) {
-	var req Request
+// manage applies the operations that plan makes for r's item under the named rule.
+func (l *Limiter) manage(ctx context.Context, name string, r *Request, plan func(it *item, client string) ([]*counters.Item, error)) error {
+	var batch counters.Batch
+	it, client, err := l.resolve(name, r)
+	if err == nil {
+		batch.Items, err = plan(it, client)
+	}
+	if err == nil {
+		err = l.counters.Apply(ctx, &batch)
+	}
+	if err = cmp.Or(err, batch.Failure); err != nil {
+		return fmt.Errorf("sluice: rule %q: %w", name, err)
+	}
+	return nil
+}
+
+// resolve finds r's key and limit under the named rule, by the pipeline's own
+// steps, and describes the key.
+func (l *Limiter) resolve(name string, r *Request) (_ *item, client string, _ error) {
+	a, it := &admission{limiter: l}, new(item)
 	if r != nil {
-		req = *r
+		a.req = *r
 	}
-	b := new(batch)
-	c, key, client, err := l.resolve(name, &req)
-	if err == nil {
-		err = plan(b, &c, key, client)
-	}
-	if err == nil {
-		if err = l.apply(ctx, b); err == nil {
-			err = b.failure
+	req := &a.req
+	for rule, policy := range l.rules {
+		if rule.Name == name {
+			it.rule, it.Mode = rule, rule.mode
+			req.noteEvent(policy.index)
 		}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("sluice: rule %q: %w", name, err)
+	if it.rule == nil {
+		return nil, "", ErrUnknownRule
 	}
-	return b, nil
-}
-
-func (l *Limiter) resolve(name string, req *Request) (c claim, _ store.Digest, client string, _ error) {
-	for r, set := range l.rules {
-		if r.Name == name {
-			c.rule = r
-			if set.events[req.Event] {
-				req.listedEvent = req.Event
-			}
-		}
-	}
-	if c.rule == nil {
-		return c, store.Digest{}, "", ErrUnknownRule
-	}
-	l.identify(req, c.rule.needsUser, c.rule.needsPlan)
-	c.quota = c.rule.quotaFor(req, &l.log)
+	l.identify(req, it.rule.needsUser, it.rule.needsPlan)
 	if req.Digest != (KeyDigest{}) {
-		return c, store.Digest(req.Digest), fmt.Sprintf("#%x", req.Digest[:8]), nil
+		it.Key = store.Digest(req.Digest)
+		a.chooseLimit(it)
+		return it, fmt.Sprintf("#%x", req.Digest[:8]), nil
 	}
-	key, state := c.rule.key.append(nil, req, l.config.IPv6Prefix)
+	a.readKey(it)
+	a.chooseLimit(it)
 	switch {
 	case req.unsure != nil:
-		return c, store.Digest{}, "", fmt.Errorf("%w: %w", ErrNoKey, req.unsure)
-	case state == keyAbsent:
-		return c, store.Digest{}, "", fmt.Errorf("%w: the rule counts by %s, and Request.IP is not set", ErrNoKey, c.rule.Key)
+		return nil, "", fmt.Errorf("%w: %w", ErrNoKey, req.unsure)
+	case it.keyState == keypart.Absent:
+		return nil, "", fmt.Errorf("%w: the rule counts by %s, and Request.IP is not set", ErrNoKey, it.rule.Key)
 	}
-	var digest store.Digest
-	l.digest(&digest, key)
-	return c, digest, keypart.Label(key), nil
+	return it, keypart.Label(a.key(it)), nil
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -20,14 +21,19 @@ type Decision struct {
 	Shadow bool
 	// Admitted says that the gate as a whole allowed the request. If it did
 	// not, the cost was not spent, unless the request timed out in a queue.
-	Admitted        bool
-	Cost, Remaining int64
+	Admitted bool
+	Cost     int64
+	// Capacity, Remaining and Reset are the rule's figures, as in a [Pass].
+	Capacity, Remaining int64
+	Reset               time.Time
 	// Waited is how long the request waited under this rule, for quota or a slot.
 	Waited time.Duration
-	// Key is the digest of the key. It is zero if no key was read.
+	// Key is the digest of the key. It is zero if no key was counted.
 	Key KeyDigest
 	// Request, like the Client method, is valid only during the call.
 	Request *Request
+	// Context is the request's, for its values and its trace. It may have ended.
+	Context context.Context
 
 	key []byte
 }
@@ -76,7 +82,12 @@ func (l *Limiter) changeObservers(change func([]*observer) []*observer) {
 	if old := l.observers.Load(); old != nil {
 		list = slices.Clone(*old)
 	}
-	l.observers.Store(new(change(list)))
+	list = change(list)
+	if len(list) == 0 {
+		l.observers.Store(nil)
+		return
+	}
+	l.observers.Store(&list)
 }
 
 // publish hands d to the observers, and a refusal to the log if it is worth a line.
@@ -87,60 +98,6 @@ func (l *Limiter) publish(r *rule, d *Decision, log bool) {
 		}
 	}
 	if log {
-		l.log.refusal(r, d, l.finder)
+		l.logRefusal(r, d)
 	}
-}
-
-// report publishes the claims' decisions.
-func (a *attempt) report() {
-	observed := a.observers.Load() != nil
-	timedOut := a.pass.Reason == ReasonTimeout
-	for i := range a.claims {
-		c := &a.claims[i]
-		decides := !a.pass.Allowed && i == a.decider && !timedOut
-		if !observed && !decides && !c.rule.Shadow || c.quota == c.rule.quotas.exempt {
-			continue
-		}
-		d := a.decision(i)
-		if d.Reason, d.RetryAfter = a.why(i); decides {
-			d.Reason, d.RetryAfter = a.pass.Reason, a.pass.RetryAfter
-		} else if c.queues && d.Reason == ReasonBusy {
-			d.Reason, d.RetryAfter = "", 0 // it would have let the request wait
-		}
-		d.Allowed = d.Reason == ""
-		if c.queues || a.hasTurn(i) {
-			d.Waited = a.waited
-		}
-		a.publish(c.rule, &d, decides || c.rule.Shadow && !d.Allowed)
-	}
-	if timedOut {
-		a.publish(a.timed, new(a.timeoutDecision()), true)
-	}
-}
-
-func (a *attempt) decision(i int) Decision {
-	c := &a.claims[i]
-	return Decision{
-		Rule: c.rule.Name, Shadow: c.rule.Shadow, Admitted: a.pass.Allowed,
-		Cost: a.ops[i].Cost, Remaining: a.results[i].Remaining,
-		Key: KeyDigest(a.ops[i].Key), Request: &a.req, key: a.keys[c.from:c.to],
-	}
-}
-
-func (a *attempt) timeoutDecision() Decision {
-	d := Decision{Rule: a.timed.Name, Admitted: a.pass.Allowed, Request: &a.req}
-	if i := slices.IndexFunc(a.claims, func(c claim) bool { return c.rule == a.timed }); i >= 0 {
-		d = a.decision(i)
-	}
-	d.Reason = ReasonTimeout
-	return d
-}
-
-// reportOutright publishes a refusal for which the store was not asked.
-func (a *attempt) reportOutright(r *rule, reason Reason) {
-	d := Decision{Reason: reason, Request: &a.req}
-	if r != nil {
-		d.Rule, d.Shadow = r.Name, r.Shadow
-	}
-	a.publish(r, &d, true)
 }

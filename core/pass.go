@@ -3,6 +3,8 @@ package core
 import (
 	"context"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/finish"
 )
 
 // A Pass is a gate's verdict on one request.
@@ -14,8 +16,13 @@ type Pass struct {
 	// Rule names the rule that refused, or else the one with the least left. It
 	// is "" if no rule did either.
 	Rule string
-	// Remaining is what Rule has left. It is math.MaxInt64 if nothing limits the request.
-	Remaining int64
+	// Capacity, Remaining and Reset are Rule's figures, as the X-RateLimit headers
+	// give them: the most that can be left, what is left, and the whole second at
+	// which all of it is back. If nothing limits the request, the first two are
+	// math.MaxInt64. Reset is then zero, as it is for slots. All three are zero for
+	// a refusal that no count led to.
+	Capacity, Remaining int64
+	Reset               time.Time
 	// RetryAfter is how long until every rule would allow the request, if there
 	// is no other traffic. It is 0 if waiting will not help. For a slot or a
 	// failing store, nobody knows, and it is a second.
@@ -24,8 +31,8 @@ type Pass struct {
 	Status  int
 	Message string
 
-	rule   *rule
-	ticket *ticket // nil if there is nothing to finish
+	rule *rule
+	held *held // nil if there is nothing to finish
 }
 
 // A Reason is why a request was refused. It is fit for a log field or a metric label.
@@ -58,23 +65,22 @@ func (p Pass) Err() error {
 // [Settle] and [Outcome], and ends at a rule's Timeout, with a [*RefusedError]
 // as its [context.Cause]. Call cancel when the work is over.
 func (p Pass) Context(parent context.Context) (_ context.Context, cancel context.CancelFunc) {
-	t := p.ticket
-	if t == nil {
-		return parent, func() {}
+	ctx, h := parent, p.held
+	if h != nil && h.bill != nil {
+		ctx = h.bill.Context(ctx, billsOf(ctx))
 	}
-	ctx := context.WithValue(parent, ticketKey{}, &ticketList{t, ticketsOf(parent)})
-	if t.timeout == nil {
-		return ctx, func() {}
+	if h != nil && h.timeout != nil {
+		return context.WithDeadlineCause(ctx, h.timeout.deadline, &h.timeout.refused)
 	}
-	return context.WithDeadlineCause(ctx, t.deadline, t.timeout)
+	return ctx, func() {}
 }
 
 // Done finishes the request: it releases its slots, and refunds or resets as
 // the rules say for status. Pass 0 if the outcome is not known; the charges are
 // then kept. Done is safe to call twice, and on a refused pass.
 func (p Pass) Done(status int) {
-	if p.ticket != nil {
-		p.ticket.release()
-		p.ticket.conclude(status)
+	if p.held != nil {
+		p.held.Answer(status)
+		p.held.End(finish.Answered)
 	}
 }

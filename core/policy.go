@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/access"
+	"github.com/sluice/sluice/core/internal/pattern"
 )
 
 // A Policy is all that a gate can change while it runs.
@@ -20,52 +21,48 @@ type Policy struct {
 // changes nothing. Counts carry over where a rule keeps its name, key, strategy
 // and window. Requests in flight finish under the rules that admitted them.
 func (g *Gate) Update(policy Policy) error {
-	set, err := compilePolicy(policy)
+	l := g.limiter
+	compiled, err := l.compilePolicy(policy)
 	if err != nil {
 		return err
 	}
-	l := g.limiter
-	set.needsUser = set.needsUser || l.lists.hasUsers()
-	set.listed = set.lists != lists{} || l.lists != lists{}
-	set.shortcut = l.shortcutRule(set)
-
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.register(g, set); err != nil {
+	old := g.policy.Load()
+	if err := l.register(compiled, old); err != nil {
 		return err
 	}
-	if g.set.Swap(set) == nil {
+	g.policy.Store(compiled)
+	if old == nil {
 		l.gates = append(l.gates, g)
 	}
 	return nil
 }
 
-// A ruleSet is a Policy that has been checked and made ready.
-type ruleSet struct {
-	rules    []*rule
-	shortcut *rule // the only rule, if a shortcut can serve it
-	lists
-	events               map[string]bool // that its rules list
-	listed               bool            // it or its limiter has a list
-	timed                bool            // a rule has a Timeout
+// A compiledPolicy is a Policy that has been checked and made ready.
+type compiledPolicy struct {
+	rules []*rule
+	index *pattern.Index // of the rules' scopes
+	steps []step
+	lists lists
+
 	needsUser, needsPlan bool
 }
 
-func compilePolicy(policy Policy) (*ruleSet, error) {
+func (l *Limiter) compilePolicy(policy Policy) (*compiledPolicy, error) {
 	lists, err := newLists("sluice: ", policy.Allow, policy.Deny)
-	set, errs := &ruleSet{lists: lists, events: map[string]bool{}, needsUser: lists.hasUsers()}, []error{err}
+	p, errs := &compiledPolicy{lists: lists, needsUser: lists.hasUsers() || l.lists.hasUsers()}, []error{err}
+	var scopes []pattern.Scope
 	for i, source := range policy.Rules {
 		r, mistakes := compileRule(i, source)
-		if errs = append(errs, mistakes...); r == nil {
-			continue
-		}
-		set.rules, set.timed = append(set.rules, r), set.timed || r.Timeout > 0
-		set.needsUser, set.needsPlan = set.needsUser || r.needsUser, set.needsPlan || r.needsPlan
-		for _, event := range r.Events {
-			set.events[event] = true
+		errs = append(errs, mistakes...)
+		if r != nil {
+			p.rules, scopes = append(p.rules, r), append(scopes, r.scope)
+			p.needsUser, p.needsPlan = p.needsUser || r.needsUser, p.needsPlan || r.needsPlan
 		}
 	}
-	return set, errors.Join(errs...)
+	p.index, p.steps = pattern.NewIndex(scopes), stepsFor(p.rules)
+	return p, errors.Join(errs...)
 }
 
 type lists struct{ allow, deny *access.List }
@@ -79,35 +76,37 @@ func newLists(prefix string, allow, deny []string) (l lists, _ error) {
 
 func (l *lists) hasUsers() bool { return l.allow.HasUsers() || l.deny.HasUsers() }
 
-// A ledger is what a limiter's rules of one name share, across updates.
-type ledger struct {
-	id             uint64 // tells a request that it has been charged
+// A ruleState is what a limiter's rules of one name share, across gates and updates.
+type ruleState struct {
+	id             uint64 // stands for the name in an excuse
 	slots, waiting atomic.Int64
-	notes          ruleNotes
+	log            ruleLog
 
-	gates     atomic.Int32 // that have the name; changed under Limiter.mu
-	signature string       // guarded by Limiter.mu
+	// Limiter.mu guards these.
+	gates     int // that have the name
+	signature string
 }
 
-// register gives the rules of set their ledgers, in place of those that g has,
-// unless a name would mean two things.
-func (l *Limiter) register(g *Gate, set *ruleSet) error {
-	old := map[string]*ledger{}
-	if current := g.set.Load(); current != nil {
-		for _, r := range current.rules {
-			old[r.Name] = r.ledger
+// register gives the rules of p their states, in place of those of old, which may
+// be nil. It changes nothing if a name would mean two things.
+func (l *Limiter) register(p, old *compiledPolicy) error {
+	had := map[string]*ruleState{}
+	if old != nil {
+		for _, r := range old.rules {
+			had[r.Name] = r.state
 		}
 	}
 	signatures := map[string]string{}
 	var errs []error
-	for i, r := range set.rules {
-		ours := r.Rule.signature()
+	for i, r := range p.rules {
+		ours := r.signature()
 		theirs, taken := signatures[r.Name]
-		if ledger := l.ledgers[r.Name]; !taken && ledger != nil && (old[r.Name] == nil || ledger.gates.Load() > 1) {
-			theirs, taken = ledger.signature, true
+		r.repeated = taken
+		if state := l.states[r.Name]; !taken && state != nil && (had[r.Name] == nil || state.gates > 1) {
+			theirs, taken = state.signature, true
 		}
 		if taken && ours != theirs {
-			errs = append(errs, &RuleError{r.Name, i, "Name", fmt.Errorf(
+			errs = append(errs, &RuleError{Rule: r.Name, Index: i, Field: "Name", Err: fmt.Errorf(
 				"another rule of this name is %s, and this one is %s; rename one, or make them equal", theirs, ours)})
 		}
 		signatures[r.Name] = ours
@@ -116,23 +115,21 @@ func (l *Limiter) register(g *Gate, set *ruleSet) error {
 		return errors.Join(errs...)
 	}
 
-	if l.ledgers == nil {
-		l.ledgers = map[string]*ledger{}
-	}
 	for name, signature := range signatures {
-		if l.ledgers[name] == nil {
-			l.ledgers[name] = &ledger{id: rand.Uint64()}
+		if l.states[name] == nil {
+			l.states[name] = &ruleState{id: rand.Uint64()}
 		}
-		l.ledgers[name].signature = signature
-		l.ledgers[name].gates.Add(1)
+		l.states[name].signature = signature
+		l.states[name].gates++
 	}
-	for name, ledger := range old {
-		if ledger.gates.Add(-1) == 0 {
-			delete(l.ledgers, name)
+	for name, state := range had {
+		state.gates--
+		if state.gates == 0 {
+			delete(l.states, name)
 		}
 	}
-	for _, r := range set.rules {
-		r.ledger = l.ledgers[r.Name]
+	for _, r := range p.rules {
+		r.state = l.states[r.Name]
 	}
 	return nil
 }

@@ -2,12 +2,11 @@ package core
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/header"
+	"github.com/sluice/sluice/core/internal/respond"
 )
 
 // guessedRetry is the RetryAfter of a refusal whose end nobody knows.
@@ -15,42 +14,84 @@ const guessedRetry = time.Second
 
 const neverFits = "This request can never fit within the limit."
 
+// wording returns a reason's status and message, and whether a rule's own replace them.
+func (r Reason) wording() (status int, message string, replaceable bool) {
+	switch r {
+	case ReasonBanned:
+		return http.StatusTooManyRequests, "Too many requests: this client is banned for a while.", true
+	case ReasonBusy, ReasonDropped:
+		return http.StatusTooManyRequests, "Too many requests are in progress.", true
+	case ReasonNeverFits:
+		return http.StatusTooManyRequests, neverFits, true
+	case ReasonDenied:
+		return http.StatusForbidden, "This client is not allowed.", false
+	case ReasonTimeout:
+		return http.StatusServiceUnavailable, "The request took too long.", false
+	case ReasonStore:
+		return http.StatusServiceUnavailable, "The rate limit cannot be checked at present.", false
+	case ReasonCanceled:
+		return http.StatusServiceUnavailable, "The request ended before it was admitted.", false
+	case ReasonNoClient:
+		return http.StatusBadRequest, "The client cannot be identified.", false
+	case ReasonBadRequest:
+		return http.StatusBadRequest, "The request's cost is negative.", false
+	}
+	return http.StatusTooManyRequests, "Too many requests.", true
+}
+
 // refusal returns the pass for a request that r refuses, or the gate if r is nil.
 func refusal(r *rule, reason Reason, retryAfter time.Duration) Pass {
-	p := Pass{Reason: reason, RetryAfter: retryAfter, Status: http.StatusTooManyRequests, rule: r}
+	status, message, replaceable := reason.wording()
+	p := Pass{Reason: reason, RetryAfter: retryAfter, Status: status, Message: message, rule: r}
 	if r != nil {
 		p.Rule = r.Name
 	}
-	own := true // the rule's Status and Message apply
-	switch reason {
-	case ReasonLimit:
-		p.Message = "Too many requests."
-	case ReasonBanned:
-		p.Message = "Too many requests: this client is banned for a while."
-	case ReasonBusy, ReasonDropped:
-		p.Message = "Too many requests are in progress."
-	case ReasonNeverFits:
-		p.Message = neverFits
-	case ReasonDenied:
-		p.Status, p.Message, own = http.StatusForbidden, "This client is not allowed.", false
-	case ReasonTimeout:
-		p.Status, p.Message, own = http.StatusServiceUnavailable, "The request took too long.", false
-	case ReasonStore:
-		p.Status, p.Message, own = http.StatusServiceUnavailable, "The rate limit cannot be checked at present.", false
-	case ReasonCanceled:
-		p.Status, p.Message, own = http.StatusServiceUnavailable, "The request ended before it was admitted.", false
-	case ReasonNoClient:
-		p.Status, p.Message, own = http.StatusBadRequest, "The client cannot be identified.", false
-	case ReasonBadRequest:
-		p.Status, p.Message, own = http.StatusBadRequest, "The request's cost is negative.", false
-	}
-	if own {
-		p.Status, p.Message = cmp.Or(r.Status, p.Status), cmp.Or(r.Message, p.Message)
+	if replaceable {
+		p.Status, p.Message = cmp.Or(r.Status, status), cmp.Or(r.Message, message)
 		if reason == ReasonNeverFits && r.Message != "" {
 			p.Message += " " + neverFits
 		}
 	}
 	return p
+}
+
+func (p *Pass) problem() respond.Problem {
+	return respond.Problem{Status: p.Status, Detail: p.Message, Reason: string(p.Reason), Rule: p.Rule}
+}
+
+func prepareRefusal(r *rule, reason Reason) *respond.Body {
+	p := refusal(r, reason, 0)
+	return respond.NewBody(p.problem())
+}
+
+// gateRefusals are the usual refusals that come from no rule.
+var gateRefusals = []*respond.Body{prepareRefusal(nil, ReasonDenied)}
+
+// prepareRefusals encodes the refusals that a flood would get from the rule.
+func (r *rule) prepareRefusals() {
+	if mayHave((*ruleLimit).isRate)(r) {
+		r.refusals = append(r.refusals, prepareRefusal(r, ReasonLimit))
+	}
+	if mayHave((*ruleLimit).isSlot)(r) {
+		r.refusals = append(r.refusals, prepareRefusal(r, ReasonBusy))
+	}
+	if r.Ban > 0 {
+		r.refusals = append(r.refusals, prepareRefusal(r, ReasonBanned))
+	}
+}
+
+// body returns the refusal's problem details, which are encoded now unless they have been already.
+func (p *Pass) body() *respond.Body {
+	prepared, problem := gateRefusals, p.problem()
+	if p.rule != nil {
+		prepared = p.rule.refusals
+	}
+	for _, body := range prepared {
+		if body.Problem == problem {
+			return body
+		}
+	}
+	return respond.NewBody(problem)
 }
 
 // A RefusedError is a refusal as an error. It marshals itself as RFC 9457
@@ -75,20 +116,10 @@ func (e *RefusedError) Error() string {
 }
 
 // MarshalJSON implements [json.Marshaler].
-func (e *RefusedError) MarshalJSON() ([]byte, error) {
-	return json.Marshal(struct {
-		Type       string `json:"type"`
-		Title      string `json:"title"`
-		Status     int    `json:"status"`
-		Detail     string `json:"detail"`
-		Reason     Reason `json:"reason"`
-		Rule       string `json:"rule,omitempty"`
-		RetryAfter int64  `json:"retry_after,omitempty"`
-	}{"about:blank", cmp.Or(http.StatusText(e.Status), "Refused"), e.Status, e.Message, e.Reason, e.Rule, header.Seconds(e.RetryAfter)})
-}
+func (e *RefusedError) MarshalJSON() ([]byte, error) { return e.body().JSON(e.RetryAfter), nil }
 
 // ProblemJSON is the content type of a refusal.
-const ProblemJSON = "application/problem+json"
+const ProblemJSON = respond.ProblemJSON
 
 // Answered reports whether the handler ran and timed out. The client has had its
 // answer then, from another goroutine.
@@ -106,8 +137,6 @@ func (e *RefusedError) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case e.onRefuse != nil:
 		e.onRefuse(w, r, e.Pass)
 	default:
-		w.Header().Set("Content-Type", ProblemJSON)
-		w.WriteHeader(e.Status)
-		_ = json.NewEncoder(w).Encode(e) // the client may have gone
+		e.body().Send(w, e.RetryAfter)
 	}
 }

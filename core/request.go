@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/body"
 	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/pattern"
 )
 
 // A Request is whatever passes a gate: an HTTP request, a socket event, a job.
@@ -29,11 +30,6 @@ type Request struct {
 	// Source gives the route, its parameters and the framework's values. An adapter
 	// sets it, as in ginlimit.Request. It may be nil.
 	Source Source
-
-	// OnWait is called when the request has taken its place in a line for quota or
-	// a slot, once for each line. A caller that keeps requests in order can then
-	// send the next.
-	OnWait func()
 
 	// Parts gives parts of the key outright, by their names in [Key.Parts], such
 	// as "json:email". It lets [Limiter.Reset] and its kin name a key without
@@ -94,7 +90,8 @@ func (r *Request) lookUpRoute() (string, bool) {
 		if len(route) > 1 {
 			route = strings.TrimSuffix(route, "/")
 		}
-		if r.route, r.routeState = route, routeUnknown; known {
+		r.route, r.routeState = route, routeUnknown
+		if known {
 			r.routeState = routeKnown
 		}
 	}
@@ -152,6 +149,13 @@ func (r *Request) bodyLimit() int64 { return cmp.Or(r.maxBody, defaultMaxBody) }
 func (r *Request) checked(value string, err *body.Error) string {
 	r.unsure = cmp.Or(r.unsure, err)
 	return value
+}
+
+// noteEvent sets what [ByEvent] counts r as, in a gate with the index.
+func (r *Request) noteEvent(index *pattern.Index) {
+	if r.Event != "" && index.Lists(r.Event) {
+		r.listedEvent = r.Event
+	}
 }
 
 // detached returns what identifies r, safe to keep after its handler has begun.

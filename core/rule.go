@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/counters"
 )
 
 // A Rule applies a limit to a key. Only Name and Limit are required.
@@ -89,11 +91,11 @@ type FailureMode uint8
 
 const (
 	// FailLocal goes on counting in memory, from the last usage that this process saw.
-	FailLocal FailureMode = iota
+	FailLocal = FailureMode(counters.FailLocal)
 	// FailOpen allows every request.
-	FailOpen
+	FailOpen = FailureMode(counters.FailOpen)
 	// FailClosed refuses every request, with 503.
-	FailClosed
+	FailClosed = FailureMode(counters.FailClosed)
 )
 
 // Succeeded reports whether status is 2xx. It suits [Rule.Refund] and [Rule.ResetOn].
@@ -106,6 +108,12 @@ type RuleError struct {
 	Index int    // its place among the rules, from 0
 	Field string // such as "Limit", "Routes" or `Plans["pro"]`
 	Err   error  // what is wrong, and the mend
+
+	// InPlans says that the mistake is in the limit of Plan.
+	InPlans bool
+	Plan    string
+	// Conflict names another field, if the mistake is that the limit cannot go with it.
+	Conflict string
 }
 
 func (e *RuleError) Error() string {

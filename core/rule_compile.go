@@ -12,9 +12,12 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/sluice/sluice/core/internal/header"
+	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/mistake"
 	"github.com/sluice/sluice/core/internal/pattern"
+	"github.com/sluice/sluice/core/internal/respond"
 )
 
 const maxNameLength = 128
@@ -24,16 +27,21 @@ var headerSyntax = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 // A rule is a Rule that has been checked and made ready.
 type rule struct {
 	Rule
-	*ledger
+	state    *ruleState
+	repeated bool // an earlier rule of its gate has its name
 
-	key            keyReader
-	routes, except pattern.Set
-	headers        *header.Names // nil unless it has its own
-	quotas         quotas
-	scoped         bool // it has Events, Routes or Except
-	needsUser      bool
-	needsPlan      bool
+	scope    pattern.Scope
+	key      *keypart.Reader[*Request]
+	limits   ruleLimits
+	mode     counters.Mode
+	timeout  time.Duration   // 0 in a shadow rule
+	headers  *respond.Family // nil unless it has its own
+	refusals []*respond.Body // its usual ones
+
+	needsUser, needsPlan bool
 }
+
+func (r *rule) hasTimeout() bool { return r.timeout > 0 }
 
 // clone returns a copy of r that shares nothing that can change.
 func (r Rule) clone() Rule {
@@ -46,35 +54,45 @@ func (r Rule) clone() Rule {
 func compileRule(index int, source Rule) (*rule, []error) {
 	r := &rule{Rule: source.clone()}
 	var errs []error
-	report := func(field string, err error) {
-		if err != nil {
-			errs = append(errs, &RuleError{Rule: r.Name, Index: index, Field: field, Err: err})
+	report := func(e RuleError) {
+		if e.Err != nil {
+			e.Rule, e.Index = r.Name, index
+			errs = append(errs, &e)
 		}
 	}
-	report("Name", checkName(r.Name))
-	report("Limit", r.checkLimit(r.Limit))
+	inField := func(field string, err error) { report(RuleError{Field: field, Err: err}) }
+	inField("Name", checkName(r.Name))
+	conflict, err := r.checkLimit(r.Limit)
+	report(RuleError{Field: "Limit", Conflict: conflict, Err: err})
 	for _, plan := range slices.Sorted(maps.Keys(r.Plans)) {
-		report(fmt.Sprintf("Plans[%q]", plan), r.checkLimit(r.Plans[plan]))
+		conflict, err := r.checkLimit(r.Plans[plan])
+		report(RuleError{Field: fmt.Sprintf("Plans[%q]", plan), InPlans: true, Plan: plan, Conflict: conflict, Err: err})
 	}
-	var keys keyCompiler
-	r.key = keys.compile(r.Key, false)
-	report("Key", keys.err)
-	r.routes = parsePatterns("Routes", r.Routes, report)
-	r.except = parsePatterns("Except", r.Except, report)
-	r.checkFields(report)
+	r.key, err = keypart.Compile(r.Key.key)
+	inField("Key", err)
+	r.scope = pattern.Scope{Routes: parsePatterns("Routes", r.Routes, inField), Except: parsePatterns("Except", r.Except, inField), Events: r.Events}
+	r.checkFields(inField)
 	if errs != nil {
 		return nil, errs
 	}
-
-	if r.Header != "" {
-		r.headers = header.WithPrefix(r.Header)
-	}
-	callbacks := r.LimitFor != nil || r.Cost != nil || r.When != nil || keys.funcs > 0
-	r.needsPlan = callbacks || len(r.Plans) > 0
-	r.needsUser = r.needsPlan || slices.Contains(keys.parts, keypart.User)
-	r.scoped = len(r.Events)+len(r.Routes)+len(r.Except) > 0
-	r.quotas.init(&r.Rule)
+	r.prepare()
 	return r, nil
+}
+
+// prepare works out what the steps need of a valid rule.
+func (r *rule) prepare() {
+	r.mode = counters.Mode{Local: r.Local, OnFailure: counters.FailureMode(r.OnStoreError), Shadow: r.Shadow}
+	if !r.Shadow {
+		r.timeout = r.Timeout
+	}
+	if r.Header != "" {
+		r.headers = respond.NewFamily(r.Header)
+	}
+	// A function of the request may read its user and its plan.
+	r.needsPlan = r.LimitFor != nil || r.Cost != nil || r.When != nil || r.key.Funcs > 0 || len(r.Plans) > 0
+	r.needsUser = r.needsPlan || slices.Contains(r.key.Parts, keypart.User)
+	r.prepareLimits()
+	r.prepareRefusals()
 }
 
 func checkName(name string) error {
@@ -89,23 +107,27 @@ func checkName(name string) error {
 	return nil
 }
 
-// checkLimit returns what is wrong with l, or with l in this rule.
-func (r *Rule) checkLimit(l Limit) error {
-	if err := l.check(); err != nil || l.form != &concurrency && l.form != &bandwidth {
-		return err
+// checkLimit returns what is wrong with l, or with l beside the field that it names.
+func (r *Rule) checkLimit(l Limit) (conflict string, _ error) {
+	if err := l.terms.Check(); err != nil {
+		return "", err
+	}
+	s := l.terms.Strategy
+	if s.Counts != limits.Slots && s.Counts != limits.Bytes {
+		return "", nil
 	}
 	for _, field := range []struct {
-		name string
+		name mistake.Field
 		set  bool
 	}{
 		{"Cost", r.Cost != nil}, {"Settle", r.Settle}, {"Refund", r.Refund != nil}, {"ResetOn", r.ResetOn != nil},
-		{"Ban", r.Ban != 0}, {"Wait", r.Wait != 0 && l.form == &bandwidth},
+		{"Ban", r.Ban != 0}, {"Wait", r.Wait != 0 && s.Counts == limits.Bytes},
 	} {
 		if field.set {
-			return fmt.Errorf("strategy %s cannot have %s; move that to a rule that counts requests", l.form.name, field.name)
+			return string(field.name), mistake.Errorf("strategy %s cannot have %s; move that to a rule that counts requests", s.Name, field.name)
 		}
 	}
-	return nil
+	return "", nil
 }
 
 func (r *Rule) checkFields(report func(field string, err error)) {
@@ -113,12 +135,12 @@ func (r *Rule) checkFields(report func(field string, err error)) {
 		field string
 		d     time.Duration
 	}{{"Wait", r.Wait}, {"Timeout", r.Timeout}, {"Ban", r.Ban}, {"BanMax", r.BanMax}} {
-		if err := checkSpan(span.d); span.d != 0 && err != nil {
+		if err := limits.CheckSpan(span.d); span.d != 0 && err != nil {
 			report(span.field, fmt.Errorf("it %w", err))
 		}
 	}
 	if r.BanMax > 0 && (r.Ban == 0 || r.BanMax < r.Ban) {
-		report("BanMax", fmt.Errorf("it is %v; set Ban, the first ban, to that or less", r.BanMax))
+		report("BanMax", mistake.Errorf("it is %v; set %s, the first ban, to that or less", r.BanMax, mistake.Field("Ban")))
 	}
 	if slices.Contains(r.Events, "") {
 		report("Events", errors.New("a name is empty; remove it"))
@@ -127,7 +149,7 @@ func (r *Rule) checkFields(report func(field string, err error)) {
 		report("OnStoreError", errors.New("it is unknown; use core.FailLocal, core.FailOpen or core.FailClosed"))
 	}
 	if r.Status != 0 && (r.Status < http.StatusBadRequest || r.Status > 599) {
-		report("Status", fmt.Errorf("it is %d; use one from 400 to 599, or OnRefuse for any other answer", r.Status))
+		report("Status", mistake.Errorf("it is %d; use one from 400 to 599, or %s for any other answer", r.Status, mistake.Field("OnRefuse")))
 	}
 	if r.Header != "" && !headerSyntax.MatchString(r.Header) {
 		report("Header", fmt.Errorf(`%q cannot start a header's name; use letters, digits and hyphens, as in "X-Tokens"`, r.Header))
@@ -158,16 +180,4 @@ func (r *Rule) signature() string {
 		text += ", local"
 	}
 	return text
-}
-
-// reaches reports whether the rule's Events, Routes and Except take in req.
-func (r *rule) reaches(req *Request) bool {
-	if len(r.Events) > 0 && !slices.Contains(r.Events, req.Event) {
-		return false
-	}
-	if req.HTTP == nil || req.HTTP.URL == nil {
-		return r.routes == nil
-	}
-	return (r.routes == nil || r.routes.Includes(req.HTTP, req.Route)) &&
-		(r.except == nil || !r.except.Exempts(req.HTTP))
 }

@@ -3,8 +3,11 @@ package core
 import (
 	"net/http"
 
+	"github.com/sluice/sluice/core/internal/finish"
 	"github.com/sluice/sluice/core/internal/intercept"
+	"github.com/sluice/sluice/core/internal/nested"
 	"github.com/sluice/sluice/core/internal/pace"
+	"github.com/sluice/sluice/core/internal/respond"
 )
 
 // An Adapter is a framework's side of [Gate.Serve].
@@ -29,120 +32,146 @@ type Adapter interface {
 // It returns nil if the handler has answered. Otherwise the adapter must stop
 // its chain and call the refusal's ServeHTTP.
 func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *RefusedError {
-	h := w.Header()
-	if rule := g.set.Load().shortcut; rule != nil {
-		if note := g.limiter.tryShortcut(rule, r, h); note.Valid() {
-			defer note.Erase()
-			adapter.Next(w, r, nil)
-			return nil
-		}
+	scope, held, refused := g.enterHTTP(w, r, adapter)
+	switch {
+	case refused != nil:
+		return refused
+	case scope == nil: // no rule applies
+		adapter.Next(w, r, nil)
+		return nil
 	}
-	return g.serve(w, r, h, adapter)
+	defer scope.Close(r)
+	if held == nil {
+		adapter.Next(w, &scope.Request, nil)
+		return nil
+	}
+	return held.serve(w, &scope.Request, adapter)
 }
 
-// serve is Serve for any request.
-func (g *Gate) serve(w http.ResponseWriter, r *http.Request, h http.Header, adapter Adapter) *RefusedError {
-	a := g.begin()
-	a.req.HTTP, a.req.Source = r, adapter
-	a.marks = recallMarks(a.marks, r, h)
-	_ = a.enter(r.Context()) // the pass says so too
-	note := a.setHeaders(h)
-	if !a.pass.Allowed {
-		refused := g.limiter.refused(a.pass)
-		setRefusalHeaders(h, &a.pass)
-		a.end()
-		return refused
-	}
+// enterHTTP decides on r and sets the headers. It returns either the refusal, or
+// the scope in which to run the handler and what the pass holds.
+func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source) (*nested.Scope, *held, *RefusedError) {
+	a := g.begin(r.Context())
+	defer a.end()
+	a.req.HTTP, a.req.Source, a.outer = r, source, nested.Of(r)
+	a.decide()
 
-	t := a.pass.ticket
-	switch {
-	case len(a.claims) == 0 && t == nil:
-		a.end()
-		adapter.Next(w, r, nil)
-	case note.Valid() && a.fitsNote():
-		note.Write(&a.values, a.allMarks())
-		defer note.Erase()
-		a.end()
-		adapter.Next(w, r, nil)
-	default:
-		v := newVisit(r, a.allMarks())
-		defer v.copyBack(r)
-		a.end()
-		if t != nil {
-			return t.serve(w, &v.request, adapter)
-		}
-		adapter.Next(w, &v.request, nil)
+	// Each answer's own memory is one allocation, with the headers' values in it.
+	if !a.pass.Allowed {
+		answer := new(struct {
+			RefusedError
+			respond.Values
+		})
+		answer.RefusedError = g.limiter.refused(&a.pass)
+		a.setHeaders(w.Header(), &answer.Values)
+		respond.SetRefusalHeaders(w.Header(), a.pass.RetryAfter)
+		return nil, nil, &answer.RefusedError
 	}
-	return nil
+	if len(a.items)+len(a.excused) == 0 {
+		return nil, nil, nil
+	}
+	answer := new(struct {
+		nested.Scope
+		respond.Values
+	})
+	a.setHeaders(w.Header(), &answer.Values)
+	a.openScope(&answer.Scope, r)
+	return &answer.Scope, a.pass.held, nil
+}
+
+// setHeaders tells the client about its quotas.
+func (a *admission) setHeaders(h http.Header, room *respond.Values) {
+	style := a.limiter.config.Headers
+	if style == HeadersNone {
+		return
+	}
+	a.quotas = a.quotas[:0]
+	for i := range a.items {
+		if it := &a.items[i]; it.limit.isShown() && !it.Uncounted {
+			refuses := it == a.decider && !a.pass.Allowed
+			a.quotas = append(a.quotas, respond.Quota{Item: &it.Item, Policy: &it.limit.policy, Family: it.rule.headers, Refuses: refuses})
+		}
+	}
+	headers := respond.Headers{
+		X: style != HeadersIETF, IETF: style != HeadersX, Quotas: a.quotas,
+		Waited: a.waited, RetryAfter: a.pass.RetryAfter, Inner: a.outer != nil,
+	}
+	headers.Set(h, room)
+}
+
+// openScope gives inner gates an excuse for each rule that the request has passed.
+func (a *admission) openScope(scope *nested.Scope, r *http.Request) {
+	scope.Open(r, a.outer, len(a.items)+len(a.excused))
+	for i := range a.items {
+		scope.Add(a.items[i].excuseID(), nil)
+	}
+	for i := range a.excused {
+		it := &a.excused[i]
+		if it.limit.isSlot() { // a slot can serve one request after another
+			scope.Add(it.excuseID(), it.excuse)
+		} else {
+			scope.Add(it.excuseID(), nil)
+		}
+	}
 }
 
 // refused returns a refusal that can write itself.
-func (l *Limiter) refused(pass Pass) *RefusedError {
-	e := &RefusedError{Pass: pass, onRefuse: l.config.OnRefuse}
+func (l *Limiter) refused(pass *Pass) RefusedError {
 	if pass.rule != nil && pass.rule.OnRefuse != nil {
-		e.onRefuse = pass.rule.OnRefuse
+		return RefusedError{Pass: *pass, onRefuse: pass.rule.OnRefuse}
 	}
-	return e
+	return RefusedError{Pass: *pass, onRefuse: l.config.OnRefuse}
 }
 
-// serve runs the handler under the ticket. It changes r, which is the visit's copy.
-func (t *ticket) serve(w http.ResponseWriter, r *http.Request, adapter Adapter) (timedOut *RefusedError) {
+// serve runs the handler with what the pass holds, and finishes that. It changes
+// r, which is the scope's copy.
+func (h *held) serve(w http.ResponseWriter, r *http.Request, adapter Adapter) (timedOut *RefusedError) {
 	client := r.Context()
 	// The context ends with the request's. Outer middleware may still use it.
-	ctx, _ := Pass{ticket: t}.Context(client)
+	ctx, _ := Pass{held: h}.Context(client)
 	*r = *r.WithContext(ctx)
+	end := finish.Panicked
+	defer func() { h.End(end) }()
 
-	returned := false
-	defer func() {
-		if t.release(); !returned {
-			t.conclude(statusPanicked)
-		} else if client.Err() != nil {
-			t.conclude(statusUnknown)
-		}
-	}()
-	var done func(int)
-	if len(t.charges) > 0 {
-		done = func(status int) {
-			if !returned && (client.Err() != nil || t.overdue()) { // later, the deferred call has checked
-				status = statusUnknown
-			}
-			t.conclude(status)
-		}
-	}
-	if len(t.slots.ops) > 0 || t.timeout != nil || t.down != nil || t.up != nil {
+	if h.lease != nil || h.timeout != nil || h.down != nil || h.up != nil {
 		w = adapter.Base(w)
 	}
-	if len(t.slots.ops) > 0 {
-		w = intercept.OnHijack(w, t.retain)
+	if h.lease != nil {
+		w = intercept.OnHijack(w, h.lease.Retain)
 	}
-	if t.timeout != nil {
-		refused, request := t.limiter.refused(t.timeout.Pass), r.WithContext(client)
-		guard := intercept.NewGuard(w, request, t.deadline, func(w http.ResponseWriter) { t.answerLate(w, request, refused) })
-		w = guard.Writer
+	if t := h.timeout; t != nil {
+		request := r.WithContext(client)
+		watch := respond.NewTimeout(w, request, t.deadline, func(w http.ResponseWriter) { t.answer(w, request) })
+		w = watch.Writer
 		defer func() {
-			if guard.Stop() {
-				timedOut = &RefusedError{Pass: refused.Pass, answered: true}
+			if watch.Stop() {
+				timedOut = &RefusedError{Pass: t.refused.Pass, answered: true}
 			}
 		}()
 	}
-	if t.down != nil || t.up != nil {
-		w = pace.Stream(w, r, t.down, t.up)
+	if h.down != nil || h.up != nil {
+		w = pace.Stream(w, r, h.down, h.up)
+	}
+	var done func(status int)
+	if h.NeedsStatus() {
+		done = h.Answer
 	}
 	adapter.Next(w, r, done)
-	returned = true
+	end = endOf(client)
 	return nil
 }
 
-// answerLate writes a timeout. It runs on a timer's goroutine, where a panic in
-// the user's code would end the process.
-func (t *ticket) answerLate(w http.ResponseWriter, r *http.Request, refused *RefusedError) {
+// answer writes the timeout. It runs on a timer's goroutine, where a panic in the
+// user's code would end the process.
+func (t *timeout) answer(w http.ResponseWriter, r *http.Request) {
+	refused := t.limiter.refused(&t.refused.Pass)
 	defer func() {
 		if cause := recover(); cause != nil {
-			t.limiter.log.panicked(t.timeout.rule, cause)
+			refused.rule.logPanic(cause, t.limiter.log)
 			w.WriteHeader(refused.Status)
 		}
 	}()
-	t.overdue()
-	setRefusalHeaders(w.Header(), &refused.Pass)
+	t.report()
+	respond.SetRefusalHeaders(w.Header(), 0)
 	refused.ServeHTTP(w, r)
 }

@@ -13,7 +13,7 @@ local COUNTS = '<HH'
 local LIMIT = '<sdddddddBdddd'
 local OP, OP_SIZE = '<HHHBBdddH', 34
 local DECISION = '<BBdddddd'
-local CHECK, ALLOWED, ALL_SPENT = 1, 1, 2
+local ALL_SPENT = 2
 
 local call = redis.call
 local time = call('TIME')

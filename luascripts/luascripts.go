@@ -9,7 +9,6 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -42,28 +41,10 @@ func Source() string {
 	return b.String()
 }
 
-var (
-	declaration = regexp.MustCompile(`(?m)^local ([A-Z][A-Z_, ]*) = (.+?)(?: --.*)?$`)
-	constant    = regexp.MustCompile(`\b[A-Z_]+\b`)
-)
-
-// read returns a file with its constants, the locals in capitals, replaced by their
-// values. Lua has no constants, and allocates for each local that a function uses.
 func read(name string) string {
 	text, err := files.ReadFile(name)
 	if err != nil {
 		panic(err) // the file is embedded
 	}
-	values := map[string]string{}
-	for _, match := range declaration.FindAllStringSubmatch(string(text), -1) {
-		for i, name := range strings.Split(match[1], ", ") {
-			values[name] = "(" + strings.Split(match[2], ", ")[i] + ")"
-		}
-	}
-	return constant.ReplaceAllStringFunc(declaration.ReplaceAllString(string(text), ""), func(word string) string {
-		if value, ok := values[word]; ok {
-			return value
-		}
-		return word
-	})
+	return string(text)
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/internal/header"
+	"github.com/sluice/sluice/core/internal/respond"
 )
 
 // An Event is one message from a client.
@@ -52,7 +52,7 @@ func RefusalOf(err error) Refusal {
 	if !ok {
 		return Refusal{}
 	}
-	return Refusal{Message: refused.Message, Reason: refused.Reason, Rule: refused.Rule, RetryAfter: header.Seconds(refused.RetryAfter)}
+	return Refusal{Message: refused.Message, Reason: refused.Reason, Rule: refused.Rule, RetryAfter: respond.Seconds(refused.RetryAfter)}
 }
 
 func (e *Event) reply(err *core.RefusedError) {

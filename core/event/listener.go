@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/intercept"
+	"github.com/sluice/sluice/core/internal/onwait"
 )
 
 // maxDeciding caps the connections that a listener is asking the store about.
@@ -112,11 +113,11 @@ func (l *listener) admit(conn net.Conn) {
 	}()
 	defer l.panics.catch("", nil)
 
-	request := core.Request{OnWait: decided}
+	var request core.Request
 	if peer := conn.RemoteAddr(); peer != nil {
 		request.IP = clientip.Parse(peer.String())
 	}
-	pass, err := l.gate.Enter(l.ctx, &request)
+	pass, err := l.gate.Enter(onwait.With(l.ctx, decided), &request)
 	if decided(); err == nil && pass.Allowed {
 		conn = hold(conn, pass)
 		accepted = send(l.ctx, l.allowed, conn)

@@ -6,14 +6,14 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/internal/sample"
+	"github.com/sluice/sluice/core/internal/diag"
 )
 
 // A panicLog keeps a panic in the user's code from ending the process. Sockets
 // share one, so that a client gets no more lines by reconnecting.
 type panicLog struct {
 	gate  *core.Gate
-	lines sample.Sampler
+	lines diag.Sampler
 }
 
 // catch must be deferred. After a panic, it sets *err unless err is nil.
@@ -25,7 +25,7 @@ func (p *panicLog) catch(event string, err *error) {
 	if err != nil {
 		*err = ErrPanicked
 	}
-	skipped, ok := p.lines.Take(sample.Period, 1)
+	skipped, ok := p.lines.Take(diag.Period, 1)
 	if !ok {
 		return
 	}

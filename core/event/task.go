@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/onwait"
 )
 
 // noticeGrace is how long a client that is slow to take a timeout's notice can
@@ -46,10 +47,11 @@ func (t *task) run() (err error) {
 	}
 	request := g.client
 	request.Event, request.Size = t.event.Name, int64(t.event.Size)
+	ctx := g.ctx
 	if t.yields {
-		request.OnWait = t.yield
+		ctx = onwait.With(ctx, t.yield)
 	}
-	err = g.sockets.config.Events.Do(g.ctx, &request, t.handle)
+	err = g.sockets.config.Events.Do(ctx, &request, t.handle)
 	refused, ok := errors.AsType[*core.RefusedError](err)
 	switch {
 	case !t.started && !ok:

@@ -2,11 +2,9 @@ package metrics
 
 import (
 	"slices"
-	"sync/atomic"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/tally"
-	"github.com/sluice/sluice/core/store"
 )
 
 // reasons are the values of the reason label. The first stands for any not listed.
@@ -15,15 +13,14 @@ var reasons = [...]core.Reason{
 	core.ReasonNeverFits, core.ReasonStore, core.ReasonBadRequest, core.ReasonNoClient, core.ReasonCanceled,
 }
 
-var waitBounds = [...]float64{0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60}
+var waitBounds = tally.Bounds{0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60}
 
 // counts is what one rule has decided.
 type counts struct {
 	allowed, shadowRefused tally.Counter
 	refused                [len(reasons)]tally.Counter
 
-	waits      [len(waitBounds) + 1]atomic.Uint64
-	waitMicros atomic.Int64 // in nanoseconds, full queues would overflow it in days
+	waits tally.Histogram
 }
 
 func (c *counts) add(d *core.Decision) {
@@ -36,9 +33,7 @@ func (c *counts) add(d *core.Decision) {
 		c.refused[max(slices.Index(reasons[:], d.Reason), 0)].Inc(stripe)
 	}
 	if d.Waited > 0 {
-		i, _ := slices.BinarySearch(waitBounds[:], d.Waited.Seconds())
-		c.waits[i].Add(1)
-		c.waitMicros.Add(d.Waited.Microseconds())
+		c.waits.Add(waitBounds, d.Waited.Seconds())
 	}
 }
 
@@ -46,14 +41,7 @@ func (c *counts) collect(out sink, rule string) {
 	out.counter(decisions, c.allowed.Load(), rule, "allowed")
 	out.counter(decisions, c.shadowRefused.Load(), rule, "shadow_refused")
 	c.collectRefusals(out, rule, core.ReasonLimit)
-
-	h := store.Histogram{Sum: float64(c.waitMicros.Load()) / 1e6, Buckets: map[float64]uint64{}}
-	for i := range c.waits {
-		if h.Count += c.waits[i].Load(); i < len(waitBounds) {
-			h.Buckets[waitBounds[i]] = h.Count
-		}
-	}
-	out.histogram(waits, h, rule)
+	out.histogram(waits, c.waits.Load(waitBounds), rule)
 }
 
 // collectRefusals reports the usual reason always, and each of the others once

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/quantity"
 )
 
 // Config is what a policy file cannot say. The zero Config counts in memory,
@@ -58,7 +59,7 @@ func (s supply[T]) find(r *ruleReader, n *yaml.Node, name string) T {
 	case supplied:
 		return f
 	case name == "": // that has been reported
-	case plainNumber.MatchString(name):
+	case quantity.IsNumber(name):
 		r.errorf(n, "%s: %s is a number; name a function in the program's policy.Config.%s", s.field, quote(name), s.source)
 	case !r.standIns:
 		mend := "add it there"

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/quantity"
 )
 
 // summary describes a rule that has no mistakes.
@@ -37,13 +37,13 @@ func (r *ruleReader) summary() Summary {
 	sayFunction("limit_for", "the function %s may give another limit")
 	sayFunction("cost", "the function %s gives the cost")
 	say(rule.Settle, "the handler settles the cost")
-	say(rule.Wait > 0, "a request waits up to %s", short(rule.Wait))
-	say(rule.Timeout > 0, "a request times out after %s", short(rule.Timeout))
+	say(rule.Wait > 0, "a request waits up to %s", quantity.FormatDuration(rule.Wait))
+	say(rule.Timeout > 0, "a request times out after %s", quantity.FormatDuration(rule.Timeout))
 	say(rule.Refund != nil, "a %s answer is refunded", r.refund)
 	say(rule.ResetOn != nil, "a %s answer clears the count", r.resetOn)
-	say(rule.Ban > 0 && rule.Refund == nil, "going over bans for %s", short(rule.Ban))
-	say(rule.Ban > 0 && rule.Refund != nil, "using up the limit bans for %s", short(rule.Ban))
-	say(rule.BanMax > 0, "a repeat doubles the ban, up to %s", short(rule.BanMax))
+	say(rule.Ban > 0 && rule.Refund == nil, "going over bans for %s", quantity.FormatDuration(rule.Ban))
+	say(rule.Ban > 0 && rule.Refund != nil, "using up the limit bans for %s", quantity.FormatDuration(rule.Ban))
+	say(rule.BanMax > 0, "a repeat doubles the ban, up to %s", quantity.FormatDuration(rule.BanMax))
 	say(rule.Shadow, "in shadow, so it never refuses")
 	say(rule.Local, "counted in each process")
 	say(rule.IgnoreAllow, "applies to the allow list too")
@@ -53,13 +53,5 @@ func (r *ruleReader) summary() Summary {
 	say(rule.Message != "", "refuses with the message %q", rule.Message)
 	sayFunction("on_refuse", "the function %s writes refusals")
 	say(rule.Header != "", "has its own %s-* headers", rule.Header)
-	return Summary{
-		Name: rule.Name, Line: r.node.Line, Clauses: clauses,
-		Limit: r.terms, Plans: r.planTerms, Functions: r.functions,
-	}
+	return Summary{Name: rule.Name, Line: r.node.Line, Clauses: clauses, Functions: r.functions}
 }
-
-var trailingZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")
-
-// short returns d as a limit shows it: 1h, and not 1h0m0s.
-func short(d time.Duration) string { return trailingZeros.Replace(d.String()) }

@@ -6,6 +6,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/limits"
 )
 
 // A Document is what a valid policy file says.
@@ -23,10 +24,8 @@ type Document struct {
 // A Summary describes a rule of a file.
 type Summary struct {
 	Name      string
-	Line      int      // where it starts
-	Clauses   []string // the rule in plain words, without its name; none has a line break
-	Limit     Terms
-	Plans     map[string]Terms
+	Line      int        // where it starts
+	Clauses   []string   // the rule in plain words, without its name; none has a line break
 	Functions []Function // that the program must supply
 }
 
@@ -78,7 +77,7 @@ func parse(r *reader, data []byte) *draft {
 		r.errorf(root, `the file has no fields; start it with "rules:", and list the rules under that`)
 		return d
 	}
-	d.top, d.nodes = r.fields(r.pairs(root, fold), topFields), countNodes(root)
+	d.top, d.nodes = r.fields(r.pairs(root, limits.Fold), topFields), countNodes(root)
 	d.Limiter = r.settings(d.top)
 	d.Policy.Allow, d.Policy.Deny = list(r, d.top, "allow", parseClient), list(r, d.top, "deny", parseClient)
 	d.readRules(root)
@@ -92,7 +91,7 @@ func parse(r *reader, data []byte) *draft {
 }
 
 func (d *draft) readRules(root *yaml.Node) {
-	inherited := d.strategy(d.top, strategies[0])
+	inherited := d.strategy(d.top, limits.SlidingWindow)
 	// A file that is cut short before its first rule must not lift every limit.
 	switch rules := d.top["rules"]; {
 	case rules == nil:

@@ -101,7 +101,7 @@ func TestRead(t *testing.T) {
 		}},
 		{doc.Policy.Allow, []string{"192.0.2.0/24"}},
 		{doc.Policy.Deny, []string{"198.51.100.7", "2001:db8::/32", "user:mallory"}},
-		{doc.Rules[0].Limit, Terms{Strategy: "token-bucket", Count: 100, Window: time.Minute, Burst: 20, WarmUp: 30 * time.Second}},
+		{doc.Policy.Rules[0].Limit, core.TokenBucket(100, time.Minute).Burst(20).WarmUp(30 * time.Second)},
 		{doc.Rules[1].Text(), "5 per 15m (sliding-window) for each IP and JSON field email in any letter case; on POST /login; " +
 			"a 2xx or 500-504 answer is refunded; a 204 answer clears the count; using up the limit bans for 1h; " +
 			"a repeat doubles the ban, up to 24h; applies to the allow list too; refuses everything while the store fails; " +
@@ -110,7 +110,7 @@ func TestRead(t *testing.T) {
 		{doc.Rules[2].Functions, []Function{{"key", "tenant"}, {"cost", "tokens"}, {"when", "paid"}, {"on_refuse", "page"}}},
 		{doc.Policy.Rules[2].Cost(nil), int64(1)},
 		{doc.Rules[4].Text(), "1000 per month in Europe/Berlin (calendar) for everyone together; on every request; in shadow, so it never refuses"},
-		{mustRead(t, oneRule("strategy: leaky-bucket", "limit: 5/s")).Rules[0].Limit.Queue, int64(5)},
+		{mustRead(t, oneRule("strategy: leaky-bucket", "limit: 5/s")).Policy.Rules[0].Limit.QueueSize(), int64(5)},
 		{mustRead(t, oneRule("limit: 1/s", `events: ["a\e[2J\nb"]`)).Rules[0].Text(), `1 per 1s (sliding-window) for each IP; on the event a\x1b[2J\nb`},
 	} {
 		if !reflect.DeepEqual(c[0], c[1]) {

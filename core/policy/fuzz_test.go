@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/limits"
 )
 
 var errorLine = regexp.MustCompile(`^limits\.yaml(:[1-9]\d*)?: \S`)
@@ -17,8 +18,8 @@ func FuzzRead(f *testing.F) {
 	f.Add("rules: []\n...\n")
 	f.Add("x-a: &a {name: a, <<: *a}\nrules: [*a, *a]")
 	f.Add(`{"rules": [{"name": "a\u001b", "limit": "1,5MB/s", "key": {"first_of": [["ip"], "func:x"]}}]}`)
-	for _, s := range strategies {
-		f.Add(oneRule("strategy: "+s.name, "limit: 2.5 per 1h30m", "plans: {a: 1MB/s, b: 3}"))
+	for _, s := range limits.All {
+		f.Add(oneRule("strategy: "+s.Name, "limit: 2.5 per 1h30m", "plans: {a: 1MB/s, b: 3}"))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		doc, err := read(text)

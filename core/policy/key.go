@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/limits"
 )
 
 // maxKeyNodes bounds the parts and operators of a key, and so its work for each request.
@@ -89,7 +90,7 @@ func (r *ruleReader) combine(n *yaml.Node, operator func(...core.Key) core.Key, 
 }
 
 func (r *ruleReader) keyOperator(n *yaml.Node) key {
-	pairs := r.pairs(n, fold)
+	pairs := r.pairs(n, limits.Fold)
 	if len(pairs) != 1 {
 		r.errorf(n, "key: a map here has one field, such as first_of or ignore_case; to join keys, put them in a list")
 		return key{}
@@ -114,7 +115,7 @@ func (r *ruleReader) keyOperator(n *yaml.Node) key {
 
 func (r *ruleReader) keyPart(n *yaml.Node, text string) (key, error) {
 	kind, name, hasName := strings.Cut(text, ":")
-	kind, name = fold(kind), strings.TrimSpace(name)
+	kind, name = limits.Fold(kind), strings.TrimSpace(name)
 	plain, isPlain := plainKeys[kind]
 	named, isNamed := namedKeys[kind]
 	switch {

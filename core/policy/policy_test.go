@@ -8,12 +8,18 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/internal/logtest"
 )
 
 // read is Read for a file named limits.yaml that holds text.
+const (
+	day  = 24 * time.Hour
+	week = 7 * day
+)
+
 func read(text string) (*Document, error) {
 	d := parse(&reader{path: "limits.yaml", config: &Config{}, standIns: true}, []byte(text))
 	return &d.Document, d.err()

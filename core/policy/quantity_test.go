@@ -122,10 +122,10 @@ func TestAFractionKeepsItsRate(t *testing.T) {
 		perSecond := float64(1+random.IntN(20_000)) / 100
 		doc, err := limitOf("token-bucket", fmt.Sprintf("%.2f/s", perSecond))
 		check(t, err)
-		got := doc.Rules[0].Limit
-		ratio := float64(got.Count) / got.Window.Seconds() / perSecond
-		if got.Count != int64(math.Ceil(perSecond)) || ratio > 1+1e-12 || ratio < 1-1e-6 {
-			t.Errorf("%.2f/s is %d per %v", perSecond, got.Count, got.Window)
+		got := doc.Policy.Rules[0].Limit
+		ratio := float64(got.Count()) / got.Window().Seconds() / perSecond
+		if got.Count() != int64(math.Ceil(perSecond)) || ratio > 1+1e-12 || ratio < 1-1e-6 {
+			t.Errorf("%.2f/s is %d per %v", perSecond, got.Count(), got.Window())
 		}
 	}
 }

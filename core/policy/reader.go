@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/quantity"
 )
 
 // maxMistakes is how many mistakes an error lists.
@@ -22,11 +25,12 @@ type reader struct {
 	standIns bool // replace the functions that config lacks
 
 	subject  string // what is being read, such as `rule "api": `
-	mistakes []mistake
+	mistakes []finding
 	count    int // of mistakes, listed or not
 }
 
-type mistake struct {
+// A finding is a mistake, and the line that has it.
+type finding struct {
 	line int
 	text string
 }
@@ -35,13 +39,13 @@ func (r *reader) errorf(n *yaml.Node, format string, args ...any) { r.errorAt(n.
 
 func (r *reader) errorAt(line int, format string, args ...any) {
 	if r.count++; r.count <= maxMistakes {
-		r.mistakes = append(r.mistakes, mistake{line, r.subject + fmt.Sprintf(format, args...)})
+		r.mistakes = append(r.mistakes, finding{line, r.subject + fmt.Sprintf(format, args...)})
 	}
 }
 
 // err returns the mistakes in the order of the file, one a line, or nil.
 func (r *reader) err() error {
-	slices.SortStableFunc(r.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
+	slices.SortStableFunc(r.mistakes, func(a, b finding) int { return cmp.Compare(a.line, b.line) })
 	var errs []error
 	for _, m := range slices.Compact(r.mistakes) {
 		errs = append(errs, fmt.Errorf("%s:%d: %s", r.path, m.line, m.text))
@@ -111,7 +115,7 @@ func (r *reader) pairs(n *yaml.Node, spell func(string) string) []pair {
 // continuesNumber reports whether the entry after value is the rest of it. To
 // YAML, {limit: 10,000/day} has a limit of 10, and a field 000/day with no value.
 func continuesNumber(value, nextKey, nextValue *yaml.Node) bool {
-	return len(value.Value) < maxQuantityLength && nextKey.Line == value.Line && nextKey.Column == value.Column+len(value.Value)+1 &&
+	return len(value.Value) < quantity.MaxLength && nextKey.Line == value.Line && nextKey.Column == value.Column+len(value.Value)+1 &&
 		isNull(nextValue) && startsWithDigit(value.Value) && startsWithDigit(nextKey.Value)
 }
 
@@ -125,7 +129,7 @@ type mapping map[string]*yaml.Node
 func (r *reader) fields(pairs []pair, known []string) mapping {
 	m := mapping{}
 	for _, p := range pairs {
-		if i := slices.IndexFunc(known, func(name string) bool { return fold(name) == p.name }); i >= 0 {
+		if i := slices.IndexFunc(known, func(name string) bool { return limits.Fold(name) == p.name }); i >= 0 {
 			m[known[i]] = p.value
 		} else if !strings.HasPrefix(strings.ToLower(p.key.Value), "x-") && !r.full() {
 			r.errorf(p.key, "unknown field %s; %s", quote(p.key.Value), suggestField(p.key.Value, known))
@@ -198,6 +202,17 @@ func list[T any](r *reader, m mapping, field string, parse func(string) (T, erro
 
 func parseText(text string) (string, error) { return text, nil }
 
+// between returns a parser of whole numbers from least to most.
+func between(least, most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := quantity.ParseCount(text)
+		if err == nil && (n < int64(least) || n > int64(most)) {
+			err = fmt.Errorf("is out of range; write a number from %d to %d", least, most)
+		}
+		return int(n), err
+	}
+}
+
 func parseBool(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on":
@@ -211,9 +226,9 @@ func parseBool(text string) (bool, error) {
 // oneOf returns a parser of the names of choices.
 func oneOf[T any](choices map[string]T) func(string) (T, error) {
 	return func(text string) (v T, _ error) {
-		folded := fold(text)
+		folded := limits.Fold(text)
 		for name, choice := range choices {
-			if fold(name) == folded {
+			if limits.Fold(name) == folded {
 				return choice, nil
 			}
 		}

@@ -9,7 +9,9 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/internal/pattern"
+	"github.com/sluice/sluice/core/internal/quantity"
 )
 
 var ruleFields = slices.Concat([]string{"name"}, limitFields, []string{
@@ -33,8 +35,6 @@ type ruleReader struct {
 	plans  map[string]*yaml.Node
 	faulty bool // something stands in for what the file says
 
-	terms           Terms
-	planTerms       map[string]Terms
 	costed          bool
 	keyNodes        int
 	keyWords        string
@@ -43,7 +43,7 @@ type ruleReader struct {
 }
 
 // rule reads the rule at index i.
-func (r *reader) rule(i int, n *yaml.Node, inherited *strategy) *ruleReader {
+func (r *reader) rule(i int, n *yaml.Node, inherited *limits.Strategy) *ruleReader {
 	rr := &ruleReader{reader: r, node: n, label: fmt.Sprintf("rule %d: ", i+1), keyWords: plainKeys["ip"].words}
 	before := r.count
 	defer func() { r.subject, rr.faulty = "", r.count > before }()
@@ -54,13 +54,13 @@ func (r *reader) rule(i int, n *yaml.Node, inherited *strategy) *ruleReader {
 		return rr
 	}
 	// The name comes first, so that every other mistake can carry it.
-	for _, p := range new(reader).pairs(n, fold) {
+	for _, p := range new(reader).pairs(n, limits.Fold) {
 		if name := strings.TrimSpace(p.value.Value); p.name == "name" && name != "" && !isNull(p.value) {
 			rr.rule.Name, rr.label = name, "rule "+quote(name)+": "
 		}
 	}
 	r.subject = rr.label
-	if rr.m = r.fields(r.pairs(n, fold), ruleFields); rr.m["name"] == nil {
+	if rr.m = r.fields(r.pairs(n, limits.Fold), ruleFields); rr.m["name"] == nil {
 		r.errorf(n, `it has no name; add one for its counter, such as "name: api"`)
 	}
 	value(r, rr.m, "name", parseText)
@@ -88,13 +88,13 @@ func (r *ruleReader) readFields() {
 	rule.Except = list(r.reader, m, "except", parsePattern)
 	rule.Events = list(r.reader, m, "events", parseText)
 
-	rule.Wait = value(r.reader, m, "wait", parseDuration)
-	rule.Timeout = value(r.reader, m, "timeout", parseDuration)
+	rule.Wait = value(r.reader, m, "wait", quantity.ParseDuration)
+	rule.Timeout = value(r.reader, m, "timeout", quantity.ParseDuration)
 	r.refund, r.resetOn = list(r.reader, m, "refund", parseStatuses), list(r.reader, m, "reset_on", parseStatuses)
 	rule.Refund, rule.ResetOn = r.refund.matcher(), r.resetOn.matcher()
 	before := r.count
-	rule.Ban = value(r.reader, m, "ban", parseDuration)
-	if banMax := value(r.reader, m, "ban_max", parseDuration); r.count == before {
+	rule.Ban = value(r.reader, m, "ban", quantity.ParseDuration)
+	if banMax := value(r.reader, m, "ban_max", quantity.ParseDuration); r.count == before {
 		rule.BanMax = banMax
 	}
 
@@ -107,8 +107,8 @@ func (r *ruleReader) readFields() {
 	rule.Header = value(r.reader, m, "header", parseText)
 }
 
-func (r *ruleReader) readLimits(s *strategy) {
-	r.rule.Limit, r.terms = r.limit(r.node, r.m, s, "rule")
+func (r *ruleReader) readLimits(s *limits.Strategy) {
+	r.rule.Limit = r.limit(r.node, r.m, s, "rule")
 	plans := r.m["plans"]
 	if plans == nil || isNull(plans) {
 		return
@@ -117,27 +117,27 @@ func (r *ruleReader) readLimits(s *strategy) {
 		r.errorf(plans, `plans: this is not a map; give each plan a line such as "pro: 1000/1m"`)
 		return
 	}
-	r.rule.Plans, r.planTerms, r.plans = map[string]core.Limit{}, map[string]Terms{}, map[string]*yaml.Node{}
+	r.rule.Plans, r.plans = map[string]core.Limit{}, map[string]*yaml.Node{}
 	for _, p := range r.pairs(plans, strings.TrimSpace) {
 		r.subject = r.label + "plan " + quote(p.name) + ": "
 		m := mapping{"limit": p.value}
 		if p.value.Kind == yaml.MappingNode {
-			m = r.fields(r.pairs(p.value, fold), limitFields)
+			m = r.fields(r.pairs(p.value, limits.Fold), limitFields)
 		}
-		limit, terms := r.limit(p.key, m, r.strategy(m, s), "plan")
-		r.rule.Plans[p.name], r.planTerms[p.name], r.plans[p.name] = limit, terms, p.key
-		r.checkUninherited(p.key, m, terms)
+		limit := r.limit(p.key, m, r.strategy(m, s), "plan")
+		r.rule.Plans[p.name], r.plans[p.name] = limit, p.key
+		r.checkUninherited(p.key, m, limit)
 	}
 }
 
 // checkUninherited reports a plan that is silent on its rule's zone or upload.
 // Unlike a burst, they say what is counted, so their defaults are seldom meant.
-func (r *ruleReader) checkUninherited(n *yaml.Node, m mapping, plan Terms) {
-	switch {
-	case plan.Strategy != r.terms.Strategy || plan.Count == 0:
-	case m["zone"] == nil && plan.Zone != r.terms.Zone:
-		r.errorf(n, `it would count in UTC, as a plan does not inherit zone; give it "zone: %s", or "zone: UTC"`, r.terms.Zone)
-	case m["upload"] == nil && r.terms.upload:
+func (r *ruleReader) checkUninherited(n *yaml.Node, m mapping, plan core.Limit) {
+	switch own := r.rule.Limit; {
+	case plan.Strategy() != own.Strategy() || plan.Count() == 0:
+	case m["zone"] == nil && plan.Zone() != own.Zone():
+		r.errorf(n, `it would count in UTC, as a plan does not inherit zone; give it "zone: %s", or "zone: UTC"`, own.Zone())
+	case m["upload"] == nil && own.IsUpload():
 		r.errorf(n, `it would pace downloads, as a plan does not inherit upload; give it "upload: true", or "upload: false"`)
 	}
 }
@@ -154,5 +154,5 @@ func parsePattern(text string) (string, error) {
 
 // parseFailureMode also takes the modes as Go names them.
 func parseFailureMode(text string) (core.FailureMode, error) {
-	return oneOf(failureModes)(strings.TrimPrefix(fold(text), "fail"))
+	return oneOf(failureModes)(strings.TrimPrefix(limits.Fold(text), "fail"))
 }

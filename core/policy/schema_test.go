@@ -11,6 +11,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/sluice/sluice/core/internal/limits"
 )
 
 func TestSchemaHasTheReadersNames(t *testing.T) {
@@ -24,15 +26,11 @@ func TestSchemaHasTheReadersNames(t *testing.T) {
 	var top schema
 	check(t, json.Unmarshal(data, &top))
 	rule, key := top.Definitions["rule"], top.Definitions["key"]
-	var strategyNames []string
-	for _, s := range strategies {
-		strategyNames = append(strategyNames, s.name)
-	}
 	for _, c := range [][2][]string{
 		{names(top.Properties), topFields},
 		{names(rule.Properties), ruleFields},
 		{names(top.Definitions["plan"].Properties), limitFields},
-		{top.Definitions["strategy"].Enum, strategyNames},
+		{top.Definitions["strategy"].Enum, limits.Names()},
 		{top.Properties["headers"].Enum, names(headerStyles)},
 		{rule.Properties["on_store_error"].Enum, names(failureModes)},
 		{key.AnyOf[0].Enum, names(plainKeys)},

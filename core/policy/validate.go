@@ -1,14 +1,16 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+	"unicode"
+
+	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/mistake"
 )
 
 // checkRules has the core check the rules, on a gate that is then dropped.
@@ -34,48 +36,50 @@ func (d *draft) report(err error, rules []*ruleReader) {
 		for _, err := range joined.Unwrap() {
 			d.report(err, rules)
 		}
-	} else if mistake, ok := errors.AsType[*core.RuleError](err); ok {
-		rules[mistake.Index].report(mistake)
+	} else if e, ok := errors.AsType[*core.RuleError](err); ok {
+		rules[e.Index].report(e)
 	} else if err != nil {
 		d.errorAt(1, "%v", err)
 	}
 }
 
-var (
-	// goName matches a field's name as Go spells it, and any quoted text, which
-	// is the user's and stays as it is.
-	goName    = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\b(?:[A-Z][a-z]+)+\b`)
-	wordStart = regexp.MustCompile(`\B[A-Z]`)
-)
-
-// fieldName returns BanMax as ban_max.
-func fieldName(name string) string { return strings.ToLower(wordStart.ReplaceAllString(name, "_$0")) }
-
-func (r *ruleReader) report(mistake *core.RuleError) {
+func (r *ruleReader) report(e *core.RuleError) {
 	r.faulty = true
-	field := fieldName(mistake.Field)
-	n := r.m[field]
-	if plan, ok := strings.CutPrefix(mistake.Field, "Plans["); ok {
-		plan, _ = strconv.Unquote(strings.TrimSuffix(plan, "]"))
-		field, n = "plan "+quote(plan), r.plans[plan]
-	}
-	named := false
-	text := goName.ReplaceAllStringFunc(mistake.Err.Error(), func(word string) string {
-		name := fieldName(word)
-		if mistake.Field == "Name" || !slices.Contains(ruleFields, name) {
-			return clip(word)
-		}
+	field := fieldName(e.Field)
+	n, text := cmp.Or(r.m[field], r.node), field+": "+inFileWords(e.Err)
+	if e.InPlans {
+		n, text = r.plans[e.Plan], "plan "+quote(e.Plan)+": "+inFileWords(e.Err)
+	} else if other := r.m[fieldName(e.Conflict)]; other != nil {
 		// Of a limit and a field that cannot go together, the field is to be mended.
-		if field == "limit" && !named && r.m[name] != nil {
-			n, named = r.m[name], true
-		}
-		return name
-	})
-	if n == nil {
-		n = r.node
-	}
-	if !named {
-		text = fmt.Sprintf("%s: %s", field, text)
+		n, text = other, inFileWords(e.Err)
 	}
 	r.errorf(n, "%s%s", r.label, printable(text))
+}
+
+// inFileWords returns err's text, with the fields that it names as the file spells them.
+func inFileWords(err error) string {
+	if e, ok := errors.AsType[*mistake.Error](err); ok {
+		return e.Spelled(fieldName)
+	}
+	return err.Error()
+}
+
+// nodeOf returns the value in m of the field that err names, or else whole.
+func nodeOf(err error, m mapping, whole *yaml.Node) *yaml.Node {
+	if e, ok := errors.AsType[*mistake.Error](err); ok {
+		return cmp.Or(m[fieldName(string(e.Field()))], whole)
+	}
+	return whole
+}
+
+// fieldName returns BanMax as ban_max.
+func fieldName(goName string) string {
+	var b strings.Builder
+	for i, c := range goName {
+		if i > 0 && unicode.IsUpper(c) {
+			b.WriteByte('_')
+		}
+		b.WriteRune(unicode.ToLower(c))
+	}
+	return b.String()
 }

@@ -9,27 +9,18 @@ import (
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
-)
 
-// fold returns what the spellings of a name have in common: warm_up, Warm-Up
-// and WarmUp are one field.
-func fold(name string) string {
-	return strings.Map(func(c rune) rune {
-		if c == '_' || c == '-' || unicode.IsSpace(c) {
-			return -1
-		}
-		return unicode.ToLower(c)
-	}, name)
-}
+	"github.com/sluice/sluice/core/internal/limits"
+)
 
 // nearest returns the name that text is a likely slip for, or "".
 func nearest(text string, names []string) (best string) {
-	text = fold(clip(text))
+	text = limits.Fold(clip(text))
 	length := utf8.RuneCountInString(text)
 	least := 3 + length/8
 	for _, name := range names {
-		distance := levenshtein.ComputeDistance(text, fold(name))
-		if length > 3 && strings.HasPrefix(fold(name), text) {
+		distance := levenshtein.ComputeDistance(text, limits.Fold(name))
+		if length > 3 && strings.HasPrefix(limits.Fold(name), text) {
 			distance = 1
 		}
 		if distance < least && distance < length {
@@ -56,8 +47,8 @@ var usualNames = map[string]string{
 
 // suggestField is suggest for a field, which may also be in the wrong place.
 func suggestField(text string, known []string) string {
-	name := fold(text)
-	is := func(field string) bool { return fold(field) == name }
+	name := limits.Fold(text)
+	is := func(field string) bool { return limits.Fold(field) == name }
 	switch {
 	case slices.Contains(known, usualNames[name]):
 		return fmt.Sprintf("did you mean %q?", usualNames[name])

@@ -24,6 +24,22 @@ type Store interface {
 	Apply(ctx context.Context, ops []Op, results []strategy.Decision) error
 }
 
+// A Remote is a store across a network, whose work goes on after Apply has
+// returned. A limiter spares it a flood by repeating a refusal for up to 100 ms.
+type Remote interface {
+	Store
+	// Watch adds a watcher, for as long as the store lasts.
+	Watch(Watcher)
+}
+
+// A Watcher hears of what a [Remote] does in the background. Its methods are
+// quick, and safe for concurrent use.
+type Watcher interface {
+	// Undone says that the store has given back what ops spent, because their
+	// caller had left before the answer came.
+	Undone(ops []Op)
+}
+
 // An Op is one operation on one key of one counter.
 type Op struct {
 	strategy.Op
@@ -36,7 +52,7 @@ type Op struct {
 type Digest [16]byte
 
 // Decides reports whether op's batch depends on its being allowed.
-func (op *Op) Decides() bool { return !op.Soft && op.Verb <= strategy.Check }
+func (op *Op) Decides() bool { return !op.Soft && op.Verb.Asks() }
 
 // Refuses reports whether d, the decision on op, stops op's batch.
 func (op *Op) Refuses(d *strategy.Decision) bool { return d.Verdict > strategy.Allowed && op.Decides() }

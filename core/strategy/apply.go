@@ -28,6 +28,16 @@ const (
 	Unban
 )
 
+// Asks reports whether v asks for room, and so can be refused: Spend and Check.
+func (v Verb) Asks() bool { return v == Spend || v == Check }
+
+// Amends reports whether v changes what was decided before: it gives cost back,
+// forgets usage, or starts or lifts a ban.
+func (v Verb) Amends() bool { return !v.Asks() && v != Charge }
+
+// Returns reports whether v gives back the charge that its Receipt names.
+func (v Verb) Returns() bool { return v == Refund || v == Cancel }
+
 // An Op is one operation on one key.
 type Op struct {
 	Verb    Verb
@@ -52,7 +62,6 @@ const (
 type Decision struct {
 	Verdict   Verdict
 	Spent     bool  // the cost was charged
-	Repeat    bool  // the store has repeated a recent refusal, and not decided again
 	Now       int64 // the store's time
 	Used      int64 // rounded up
 	Remaining int64
@@ -60,15 +69,6 @@ type Decision struct {
 	Reset     int64 // until nothing is used
 	Ban       int64 // until the ban ends
 	Receipt   int64 // names the charge, or the ban that a Spend has started
-}
-
-// Undo makes d, the decision on a Spend, read as if nothing had been charged.
-// refund is the decision on giving the charge back.
-func (d *Decision) Undo(refund *Decision) {
-	d.Spent, d.Receipt = false, 0
-	if refund.Verdict != Unknown {
-		d.Now, d.Used, d.Remaining, d.Reset = refund.Now, refund.Used, refund.Remaining, refund.Reset
-	}
 }
 
 // Before lets a store decide several spends of one key as a single sum, and still

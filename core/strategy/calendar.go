@@ -2,8 +2,14 @@ package strategy
 
 import "time"
 
-// calendar is fixedWindow with windows that end on a zone's boundaries.
+// Calendar is FixedWindow with windows that end on a zone's boundaries.
+const Calendar Kind = 6
+
 type calendar struct{ fixedWindow }
+
+func init() {
+	define(Calendar, definition{strategy: calendar{}, name: "calendar", code: "cal", adds: true})
+}
 
 func (calendar) spend(s *State, l *Limit, now, wait int64, op *Op) int64 {
 	return fill(s, now, wait, op.Cost, l.Boundary)

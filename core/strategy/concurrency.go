@@ -2,9 +2,15 @@ package strategy
 
 import "slices"
 
-// concurrency holds up to N slots, each leased for Window. A slot is named by
+// Concurrency holds up to N slots, each leased for Window. A slot is named by
 // Op.Receipt, so renewing or releasing it twice does no harm.
+const Concurrency Kind = 8
+
 type concurrency struct{}
+
+func init() {
+	define(Concurrency, definition{strategy: concurrency{}, name: "concurrency", code: "cc"})
+}
 
 // slotRetry is the wait that a refusal suggests: nobody knows when a handler
 // will return.

@@ -1,8 +1,14 @@
 package strategy
 
-// fixedWindow counts in a window that opens at the key's first request. The
+// FixedWindow counts in a window that opens at the key's first request. The
 // log's first entry is that window; any others follow it and hold reservations.
+const FixedWindow Kind = 5
+
 type fixedWindow struct{}
+
+func init() {
+	define(FixedWindow, definition{strategy: fixedWindow{}, name: "fixed_window", code: "fw", adds: true})
+}
 
 func (fixedWindow) turn(s *State, l *Limit, now, cost int64) (wait, blocked int64) {
 	s.trim(now)

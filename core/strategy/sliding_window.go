@@ -2,9 +2,15 @@ package strategy
 
 import "slices"
 
-// slidingWindow holds each charge for Window. Above a limit of slicesPerWindow,
+// SlidingWindow holds each charge for Window. Above a limit of slicesPerWindow,
 // charges that end in the same slice of the window end together, with the last.
+const SlidingWindow Kind = 4
+
 type slidingWindow struct{}
+
+func init() {
+	define(SlidingWindow, definition{strategy: slidingWindow{}, name: "sliding_window", code: "sw", adds: true})
+}
 
 const slicesPerWindow = 128
 

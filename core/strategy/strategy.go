@@ -23,53 +23,6 @@ const (
 	maxUsed = 8 * MaxCount // debt and reservations stop here
 )
 
-// Kind names a strategy.
-type Kind uint8
-
-// The strategies.
-const (
-	Unlimited Kind = iota
-	TokenBucket
-	LeakyBucket
-	WarmUp
-	SlidingWindow
-	FixedWindow
-	Calendar
-	Cooldown
-	Concurrency
-)
-
-var kinds = [...]struct {
-	name string // of the Go and Lua files
-	code string // in storage keys, so never to be changed
-	strategy
-}{
-	Unlimited:     {"unlimited", "u", unlimited{}},
-	TokenBucket:   {"token_bucket", "tb", tokenBucket{}},
-	LeakyBucket:   {"leaky_bucket", "lb", leakyBucket{}},
-	WarmUp:        {"warm_up", "wu", warmUp{}},
-	SlidingWindow: {"sliding_window", "sw", slidingWindow{}},
-	FixedWindow:   {"fixed_window", "fw", fixedWindow{}},
-	Calendar:      {"calendar", "cal", calendar{}},
-	Cooldown:      {"cooldown", "cd", cooldown{}},
-	Concurrency:   {"concurrency", "cc", concurrency{}},
-}
-
-// String returns the name of the strategy's Go and Lua files.
-func (k Kind) String() string { return kinds[k].name }
-
-// Code returns the strategy's abbreviation in storage keys.
-func (k Kind) Code() string { return kinds[k].code }
-
-// IsBucket reports whether usage drains evenly, and not all at once.
-func (k Kind) IsBucket() bool { return TokenBucket <= k && k <= WarmUp }
-
-// Adds reports whether spending two costs at one time, where both fit, leaves
-// the same state as spending their sum.
-func (k Kind) Adds() bool {
-	return k != LeakyBucket && k != WarmUp && k != Concurrency && k != Unlimited
-}
-
 // A strategy is one way to count. Only spend and refund change what a state
 // means; the other methods may drop entries that have ended.
 type strategy interface {

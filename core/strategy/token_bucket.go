@@ -1,7 +1,13 @@
 package strategy
 
-// tokenBucket admits a cost while the level stays within Capacity.
+// TokenBucket admits a cost while the level stays within Capacity.
+const TokenBucket Kind = 1
+
 type tokenBucket struct{}
+
+func init() {
+	define(TokenBucket, definition{strategy: tokenBucket{}, name: "token_bucket", code: "tb", bucket: true, adds: true})
+}
 
 func (tokenBucket) turn(s *State, l *Limit, now, cost int64) (wait, blocked int64) {
 	if s.Used <= float64(l.Capacity-cost) { // it fits, however little has drained

@@ -1,7 +1,13 @@
 package strategy
 
-// unlimited admits everything and keeps nothing.
+// Unlimited admits everything and keeps nothing.
+const Unlimited Kind = 0
+
 type unlimited struct{}
+
+func init() {
+	define(Unlimited, definition{strategy: unlimited{}, name: "unlimited", code: "u"})
+}
 
 func (unlimited) turn(*State, *Limit, int64, int64) (wait, blocked int64) { return 0, 0 }
 

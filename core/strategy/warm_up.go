@@ -1,10 +1,16 @@
 package strategy
 
-// warmUp follows the curve of Guava's SmoothWarmingUp. Each unit spent adds
+// WarmUp follows the curve of Guava's SmoothWarmingUp. Each unit spent adds
 // its interval at the full rate to the key's heat, and idle time takes heat
 // away. A unit weighs 3 on a cold key, falling evenly to 1 at half of WarmUp,
 // which steady use reaches after WarmUp. Only a warm key has a burst.
+const WarmUp Kind = 3
+
 type warmUp struct{}
+
+func init() {
+	define(WarmUp, definition{strategy: warmUp{}, name: "warm_up", code: "wu", bucket: true})
+}
 
 func heat(s *State, l *Limit, now int64) float64 {
 	if now >= s.Until {

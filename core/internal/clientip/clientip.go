@@ -94,9 +94,9 @@ func (f *Finder) Find(r *http.Request) (client netip.Addr, ignored bool) {
 	return client, false
 }
 
-// Overlooked returns the name of a well-known forwarding header that r has in
+// overlooked returns the name of a well-known forwarding header that r has in
 // place of the one that f reads, or "".
-func (f *Finder) Overlooked(r *http.Request) string {
+func (f *Finder) overlooked(r *http.Request) string {
 	if len(r.Header[f.header]) == 0 {
 		for _, name := range []string{forwardedFor, forwarded, "X-Real-Ip"} {
 			if len(r.Header[name]) > 0 {
@@ -107,11 +107,8 @@ func (f *Finder) Overlooked(r *http.Request) string {
 	return ""
 }
 
-// Header returns the name of the header that f reads.
-func (f *Finder) Header() string { return f.header }
-
-// TrustsNobody reports whether the client is always the peer.
-func (f *Finder) TrustsNobody() bool { return f.proxies == nil && !f.unix }
+// trustsNobody reports whether the client is always the peer.
+func (f *Finder) trustsNobody() bool { return f.proxies == nil && !f.unix }
 
 // trusts takes a peer with no address for a Unix socket.
 func (f *Finder) trusts(addr netip.Addr) bool {

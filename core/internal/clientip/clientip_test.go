@@ -14,7 +14,7 @@ func find(t *testing.T, header, peer string, lines ...string) netip.Addr {
 	if err != nil {
 		t.Fatal(err)
 	}
-	addr, _ := f.Find(&http.Request{RemoteAddr: peer, Header: http.Header{f.Header(): lines}})
+	addr, _ := f.Find(&http.Request{RemoteAddr: peer, Header: http.Header{f.header: lines}})
 	return addr
 }
 
@@ -100,7 +100,7 @@ func TestEverySpellingOfAnOctet(t *testing.T) {
 	for _, octet := range octets {
 		for _, host := range []string{octet + ".1.22.255", "1.22.255." + octet} {
 			want, err := netip.ParseAddr(host)
-			if got, ok := parseIPv4WithPort(host + ":50000"); !strings.Contains(octet, ":") && (ok != (err == nil) || got != want) {
+			if got := Parse(host + ":50000"); !strings.Contains(octet, ":") && (got.IsValid() != (err == nil) || got != want) {
 				t.Errorf("%q: got %v, want %v", host, got, want)
 			}
 		}

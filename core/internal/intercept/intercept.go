@@ -89,3 +89,8 @@ func (c *watchedConn) CloseWrite() error {
 
 // NetConn returns the underlying connection, as [crypto/tls.Conn.NetConn] does.
 func (c *watchedConn) NetConn() net.Conn { return c.Conn }
+
+// A WriterFunc is an [io.Writer] and nothing more, so io.Copy cannot go round it.
+type WriterFunc func([]byte) (int, error)
+
+func (f WriterFunc) Write(p []byte) (int, error) { return f(p) }

@@ -5,26 +5,64 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/finish"
+	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/strategy"
 )
 
 const (
 	minBlock = 4 << 10
 	longWait = 250 * time.Millisecond
+	// blockTime is how much of its rate a stream reserves at once, at most. It
+	// makes about ten calls to the store a second.
+	blockTime = 100 * time.Millisecond
 )
 
 // A Meter pays for one stream's bytes in blocks. Blocks start small, so that a
 // short body holds little of a rate that others share, and shrink again when
 // many streams make each wait long.
 type Meter struct {
-	// MaxBlock is the most to reserve at once.
-	MaxBlock int64
-	// Reserve reserves n bytes, and returns how long until they may pass.
-	Reserve func(ctx context.Context, n int64) (time.Duration, error)
-	// Refund gives back n bytes of the last reservation.
-	Refund func(n int64)
+	counters *counters.Set
+	batch    counters.Batch
+	refusals []func(*counters.Item) error // for each item
+	maxBlock int64
 
 	mu            sync.Mutex
 	credit, block int64
+}
+
+// NewMeter returns a meter with no limits.
+func NewMeter(set *counters.Set) *Meter { return &Meter{counters: set, maxBlock: strategy.MaxCount} }
+
+// Add makes the stream pay the item's counter too, which has the terms. If that
+// refuses, as for a ban, refusal gives the stream's error.
+func (m *Meter) Add(it *counters.Item, terms limits.Terms, refusal func(*counters.Item) error) {
+	m.batch.Items = append(m.batch.Items, it.Then(strategy.Op{Span: strategy.MaxSpan}))
+	m.refusals = append(m.refusals, refusal)
+	m.maxBlock = min(m.maxBlock, terms.AmountIn(blockTime))
+}
+
+// reserve reserves n bytes, and returns how long until they may pass.
+func (m *Meter) reserve(ctx context.Context, n int64) (wait time.Duration, _ error) {
+	m.setCost(n)
+	if err := m.counters.Apply(ctx, &m.batch); err != nil {
+		return 0, err
+	}
+	for i, it := range m.batch.Items {
+		if it.Result.Verdict != strategy.Allowed {
+			return 0, m.refusals[i](it)
+		}
+		wait = max(wait, it.Wait())
+	}
+	return wait, nil
+}
+
+func (m *Meter) setCost(n int64) {
+	for _, it := range m.batch.Items {
+		it.Cost = n
+	}
 }
 
 // take waits until some of want bytes may pass, and returns how many. It calls
@@ -36,8 +74,8 @@ func (m *Meter) take(ctx context.Context, want int, pause func(time.Duration)) (
 		if m.block == 0 {
 			m.block = max(int64(want), minBlock)
 		}
-		size := min(m.block, m.MaxBlock)
-		wait, err := m.Reserve(ctx, size)
+		size := min(m.block, m.maxBlock)
+		wait, err := m.reserve(ctx, size)
 		if err != nil {
 			return 0, err
 		}
@@ -64,9 +102,9 @@ func (m *Meter) take(ctx context.Context, want int, pause func(time.Duration)) (
 	return int(n), nil
 }
 
-// Close gives back what was reserved and not used, unless the stream is still
-// being read by a goroutine that outlives its handler.
-func (m *Meter) Close() {
+// Finish implements [finish.Task]. It gives back what was reserved and not used,
+// unless the stream is still being read by a goroutine that outlives its handler.
+func (m *Meter) Finish(finish.Outcome) {
 	if m.mu.TryLock() {
 		defer m.mu.Unlock()
 		m.refund()
@@ -75,7 +113,8 @@ func (m *Meter) Close() {
 
 func (m *Meter) refund() {
 	if m.credit > 0 {
-		m.Refund(m.credit)
+		m.setCost(m.credit)
+		m.counters.GiveBack(m.batch.Items)
 		m.credit = 0
 	}
 }

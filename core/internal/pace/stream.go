@@ -74,7 +74,7 @@ type upload struct {
 
 // Read pays afterwards, because only then is the size known.
 func (u *upload) Read(p []byte) (int, error) {
-	n, err := u.ReadCloser.Read(p[:min(int64(len(p)), u.meter.MaxBlock)])
+	n, err := u.ReadCloser.Read(p[:min(int64(len(p)), u.meter.maxBlock)])
 	for owed := n; owed > 0; {
 		paid, failure := u.meter.take(u.stream.ctx, owed, func(wait time.Duration) {
 			if err == nil { // after the body, net/http watches the connection with no deadline

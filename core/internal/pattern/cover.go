@@ -15,6 +15,18 @@ const (
 	All
 )
 
+// Cover returns the extent to which the scope takes in the requests that route serves.
+func (s *Scope) Cover(route *Pattern) Extent {
+	if len(s.Events) > 0 {
+		return None
+	}
+	extent := All - s.Except.Cover(route)
+	if len(s.Routes) > 0 {
+		extent = min(extent, s.Routes.Cover(route))
+	}
+	return extent
+}
+
 // Cover returns the largest extent to which one of the patterns matches route.
 func (s Set) Cover(route *Pattern) Extent {
 	most := None

@@ -23,6 +23,8 @@ type segment struct {
 	text  string
 	param bool
 	re    *regexp.Regexp // if a parameter does not take just any segment
+	// prefix and suffix are the literal text around such a segment's parameters.
+	prefix, suffix string
 }
 
 var (
@@ -72,8 +74,8 @@ func parseSegment(text string) (segment, error) {
 	case literal == "" && !strings.Contains(text, ":"):
 		return segment{text: text, param: true}, nil
 	}
-	expr, at := "^", 0
-	for _, m := range paramSyntax.FindAllStringSubmatchIndex(text, -1) {
+	expr, at, params := "^", 0, paramSyntax.FindAllStringSubmatchIndex(text, -1)
+	for _, m := range params {
 		param := "(?s:.*)"
 		if m[2] >= 0 {
 			param = "(?:" + strings.TrimSuffix(strings.TrimPrefix(text[m[2]:m[3]], "^"), "$") + ")"
@@ -81,7 +83,7 @@ func parseSegment(text string) (segment, error) {
 		expr, at = expr+regexp.QuoteMeta(text[at:m[0]])+param, m[1]
 	}
 	re, err := regexp.Compile(expr + regexp.QuoteMeta(text[at:]) + "$")
-	return segment{text: text, param: true, re: re}, err
+	return segment{text: text, param: true, re: re, prefix: text[:params[0][0]], suffix: text[at:]}, err
 }
 
 func (p *Pattern) allowsMethod(method string) bool {

@@ -2,6 +2,7 @@ package pattern
 
 import (
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -55,7 +56,8 @@ func TestMatch(t *testing.T) {
 	} {
 		method, target, _ := strings.Cut(c.request, " ")
 		set, r, route := Set{mustParse(t, c.pattern)}, httptest.NewRequest(method, target, nil), func() string { return c.route }
-		if includes, exempts := set.Includes(r, route), set.Exempts(r); includes != c.includes || exempts != c.exempts {
+		in := NewIndex([]Scope{{Routes: set}, {Except: set}}).Find(nil, r, "", route)
+		if includes, exempts := slices.Contains(in, 0), !slices.Contains(in, 1); includes != c.includes || exempts != c.exempts {
 			t.Errorf("%+v: includes %v, exempts %v", c, includes, exempts)
 		}
 	}

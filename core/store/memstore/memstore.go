@@ -5,11 +5,9 @@ package memstore
 
 import (
 	"context"
-	"encoding/binary"
-	"math/bits"
-	"slices"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/memory"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -27,131 +25,16 @@ type Config struct {
 	Now func() time.Time
 }
 
-const (
-	defaultMaxBytes = 256 << 20
-	minShardBytes   = 64 << 10
-	maxShardBytes   = 256 << 10 // small enough to rebuild without a pause that shows
-	minShards       = 16        // if the cap allows, so that cores seldom meet
-	maxShards       = 1 << 16
-)
-
 // A Store is a [store.Store] in memory.
-type Store struct {
-	shards     []handle // a power of two, each made on first use
-	shardBytes int
-	clock      func() time.Time
-	start      time.Time
-	startNanos int64
-}
+type Store struct{ memory *memory.Store }
 
 // New returns an empty store.
-func New(config Config) *Store {
-	size := config.MaxBytes
-	if size <= 0 {
-		size = defaultMaxBytes
-	}
-	size = max(size, minShardBytes)
-	n := min(max(size/maxShardBytes, min(size/minShardBytes, minShards)), maxShards)
-	n = 1 << (bits.Len64(uint64(n)) - 1)
-	start := time.Now()
-	return &Store{
-		shards:     make([]handle, n),
-		shardBytes: int(min(size/n, 1<<30)),
-		clock:      config.Now,
-		start:      start,
-		startNanos: start.UnixNano(),
-	}
-}
+func New(config Config) *Store { return &Store{memory.New(config.MaxBytes, config.Now)} }
 
 // Apply implements [store.Store]. It never fails.
-func (s *Store) Apply(_ context.Context, ops []store.Op, results []strategy.Decision) error {
-	var now int64
-	if s.clock != nil {
-		now = s.clock().UnixMicro() // the caller's code runs under no lock
-	}
-	if len(ops) == 1 {
-		sh := s.shard(s.index(&ops[0]))
-		sh.mu.Lock()
-		sh.apply(&ops[0], s.time(now), true, &results[0])
-		sh.mu.Unlock()
-		return nil
-	}
-
-	// Locking in order keeps batches from waiting for each other in a circle.
-	locked := make([]int, 0, 8)
-	for i := range ops {
-		locked = append(locked, s.index(&ops[i]))
-	}
-	slices.Sort(locked)
-	locked = slices.Compact(locked)
-	for _, i := range locked {
-		s.shard(i).mu.Lock()
-	}
-	now = s.time(now)
-	commit := true
-	for i := 0; commit && i < len(ops); i++ {
-		commit = s.shard(s.index(&ops[i])).admits(&ops[i], now)
-	}
-	for i := range ops {
-		s.shard(s.index(&ops[i])).apply(&ops[i], now, commit, &results[i])
-	}
-	for _, i := range locked {
-		s.shard(i).mu.Unlock()
-	}
-	return nil
-}
-
-// Adopt records the usage that another store reported in d for op's key, so
-// that this store can stand in for that one. See [strategy.Adopt] for latest.
-// Like Prefetch, it is for package core.
-func (s *Store) Adopt(op *store.Op, d *strategy.Decision, latest bool) {
-	var now int64
-	if s.clock != nil {
-		now = s.clock().UnixMicro()
-	}
-	sh := s.shard(s.index(op))
-	sh.mu.Lock()
-	defer sh.mu.Unlock()
-	now = s.time(now)
-	i, state := sh.load(op, now)
-	strategy.Adopt(state, &op.Counter.Limit, now, d, latest)
-	sh.save(i, op, state, now, d.Used)
+func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.Decision) error {
+	return s.memory.Apply(ctx, ops, results)
 }
 
 // Stats implements [store.Reporter].
-func (s *Store) Stats() store.Stats {
-	var stats store.Stats
-	for i := range s.shards {
-		if sh := s.shards[i].shard.Load(); sh != nil {
-			sh.mu.Lock()
-			stats.Keys += int64(sh.count)
-			stats.Bytes += int64(sh.bytes())
-			stats.Evictions += sh.evictions
-			sh.mu.Unlock()
-		}
-	}
-	return stats
-}
-
-// time returns the reading of Config.Now if there is one. Otherwise it reads
-// the default clock, which under a shard's lock never runs backwards for a key.
-func (s *Store) time(configured int64) int64 {
-	if s.clock != nil {
-		return max(configured, 0)
-	}
-	return (s.startNanos + int64(time.Since(s.start))) / 1000
-}
-
-// index picks a shard by the key alone, so that one client's rules take one
-// lock. It uses the half of the digest that identity does not.
-func (s *Store) index(op *store.Op) int {
-	return int(binary.LittleEndian.Uint32(op.Key[8:])) & (len(s.shards) - 1)
-}
-
-func (s *Store) shard(i int) *shard {
-	if sh := s.shards[i].shard.Load(); sh != nil {
-		return sh
-	}
-	s.shards[i].shard.CompareAndSwap(nil, newShard(s.shardBytes, &s.shards[i]))
-	return s.shards[i].shard.Load()
-}
+func (s *Store) Stats() store.Stats { return s.memory.Stats() }

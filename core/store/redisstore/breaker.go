@@ -52,7 +52,7 @@ func (l *lane) suspect(key store.Digest) {
 // trip makes jobs fail at once, until a probe succeeds.
 func (l *lane) trip(cause error) {
 	if l.down == nil {
-		l.crew = newCrew()
+		l.workers = newWorkers()
 		l.failQueue(cause)
 	}
 	l.down = cause

@@ -37,7 +37,7 @@ type job struct {
 // exchange sends a batch and waits for its results until the deadline.
 func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy.Decision, deadline time.Time, undoes bool) error {
 	if len(ops) > 0 && !s.router.ready() {
-		if err := s.scout(ctx, &ops[0], deadline); err != nil {
+		if err := s.awaitSlotMap(ctx, &ops[0], deadline); err != nil {
 			return err
 		}
 	}
@@ -79,10 +79,10 @@ func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy
 	return failure
 }
 
-// scout waits for a cluster client to load its slots. Sent before that, the
+// awaitSlotMap waits for a cluster client to load its slots. Sent before that, the
 // jobs for all nodes would share a lane, and wait for the slowest.
-func (s *Store) scout(ctx context.Context, op *store.Op, deadline time.Time) error {
-	j := s.newJob(s.router.scout)
+func (s *Store) awaitSlotMap(ctx context.Context, op *store.Op, deadline time.Time) error {
+	j := s.newJob(s.router.unmapped)
 	j.ops, j.keys = append(j.ops, *op), append(j.keys, s.names.key(op))
 	j.deadline, j.undoes = deadline, false
 	j.lane.submit(j)
@@ -119,7 +119,7 @@ func (s *Store) split(jobs []*job, ops []store.Op) []*job {
 		j := jobs[i]
 		j.ops, j.keys, j.places = append(j.ops, *op), append(j.keys, key), append(j.places, place)
 		j.results = append(j.results, strategy.Decision{})
-		j.decides = j.decides || op.Verb <= strategy.Check
+		j.decides = j.decides || op.Verb.Asks()
 	}
 	return jobs
 }
@@ -190,8 +190,8 @@ func (s *Store) abandon(late []*job, ops []store.Op, results []strategy.Decision
 			}
 		}
 		s.undo(ops, results, time.Now().Add(s.timeout))
-		for i := range ops {
-			s.refusals.forget(&ops[i])
+		for _, w := range s.watching() {
+			w.Undone(ops)
 		}
 	})
 }

@@ -24,22 +24,22 @@ const (
 type lane struct {
 	store *Store
 
-	mu    sync.Mutex
-	queue []*job
-	crew  *crew
+	mu      sync.Mutex
+	queue   []*job
+	workers *workers
 	breaker
 }
 
-// A crew is a lane's workers. An outage replaces it, so that workers stuck on
-// dead connections take no places once the server is back.
-type crew struct {
+// workers are the goroutines that make a lane's calls. An outage replaces them,
+// so that those stuck on dead connections take no places once the server is back.
+type workers struct {
 	size, idle int
 	wake       chan struct{} // has room for every worker
 }
 
-func newCrew() *crew { return &crew{wake: make(chan struct{}, maxWorkers)} }
+func newWorkers() *workers { return &workers{wake: make(chan struct{}, maxWorkers)} }
 
-func newLane(s *Store) *lane { return &lane{store: s, crew: newCrew()} }
+func newLane(s *Store) *lane { return &lane{store: s, workers: newWorkers()} }
 
 // submit queues j, or fails it at once.
 func (l *lane) submit(j *job) {
@@ -74,47 +74,47 @@ func (l *lane) enqueue(j *job) {
 }
 
 func (l *lane) callWorker() {
-	c := l.crew
+	w := l.workers
 	switch {
-	case c.idle > 0:
-		c.idle--
-		c.wake <- struct{}{}
-	case c.size < maxWorkers && l.store.spawn(func() { l.work(c) }):
-		c.size++
+	case w.idle > 0:
+		w.idle--
+		w.wake <- struct{}{}
+	case w.size < maxWorkers && l.store.spawn(func() { l.work(w) }):
+		w.size++
 	}
 }
 
-func (l *lane) work(c *crew) {
+func (l *lane) work(w *workers) {
 	sender := newSender(l.store)
 	linger := time.NewTimer(workerLinger)
 	defer linger.Stop()
 	var batch []*job
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.crew == c {
+	for l.workers == w {
 		if batch = l.take(batch[:0]); len(batch) > 0 {
 			key := batch[0].ops[0].Key
 			l.mu.Unlock()
 			err := sender.send(batch)
 			l.mu.Lock()
-			if l.crew == c {
+			if l.workers == w {
 				l.record(err, key)
 			}
 			sender.finish()
-		} else if !l.rest(c, linger) {
-			c.size--
+		} else if !l.rest(w, linger) {
+			w.size--
 			return
 		}
 	}
 }
 
 // rest waits, without the lock, to be called, and reports whether it was.
-func (l *lane) rest(c *crew, linger *time.Timer) bool {
-	c.idle++
+func (l *lane) rest(w *workers, linger *time.Timer) bool {
+	w.idle++
 	l.mu.Unlock()
 	linger.Reset(workerLinger)
 	select {
-	case <-c.wake:
+	case <-w.wake:
 		l.mu.Lock()
 		return true
 	case <-linger.C:
@@ -122,10 +122,10 @@ func (l *lane) rest(c *crew, linger *time.Timer) bool {
 	}
 	l.mu.Lock()
 	select {
-	case <-c.wake:
+	case <-w.wake:
 		return true
 	default:
-		c.idle--
+		w.idle--
 		return false
 	}
 }

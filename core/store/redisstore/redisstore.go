@@ -18,6 +18,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluice/sluice/core/internal/undo"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -56,19 +57,19 @@ var (
 
 // A Store is a [store.Store] in Redis.
 type Store struct {
-	client   redis.UniversalClient
-	timeout  time.Duration
-	lease    time.Duration
-	names    namer
-	router   router
-	refusals refusalMemory
-	meter    meter
-	jobs     sync.Pool
+	client  redis.UniversalClient
+	timeout time.Duration
+	lease   time.Duration
+	names   namer
+	router  router
+	meter   meter
+	jobs    sync.Pool
 
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	mu      sync.Mutex // orders spawn and Close
-	running sync.WaitGroup
+	ctx      context.Context // ends at Close
+	cancel   context.CancelFunc
+	mu       sync.Mutex // orders spawn and Close, and guards watchers
+	watchers []store.Watcher
+	running  sync.WaitGroup
 }
 
 // New returns a store on client, which stays the caller's. It does not contact
@@ -84,7 +85,6 @@ func New(client redis.UniversalClient, config Config) *Store {
 		names:   newNamer(config.Prefix, config.Secret),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.refusals.start = time.Now()
 	s.router.init(s)
 	return s
 }
@@ -98,11 +98,7 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 	if len(ops) > maxRequestOps {
 		return fmt.Errorf("redisstore: a batch has %d operations, and the most is %d", len(ops), maxRequestOps)
 	}
-	asked, known := s.refusals.recall(ops, results)
-	if known {
-		return nil
-	}
-	deadline := s.refusals.start.Add(asked.at + s.timeout)
+	deadline := time.Now().Add(s.timeout)
 	err := s.exchange(ctx, ops, results, deadline, false)
 	for i := range ops {
 		if ops[i].Refuses(&results[i]) {
@@ -111,7 +107,6 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 			break
 		}
 	}
-	s.refusals.note(asked, ops, results)
 	if err != nil && ctx.Err() == nil {
 		s.meter.errors.Add(1)
 	}
@@ -121,19 +116,25 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 // undo takes back what the ops spent, and corrects their results. It waits for
 // its refunds until the deadline, and they are sent even after it.
 func (s *Store) undo(ops []store.Op, results []strategy.Decision, deadline time.Time) {
-	var refunds []store.Op
-	var spent []*strategy.Decision
-	for i, op := range ops {
-		if d := &results[i]; d.Spent && op.Verb == strategy.Spend {
-			op.Verb, op.Receipt = strategy.Refund, d.Receipt
-			refunds, spent = append(refunds, op), append(spent, d)
-		}
-	}
-	after := make([]strategy.Decision, len(refunds))
-	_ = s.exchange(context.Background(), refunds, after, deadline, true) // an overcharge never admits too much
-	for i, d := range spent {
-		d.Undo(&after[i])
-	}
+	undo.Spends(ops, results, func(refunds []store.Op, _ []int) []strategy.Decision {
+		after := make([]strategy.Decision, len(refunds))
+		_ = s.exchange(context.Background(), refunds, after, deadline, true) // the results show it too
+		return after
+	})
+}
+
+// Watch implements [store.Remote]. A limiter calls it; a service need not.
+func (s *Store) Watch(w store.Watcher) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers = append(s.watchers, w)
+}
+
+// watching returns the watchers.
+func (s *Store) watching() []store.Watcher {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.watchers
 }
 
 // Stats implements [store.Reporter].

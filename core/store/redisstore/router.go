@@ -21,18 +21,18 @@ type (
 // A router gives each server a lane, so that one that fails holds up no other.
 // Calls still go through the client, which follows redirections.
 type router struct {
-	store   *Store
-	ring    *ring
-	cluster cluster
-	bySlot  bool        // a script may touch the keys of only one digest
-	mapped  atomic.Bool // the cluster client has its slots, so asking it does not block
-	first   *lane       // the only server's, or for keys with no known server
-	scout   *lane       // where requests wait for a cluster client to load its slots
-	lanes   sync.Map    // *redis.Client to *lane
+	store    *Store
+	ring     *ring
+	cluster  cluster
+	bySlot   bool        // a script may touch the keys of only one digest
+	mapped   atomic.Bool // the cluster client has its slots, so asking it does not block
+	first    *lane       // the only server's, or for keys with no known server
+	unmapped *lane       // where requests wait for a cluster client to load its slots
+	lanes    sync.Map    // *redis.Client to *lane
 }
 
 func (r *router) init(s *Store) {
-	r.store, r.first, r.scout = s, newLane(s), newLane(s)
+	r.store, r.first, r.unmapped = s, newLane(s), newLane(s)
 	switch client := s.client.(type) {
 	case oneServer:
 	case ringClient:
@@ -91,7 +91,7 @@ func (r *router) reload() {
 
 func (r *router) each(f func(*lane)) {
 	f(r.first)
-	f(r.scout)
+	f(r.unmapped)
 	for _, l := range r.lanes.Range {
 		f(l.(*lane))
 	}

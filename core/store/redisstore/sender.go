@@ -50,7 +50,7 @@ func (x *sender) send(jobs []*job) error {
 	}
 
 	start := time.Now()
-	if err := s.router.prepare(ctx, jobs[0].keys[0]); err != nil || jobs[0].lane == s.router.scout {
+	if err := s.router.prepare(ctx, jobs[0].keys[0]); err != nil || jobs[0].lane == s.router.unmapped {
 		for _, c := range calls {
 			c.err = err
 		}

@@ -3,6 +3,7 @@ package storetest
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,10 +14,11 @@ import (
 // testAgreement applies seeded random operations, of every verb to every
 // strategy, and compares each field of each decision with the pure function's.
 func testAgreement(t *testing.T, s store.Store) {
-	const seeds, steps = 108, 60
-	for seed := range uint64(seeds) {
+	const seedsEach, steps = 12, 60
+	kinds := slices.Collect(strategy.Kinds())
+	for seed := range uint64(seedsEach * len(kinds)) {
 		r := rand.New(rand.NewPCG(seed, 1))
-		l := randomLimit(r, strategy.Kind(seed%uint64(strategy.Concurrency+1)))
+		l := randomLimit(r, kinds[seed%uint64(len(kinds))])
 		counter := store.NewCounter(fmt.Sprint("seed", seed), "", l)
 		var state strategy.State
 		receipts := []int64{1}
@@ -26,8 +28,7 @@ func testAgreement(t *testing.T, s store.Store) {
 				l.Capacity = l.N
 				counter = store.NewCounter(fmt.Sprint("seed", seed), "", l)
 			}
-			// Soft, because a store may repeat a recent refusal of a whole batch.
-			op := store.Op{Op: randomOp(r, &l, receipts), Counter: counter, Key: digest("k"), Soft: true}
+			op := store.Op{Op: randomOp(r, &l, receipts), Counter: counter, Key: digest("k")}
 			var want strategy.Decision
 			now := time.Now().UnixMicro()
 			strategy.Apply(&state, &l, &op.Op, now, true, &want)

@@ -4,7 +4,6 @@ import (
 	"maps"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/policy"
 )
 
 const minSweep = 4096
@@ -35,8 +34,8 @@ type use struct {
 	kept, strikes bool
 }
 
-func newDemand(rule *core.Rule, limit policy.Terms, clients int) *demand {
-	return &demand{scale: scaleOf(rule, limit), peaks: newCensus(clients), active: map[uint64]activity{}, sweepAt: minSweep}
+func newDemand(rule *core.Rule, clients int) *demand {
+	return &demand{scale: scaleOf(rule), peaks: newCensus(clients), active: map[uint64]activity{}, sweepAt: minSweep}
 }
 
 // measure adds the use to its demand.

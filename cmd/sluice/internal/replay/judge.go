@@ -78,9 +78,9 @@ func (e *evidence) lacking(extras ...string) string {
 // obstacles returns why the rule cannot be judged.
 func (e *evidence) obstacles(rule *core.Rule, summary *policy.Summary) (reasons []string) {
 	add := func(format string, args ...any) { reasons = append(reasons, fmt.Sprintf(format, args...)) }
-	strategies := map[string]bool{summary.Limit.Strategy: true}
-	for _, plan := range summary.Plans {
-		strategies[plan.Strategy] = true
+	strategies := map[string]bool{rule.Limit.Strategy(): true}
+	for _, plan := range rule.Plans {
+		strategies[plan.Strategy()] = true
 	}
 	if strategies["concurrency"] {
 		add("a log does not show which requests were in flight together")

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/policy"
 )
 
 // A meter follows one client's requests, as if none were refused. A gate says
@@ -28,11 +27,12 @@ type scale struct {
 
 // scaleOf returns the scale of a rule whose limit counts requests. Where no
 // count of the same strategy can be found, it is that of a sliding window.
-func scaleOf(rule *core.Rule, l policy.Terms) scale {
-	window := l.Window.Microseconds()
+func scaleOf(rule *core.Rule) scale {
+	l := rule.Limit
+	window := l.Window().Microseconds()
 	sliding := func() meter { return &slidingMeter{window: window} }
 	bucket := func(capacity int64, limit func(count, capacity int64) core.Limit) scale {
-		share := float64(max(capacity, 1)) / float64(max(l.Count, 1))
+		share := float64(max(capacity, 1)) / float64(max(l.Count(), 1))
 		span := share * float64(window)
 		return scale{
 			limit:    func(n int64) core.Limit { return limit(n, roundUp(share*float64(n))) },
@@ -41,32 +41,34 @@ func scaleOf(rule *core.Rule, l policy.Terms) scale {
 		}
 	}
 	switch {
-	case l.Strategy == "token-bucket" && l.WarmUp == 0 && l.Burst == 0:
-		return bucket(l.Count, func(n, _ int64) core.Limit { return core.TokenBucket(n, l.Window) })
-	case l.Strategy == "token-bucket" && l.WarmUp == 0:
-		return bucket(l.Burst, func(n, burst int64) core.Limit { return core.TokenBucket(n, l.Window).Burst(burst) })
-	case l.Strategy == "leaky-bucket":
-		s := bucket(l.Queue+1, func(n, room int64) core.Limit { return core.LeakyBucket(n, l.Window).Queue(room - 1) })
+	case l.Strategy() == "token-bucket" && l.WarmUpTime() == 0 && l.BurstSize() == 0:
+		return bucket(l.Count(), func(n, _ int64) core.Limit { return core.TokenBucket(n, l.Window()) })
+	case l.Strategy() == "token-bucket" && l.WarmUpTime() == 0:
+		return bucket(l.BurstSize(), func(n, burst int64) core.Limit { return core.TokenBucket(n, l.Window()).Burst(burst) })
+	case l.Strategy() == "leaky-bucket":
+		s := bucket(l.QueueSize()+1, func(n, room int64) core.Limit { return core.LeakyBucket(n, l.Window()).Queue(room - 1) })
 		if room := s.newMeter; rule.Timeout > 0 { // a turn must also come in time
 			s.newMeter = func() meter {
 				return bothMeters{room(), &bucketMeter{window: float64(window), span: float64(rule.Timeout.Microseconds()), deadline: true}}
 			}
 		}
 		return s
-	case l.Strategy == "calendar":
+	case l.Strategy() == "calendar":
 		return scale{
-			limit:    func(n int64) core.Limit { return core.Calendar(n, l.Period, l.Zone) },
-			newMeter: func() meter { return &calendarMeter{period: l.Period, length: int64(l.Window.Seconds()), zone: l.Zone} },
-			memory:   2 * window, // daylight saving makes some periods longer
+			limit: func(n int64) core.Limit { return core.Calendar(n, l.Period(), l.Zone()) },
+			newMeter: func() meter {
+				return &calendarMeter{period: l.Period(), length: int64(l.Window().Seconds()), zone: l.Zone()}
+			},
+			memory: 2 * window, // daylight saving makes some periods longer
 		}
-	case l.Strategy == "fixed-window":
-		s := scale{func(n int64) core.Limit { return core.FixedWindow(n, l.Window) }, sliding, window}
+	case l.Strategy() == "fixed-window":
+		s := scale{func(n int64) core.Limit { return core.FixedWindow(n, l.Window()) }, sliding, window}
 		if rule.ResetOn == nil { // a reset moves the windows, so then any span may be one
 			s.newMeter = func() meter { return &fixedMeter{window: window} }
 		}
 		return s
 	}
-	return scale{func(n int64) core.Limit { return core.SlidingWindow(n, l.Window) }, sliding, window}
+	return scale{func(n int64) core.Limit { return core.SlidingWindow(n, l.Window()) }, sliding, window}
 }
 
 // roundUp does not take an error in the last digits for a fraction.

@@ -108,7 +108,7 @@ func (r *run) prepare(doc *policy.Document, logs []*accesslog.Log, config Config
 			result.Notes = []string{}
 			judged.Rules = append(judged.Rules, rule)
 			if r.tallies[rule.Name] == nil {
-				r.tallies[rule.Name] = newTally(rule, summary.Limit, cmp.Or(config.clients, exactClients))
+				r.tallies[rule.Name] = newTally(rule, cmp.Or(config.clients, exactClients))
 			} else {
 				result.Notes = append(result.Notes, "it shares its counter, and so its figures, with the earlier rule of this name")
 			}

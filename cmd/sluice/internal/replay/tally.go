@@ -10,7 +10,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/policy"
 )
 
 // exactClients is how many clients of a rule are counted before they are sampled.
@@ -25,8 +24,8 @@ type tally struct {
 	offenders map[uint64]Offender
 }
 
-func newTally(rule core.Rule, limit policy.Terms, clients int) *tally {
-	return &tally{rule: rule, demand: newDemand(&rule, limit, clients), refused: newCensus(clients), offenders: map[uint64]Offender{}}
+func newTally(rule core.Rule, clients int) *tally {
+	return &tally{rule: rule, demand: newDemand(&rule, clients), refused: newCensus(clients), offenders: map[uint64]Offender{}}
 }
 
 // add counts the rule's decision on a request that was logged with status.

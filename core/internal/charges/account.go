@@ -1,0 +1,63 @@
+// Package charges changes what a request was charged once its work shows more:
+// it settles reservations, refunds and resets by the outcome, and bans.
+package charges
+
+import (
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// An Account is how one limit of a rule is charged. It does not change.
+type Account struct {
+	Name            string // the rule's
+	Settle          bool
+	Refund, ResetOn func(status int) bool
+
+	Counters
+	// Family has one entry for each distinct counter among this limit and the
+	// rule's others. A ban is kept with a key's count, so that checking it costs
+	// nothing, and is therefore written to each of them.
+	Family []Counters
+}
+
+// Counters are the counters of one limit.
+type Counters struct {
+	Main *store.Counter
+	// Kept counts the charges that were not refunded, in a rule with both refunds
+	// and bans, and is otherwise nil. Main cannot start such a ban, as it also
+	// holds the requests that are still in flight.
+	Kept *store.Counter
+}
+
+// Open reports whether a charge to the account may change after it is made.
+func (a *Account) Open() bool { return a.Settle || a.Refund != nil || a.ResetOn != nil }
+
+// OnAll returns op for the key of it, on each of the family's main counters.
+func (a *Account) OnAll(it *counters.Item, op strategy.Op) (items []*counters.Item) {
+	for _, c := range a.Family {
+		items = append(items, it.On(c.Main, op))
+	}
+	return items
+}
+
+// Resets returns the operations that clear the usage of its key. Slots are left
+// to the handlers that hold them.
+func (a *Account) Resets(it *counters.Item) (items []*counters.Item) {
+	for _, c := range a.Family {
+		for _, counter := range []*store.Counter{c.Main, c.Kept} {
+			if counter != nil && counter.Limit.Kind != strategy.Concurrency {
+				items = append(items, it.On(counter, strategy.Op{Verb: strategy.Reset}))
+			}
+		}
+	}
+	return items
+}
+
+// SpreadBan copies a ban that the item has started to the family's other counters.
+func (a *Account) SpreadBan(set *counters.Set, it *counters.Item) {
+	started := it.Result.Ban > 0 && (it.Result.Receipt != 0 || it.Verb == strategy.Strike)
+	if started && len(a.Family) > 1 {
+		_ = set.Finish(a.OnAll(it, strategy.Op{Verb: strategy.Ban, Span: it.Result.Ban})...) // memory has it at least
+	}
+}

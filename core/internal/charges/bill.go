@@ -1,0 +1,146 @@
+package charges
+
+import (
+	"net/http"
+	"sync"
+
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/finish"
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// A Bill is the open charges of one request in one gate. It is filled before the
+// work starts, and from then on is safe for concurrent use.
+type Bill struct {
+	counters *counters.Set
+	charges  []charge
+	room     [1]charge // for the usual number
+	excused  []*charge // of outer bills
+
+	mu     sync.Mutex // guards status and the charges' state; held during no call out
+	status int        // that the handler has set, or 0
+}
+
+// A charge is one rule's cost.
+type charge struct {
+	bill    *Bill
+	account *Account
+	spend   counters.Item
+	counted bool // a store has it
+
+	cost              int64
+	settled, refunded bool
+	noRefund, noReset bool // whatever the outcome
+}
+
+// NewBill returns a bill with no charges.
+func NewBill(set *counters.Set) *Bill {
+	b := &Bill{counters: set}
+	b.charges = b.room[:0]
+	return b
+}
+
+// Add adds what the item has spent. wholeKey says that nothing stands in for a
+// part of its key, without which a reset could clear other clients' usage.
+func (b *Bill) Add(account *Account, it *counters.Item, wholeKey bool) {
+	counted := it.Result.Verdict == strategy.Allowed && !it.Uncounted && it.Counter.Limit.Kind != strategy.Unlimited
+	b.charges = append(b.charges, charge{bill: b, account: account, spend: *it, counted: counted, cost: it.Cost, noReset: !wholeKey})
+}
+
+// AddExcused notes that the request was not charged under a rule because of its
+// charge in one of the outer bills. That charge then stays if this gate sees an
+// outcome that keeps it, or a batch could hide a failed login in its own success.
+func (b *Bill) AddExcused(outer *Bills, name string, key store.Digest) {
+	if c := outer.find(func(c *charge) bool { return c.account.Name == name && c.spend.Key == key }); c != nil {
+		b.excused = append(b.excused, c)
+	}
+}
+
+// Finish implements [finish.Task]. It refunds, resets and bans by the outcome.
+func (b *Bill) Finish(outcome finish.Outcome) {
+	b.mu.Lock()
+	if outcome.Status != 0 && b.status != 0 {
+		outcome.Status = b.status
+	}
+	b.mu.Unlock()
+
+	for _, c := range b.excused {
+		if outcome.Status != 0 {
+			c.keepUnless(c.account.earns(outcome))
+		}
+	}
+	items := make([]*counters.Item, 0, 4)
+	var kept []keptCharge
+	for i := range b.charges {
+		c := &b.charges[i]
+		if !c.counted {
+			continue
+		}
+		switch cost, refund, reset := c.close(c.account.earns(outcome)); {
+		case reset:
+			items = append(items, c.account.Resets(&c.spend)...)
+		case cost == 0:
+		case refund:
+			items = append(items, c.refund(cost))
+		case c.account.Kept != nil:
+			it := c.spend.On(c.account.Kept, strategy.Op{Verb: strategy.Charge, Cost: cost})
+			items, kept = append(items, it), append(kept, keptCharge{c.account, it})
+		}
+	}
+	_ = b.counters.Finish(items...) // there is nobody to tell, and the log has the outage
+	b.strike(kept)
+}
+
+// earns returns what the outcome gives back. A panic is a 500 that resets nothing.
+func (a *Account) earns(outcome finish.Outcome) (refund, reset bool) {
+	switch {
+	case outcome.End == finish.Panicked:
+		return a.Refund != nil && a.Refund(http.StatusInternalServerError), false
+	case outcome.Status == 0:
+		return false, false
+	}
+	return a.Refund != nil && a.Refund(outcome.Status), a.ResetOn != nil && a.ResetOn(outcome.Status)
+}
+
+// keepUnless rules out whichever of a refund and a reset is false.
+func (c *charge) keepUnless(refund, reset bool) {
+	c.bill.mu.Lock()
+	defer c.bill.mu.Unlock()
+	c.noRefund, c.noReset = c.noRefund || !refund, c.noReset || !reset
+}
+
+// close returns the charge's final cost, and which of a refund and a reset it may have.
+func (c *charge) close(refund, reset bool) (cost int64, _, _ bool) {
+	c.bill.mu.Lock()
+	defer c.bill.mu.Unlock()
+	refund, reset = refund && !c.noRefund && !c.settled, reset && !c.noReset
+	c.refunded = refund || reset
+	return c.cost, refund, reset
+}
+
+func (c *charge) refund(cost int64) *counters.Item {
+	return c.spend.Then(strategy.Op{Verb: strategy.Refund, Cost: cost, Receipt: c.spend.Result.Receipt})
+}
+
+// A keptCharge is an item that has charged its account's Kept counter.
+type keptCharge struct {
+	account *Account
+	*counters.Item
+}
+
+// strike bans the keys whose kept charges leave no room for another.
+func (b *Bill) strike(kept []keptCharge) {
+	var strikes []*counters.Item
+	var accounts []*Account
+	for _, k := range kept {
+		if k.Result.Spent && k.Result.Remaining < k.Cost {
+			strikes = append(strikes, k.On(k.account.Main, strategy.Op{Verb: strategy.Strike}))
+			accounts = append(accounts, k.account)
+		}
+	}
+	_ = b.counters.Finish(strikes...) // memory has them at least
+	for i, it := range strikes {
+		accounts[i].SpreadBan(b.counters, it)
+	}
+}

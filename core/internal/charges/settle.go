@@ -1,0 +1,96 @@
+package charges
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// Bills lists the bills of the gates that a request is inside, innermost first.
+// The nil list is empty.
+type Bills struct {
+	context.Context
+	bill  *Bill
+	outer *Bills
+}
+
+type billsKey struct{}
+
+// Value implements [context.Context].
+func (bs *Bills) Value(key any) any {
+	if key == (billsKey{}) {
+		return bs
+	}
+	return bs.Context.Value(key)
+}
+
+// FromContext returns the bills that ctx has.
+func FromContext(ctx context.Context) *Bills {
+	bs, _ := ctx.Value(billsKey{}).(*Bills)
+	return bs
+}
+
+// Context returns a child of parent that has b inside the outer bills.
+func (b *Bill) Context(parent context.Context, outer *Bills) context.Context {
+	return &Bills{parent, b, outer}
+}
+
+func (bs *Bills) find(is func(*charge) bool) *charge {
+	for ; bs != nil; bs = bs.outer {
+		for i := range bs.bill.charges {
+			if c := &bs.bill.charges[i]; is(c) {
+				return c
+			}
+		}
+	}
+	return nil
+}
+
+// SetStatus makes status count in place of the one that the client gets.
+func (bs *Bills) SetStatus(status int) {
+	for ; bs != nil; bs = bs.outer {
+		bs.bill.mu.Lock()
+		bs.bill.status = max(status, 0)
+		bs.bill.mu.Unlock()
+	}
+}
+
+// Settle corrects the reservation under the named rule to actual.
+func (bs *Bills) Settle(name string, actual int64) error {
+	if actual < 0 {
+		return fmt.Errorf("rule %q cannot be settled at %d; a cost is 0 or more", name, actual)
+	}
+	c := bs.find(func(c *charge) bool { return c.account.Name == name && c.account.Settle })
+	if c == nil {
+		return fmt.Errorf("the request holds no reservation under rule %q; the rule must apply to it and have Settle set", name)
+	}
+	actual = min(actual, strategy.MaxCount)
+	reserved, open := c.settle(actual)
+	if !open {
+		return fmt.Errorf("the reservation under rule %q has been settled or refunded already", name)
+	}
+	if !c.counted || actual == reserved {
+		return nil
+	}
+	correction := c.refund(reserved - actual)
+	if actual > reserved {
+		correction = c.spend.Then(strategy.Op{Verb: strategy.Charge, Cost: actual - reserved})
+	}
+	if failure := c.bill.counters.Finish(correction); failure != nil && correction.OnFailure != counters.FailLocal {
+		return fmt.Errorf("settling rule %q: %w", name, failure)
+	}
+	return nil
+}
+
+// settle sets the cost and returns what it was, unless it is final already.
+func (c *charge) settle(actual int64) (reserved int64, open bool) {
+	c.bill.mu.Lock()
+	defer c.bill.mu.Unlock()
+	if c.settled || c.refunded {
+		return 0, false
+	}
+	reserved, c.cost, c.settled = c.cost, actual, true
+	return reserved, true
+}

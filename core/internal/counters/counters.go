@@ -1,0 +1,142 @@
+// Package counters gives one verdict on a batch of operations, whose counters
+// may lie in memory and in a shared store. It is the only package that calls a
+// store, and the only one that knows what happens while a store fails.
+package counters
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/undo"
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/memstore"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// A Set is all of one limiter's counters. It is safe for concurrent use.
+type Set struct {
+	// OnRelease, if it is set before the first batch, is called with each item
+	// that has given a slot back.
+	OnRelease func(*Item)
+
+	own    *memstore.Store // has every counter, unless it is nil
+	shared *shared         // and then this has them
+}
+
+// New returns the counters in s, or in memory if that is nil.
+func New(s store.Store, log diag.Log) *Set {
+	switch s := s.(type) {
+	case nil:
+		return &Set{own: memstore.New(memstore.Config{})}
+	case *memstore.Store:
+		return &Set{own: s}
+	}
+	return &Set{shared: newShared(s, log)}
+}
+
+// IsShared reports whether the item's counter is kept outside this process.
+func (s *Set) IsShared(it *Item) bool { return s.shared != nil && !it.inMemory() }
+
+// Digest sets d to what stands for key in these counters.
+func (s *Set) Digest(d *store.Digest, key []byte) {
+	if s.shared == nil {
+		keypart.LocalDigest((*[16]byte)(d), key)
+	} else {
+		*d = keypart.Digest(key)
+	}
+}
+
+// Stats describes the counters in this process, and the shared store if there is one.
+func (s *Set) Stats() (inMemory store.Stats, shared *store.Stats) {
+	if s.shared == nil {
+		return s.own.Stats(), nil
+	}
+	return s.shared.local.Stats(), new(s.shared.stats())
+}
+
+// A Batch is items that are applied together: no Spend charges unless every item
+// that can refuse allows it. A batch may be used again.
+type Batch struct {
+	Items []*Item
+	// Failure is the shared store's error, which the items' failure modes have dealt with.
+	Failure error
+
+	// What a store is given, kept for its memory.
+	chosen  []*Item
+	ops     []store.Op
+	results []strategy.Decision
+}
+
+// load lays items out as a store takes them.
+func (b *Batch) load(items []*Item) {
+	b.ops, b.results = b.ops[:0], b.results[:0]
+	for _, it := range items {
+		b.ops, b.results = append(b.ops, it.Op), append(b.results, it.Result)
+	}
+}
+
+// unload hands the results back to the items that were loaded.
+func (b *Batch) unload(items []*Item) {
+	for i, it := range items {
+		it.Result = b.results[i]
+	}
+}
+
+// Apply does the batch and sets each item's result. The error is ctx's, and then
+// nothing is spent.
+func (s *Set) Apply(ctx context.Context, b *Batch) error {
+	b.Failure = nil
+	switch {
+	case len(b.Items) == 0:
+		return nil
+	case s.shared != nil:
+		return s.applyShared(ctx, b)
+	}
+	b.load(b.Items)
+	err := s.own.Apply(ctx, b.ops, b.results)
+	b.unload(b.Items)
+	return err
+}
+
+// Finish does items that must not depend on a request's context, such as
+// refunds. It returns the shared store's error, as in [Batch.Failure].
+func (s *Set) Finish(items ...*Item) (failure error) {
+	if len(items) == 0 {
+		return nil
+	}
+	b := spareBatches.Get().(*Batch)
+	b.Items = append(b.Items[:0], items...)
+	_ = s.Apply(context.Background(), b) // that context never ends
+	failure = b.Failure
+	spareBatches.Put(b)
+	for _, it := range items {
+		if s.OnRelease != nil && it.IsSlot() && it.Verb.Returns() {
+			s.OnRelease(it)
+		}
+	}
+	return failure
+}
+
+var spareBatches = sync.Pool{New: func() any { return new(Batch) }}
+
+// GiveBack refunds what the items have spent, and corrects their results.
+func (s *Set) GiveBack(items []*Item) {
+	if !slices.ContainsFunc(items, func(it *Item) bool { return it.Result.Spent }) {
+		return
+	}
+	var spent Batch
+	spent.load(items)
+	undo.Spends(spent.ops, spent.results, func(ops []store.Op, of []int) []strategy.Decision {
+		var refunds Batch
+		for n, i := range of {
+			refunds.Items = append(refunds.Items, items[i].Then(ops[n].Op))
+		}
+		_ = s.Finish(refunds.Items...) // the results show it too
+		refunds.load(refunds.Items)
+		return refunds.results
+	})
+	spent.unload(items)
+}

@@ -1,0 +1,82 @@
+package counters
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// A FailureMode is what an operation does while the shared store fails.
+type FailureMode uint8
+
+// The failure modes.
+const (
+	FailLocal FailureMode = iota
+	FailOpen
+	FailClosed
+)
+
+// A Mode says where a counter is kept, and what its answers mean to a batch.
+type Mode struct {
+	Local     bool // in this process, whatever the store
+	OnFailure FailureMode
+	Shadow    bool // nothing that becomes of it stops a batch
+}
+
+// An Item is one operation of a batch. It says how it is to be applied, and
+// afterwards what came of it.
+type Item struct {
+	store.Op
+	Mode
+
+	Result strategy.Decision
+	// StandIn says that memory has answered for a shared store that failed. It is
+	// part of the receipt: a refund goes to where its charge went.
+	StandIn bool
+	// Uncounted says that the failure mode gave the verdict, so Result has no figures.
+	Uncounted bool
+}
+
+// Then returns an item for a later operation on the same key and counter.
+func (it *Item) Then(op strategy.Op) *Item { return it.On(it.Counter, op) }
+
+// On returns an item for an operation on the same key of another of the rule's counters.
+func (it *Item) On(counter *store.Counter, op strategy.Op) *Item {
+	return &Item{Op: store.Op{Op: op, Counter: counter, Key: it.Key}, Mode: it.Mode, StandIn: it.StandIn}
+}
+
+// IsSlot reports whether the item's counter holds slots.
+func (it *Item) IsSlot() bool { return isSlot(&it.Op) }
+
+func isSlot(op *store.Op) bool { return op.Counter.Limit.Kind == strategy.Concurrency }
+
+// Wait returns the time until the item's turn, or until it would be allowed.
+func (it *Item) Wait() time.Duration { return time.Duration(it.Result.Wait) * time.Microsecond }
+
+// UntilFull returns how long until the key has its whole quota, and no ban.
+func (it *Item) UntilFull() time.Duration {
+	until := it.Result.Ban
+	if !it.IsSlot() { // a slot's Reset is its lease, and nobody knows when it is released
+		until = max(until, it.Result.Reset)
+	}
+	return time.Duration(until) * time.Microsecond
+}
+
+// FullAt returns that time on the store's clock, in microseconds since the Unix epoch.
+func (it *Item) FullAt() int64 { return it.Result.Now + it.UntilFull().Microseconds() }
+
+// A Key is one key of one counter, within this process.
+type Key struct {
+	Counter uint64
+	Digest  store.Digest
+}
+
+// CounterKey returns what the item operates on.
+func (it *Item) CounterKey() Key { return Key{it.Counter.Hash(), it.Key} }
+
+// inMemory reports whether the item belongs in this process although there is a
+// shared store. A slot is kept in both places, so its release goes to both.
+func (it *Item) inMemory() bool {
+	return it.Local || it.Counter.Limit.Kind == strategy.Unlimited || it.StandIn && it.Verb.Returns() && !it.IsSlot()
+}

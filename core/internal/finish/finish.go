@@ -1,0 +1,112 @@
+// Package finish keeps the list of what must be done when a request's work is
+// over, and sees that each thing is done once.
+package finish
+
+import (
+	"sync"
+	"time"
+)
+
+// An End is how a request's work ended.
+type End uint8
+
+// The ends.
+const (
+	Answered End = iota // the handler returned
+	Panicked
+	Left // the client went away first
+	TimedOut
+)
+
+// An Outcome is what became of a request.
+type Outcome struct {
+	End End
+	// Status is the status that the client got. It is 0 if that is not known,
+	// and unless End is Answered.
+	Status int
+	// Took is the time from the start of the work to its end, without any wait before it.
+	Took time.Duration
+}
+
+// A Task is something to finish, such as a slot to release.
+type Task interface{ Finish(Outcome) }
+
+// A List holds a request's tasks. It is filled before the work starts, and from
+// then on is safe for concurrent use.
+//
+// A framework may learn the status only after the handler has returned, from its
+// error handler. So there are two kinds of task: most are finished when the work
+// ends, and those that need the status are finished once that is known too.
+type List struct {
+	start, deadline time.Time
+
+	mu              sync.Mutex // is held during no task
+	atEnd, atStatus []Task
+	room            [3]Task // for the usual number of tasks
+	outcome         Outcome
+	ended, answered bool
+}
+
+// Start notes that the work starts now, and times out at deadline unless that is zero.
+func (l *List) Start(deadline time.Time) {
+	l.start, l.deadline = time.Now(), deadline
+	l.atEnd, l.atStatus = l.room[:0:2], l.room[2:2]
+}
+
+// AtEnd adds a task that is finished as soon as the work ends.
+func (l *List) AtEnd(t Task) { l.atEnd = append(l.atEnd, t) }
+
+// AtStatus adds a task that waits for the status of a request that is answered.
+func (l *List) AtStatus(t Task) { l.atStatus = append(l.atStatus, t) }
+
+// NeedsStatus reports whether a task waits for the status. Call it before the work starts.
+func (l *List) NeedsStatus() bool { return len(l.atStatus) > 0 }
+
+// Answer gives the status, or 0 if it will never be known, before or after End.
+// Only the first call counts.
+func (l *List) Answer(status int) {
+	l.mu.Lock()
+	if !l.answered && l.outcome.End == Answered {
+		l.outcome.Status = max(status, 0)
+	}
+	l.answered = true
+	l.finishDue()
+}
+
+// End says how the work has ended, and returns that, or TimedOut if the deadline
+// has passed. Only the first call counts.
+func (l *List) End(end End) End {
+	took := time.Since(l.start)
+	if !l.deadline.IsZero() && took >= l.deadline.Sub(l.start) {
+		end = TimedOut
+	}
+	l.mu.Lock()
+	if !l.ended {
+		l.ended, l.outcome.End, l.outcome.Took = true, end, took
+		if end != Answered {
+			l.outcome.Status = 0
+		}
+	}
+	end = l.outcome.End
+	l.finishDue()
+	return end
+}
+
+// finishDue takes the tasks that are due off the list, unlocks it, and finishes them.
+func (l *List) finishDue() {
+	var atEnd, atStatus []Task
+	outcome := l.outcome
+	if l.ended {
+		atEnd, l.atEnd = l.atEnd, nil
+	}
+	if l.ended && (l.answered || outcome.End != Answered) {
+		atStatus, l.atStatus = l.atStatus, nil
+	}
+	l.mu.Unlock()
+	for _, t := range atEnd {
+		t.Finish(outcome)
+	}
+	for _, t := range atStatus {
+		t.Finish(outcome)
+	}
+}

@@ -1,0 +1,172 @@
+package keypart
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// A Key says how to read a key from a request of type R: it is one part, or
+// combines other keys. The zero Key is the IP.
+type Key[R any] struct {
+	Kind Kind
+	Name string                 // of a part
+	Read func(R) (string, bool) // a part's value, and whether the request has one
+	Keys []Key[R]               // that it combines
+
+	fold bool // set by Compile, on each part within an IgnoreCase
+}
+
+// A Kind is what a Key is made of.
+type Kind uint8
+
+// The kinds.
+const (
+	ByIP Kind = iota
+	Part
+	Global
+	Join
+	FirstOf
+	IgnoreCase
+)
+
+// Func is the name of a part that the user's own function reads.
+const Func = "func"
+
+var kindNames = map[Kind]string{ByIP: IP, Global: "global", Join: "join", FirstOf: "first_of", IgnoreCase: "ignore_case"}
+
+// String describes the key, as in "join(ip, ignore_case(json:email))".
+func (k Key[R]) String() string {
+	switch k.Kind {
+	case Part:
+		return k.Name
+	case ByIP, Global:
+		return kindNames[k.Kind]
+	}
+	inner := make([]string, len(k.Keys))
+	for i, key := range k.Keys {
+		inner[i] = key.String()
+	}
+	return kindNames[k.Kind] + "(" + strings.Join(inner, ", ") + ")"
+}
+
+// A Reader is a key that has been checked and made ready.
+type Reader[R any] struct {
+	Parts []string // their names, each once
+	Funcs int      // how many of them the user's functions read
+
+	key Key[R]
+	err error
+}
+
+// Compile returns k's reader, and what is wrong with k.
+func Compile[R any](k Key[R]) (*Reader[R], error) {
+	r := new(Reader[R])
+	r.key = r.compile(k, false)
+	return r, r.err
+}
+
+func (r *Reader[R]) compile(k Key[R], fold bool) Key[R] {
+	switch k.Kind {
+	case IgnoreCase:
+		return r.compile(k.Keys[0], true)
+	case Join, FirstOf:
+		if len(k.Keys) == 0 {
+			r.err = errors.New("Join and FirstOf need at least one key")
+		}
+		k.Keys = slices.Clone(k.Keys)
+		for i, key := range k.Keys {
+			k.Keys[i] = r.compile(key, fold)
+		}
+		return k
+	case Global:
+		return k
+	case ByIP:
+		k.Name = IP
+	case Part:
+		if k.Read == nil {
+			r.err = errors.New("the key's function is nil")
+		} else if kind, name, named := strings.Cut(k.Name, ":"); named && strings.TrimSpace(name) == "" {
+			r.err = fmt.Errorf("the %s key needs a name", kind)
+		}
+		if k.Name == Func {
+			r.Funcs++
+		}
+		// Two functions may return the same text for different clients.
+		if k.Name == Func && r.Funcs > 1 {
+			k.Name = fmt.Sprint(Func, ":", r.Funcs)
+		}
+	}
+	if !slices.Contains(r.Parts, k.Name) {
+		r.Parts = append(r.Parts, k.Name)
+	}
+	k.fold = fold
+	return k
+}
+
+// A Client is what a key is read from, beside the request.
+type Client struct {
+	IP       netip.Addr
+	IPv6Bits int
+	Given    map[string]string // parts that are given outright, by name
+}
+
+// A State says how much of its key a request has.
+type State uint8
+
+// The states, from best to worst.
+const (
+	Whole    State = iota
+	FellBack       // the IP stands in for a part
+	Absent         // and there is no IP
+)
+
+// Append adds the request's key to b.
+func (r *Reader[R]) Append(b []byte, request R, c *Client) ([]byte, State) {
+	return r.key.append(b, request, c)
+}
+
+func (k *Key[R]) append(b []byte, request R, c *Client) ([]byte, State) {
+	state := FellBack
+	switch k.Kind {
+	case ByIP:
+		state = Whole
+	case Part:
+		if value, ok := k.value(request, c); ok {
+			return Append(b, k.Name, value), Whole
+		}
+	case FirstOf:
+		for i := range k.Keys {
+			if whole, got := k.Keys[i].append(b, request, c); got == Whole {
+				return whole, Whole
+			}
+		}
+	default: // a join, of nothing if it is global
+		state = Whole
+		for i := range k.Keys {
+			var got State
+			b, got = k.Keys[i].append(b, request, c)
+			state = max(state, got)
+		}
+		return b, state
+	}
+	if !c.IP.IsValid() {
+		return b, Absent
+	}
+	return AppendIP(b, c.IP, c.IPv6Bits), state
+}
+
+func (k *Key[R]) value(request R, c *Client) (string, bool) {
+	value, ok := c.Given[k.Name]
+	if !ok || k.Name == Route { // that reader knows the given parts, and spells routes one way
+		value, ok = k.Read(request)
+	}
+	if k.fold && value != "" {
+		// Through upper case, so that letters with two lower forms agree.
+		value = strings.ToLower(strings.ToUpper(strings.TrimSpace(value)))
+		ok = value != ""
+	}
+	return value, ok
+}

@@ -1,0 +1,161 @@
+package limits
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/sluice/sluice/core/internal/quantity"
+)
+
+// The text form is an amount, and in brackets the strategy and its modifiers:
+//
+//	100 per 1m (token-bucket, burst 20)
+//	1000 per month in Europe/Berlin (calendar)
+//	10 in flight (concurrency, queue 5, drop oldest)
+//	unlimited
+
+const (
+	inFlight      = " in flight"
+	maxTextLength = 512
+)
+
+// String returns the text form, of terms that are not valid too.
+func (t Terms) String() string {
+	s := t.Strategy
+	switch {
+	case s == nil:
+		return "no limit set"
+	case s == Unlimited:
+		return s.Name
+	}
+	amount := fmt.Sprintf("%d per %s", t.Count, quantity.FormatDuration(t.Window))
+	if s.format != nil {
+		amount = s.format(t)
+	}
+	notes := []string{s.Name}
+	for _, m := range AllModifiers {
+		switch {
+		case !t.Has(m.Bit):
+		case m.IsSwitch():
+			notes = append(notes, m.words)
+		default:
+			notes = append(notes, m.words+" "+m.format(t))
+		}
+	}
+	return amount + " (" + strings.Join(notes, ", ") + ")"
+}
+
+// Text returns the text form, or an error if [Parse] would not read the same terms from it.
+func (t Terms) Text() (string, error) {
+	err := t.Check()
+	if err == nil && t.Zone != nil {
+		err = checkZoneName(t.Zone)
+	}
+	return t.String(), err
+}
+
+var (
+	textSyntax = regexp.MustCompile(`^([^()]*?) ?(?:\( ?([^()]*?) ?\))?$`)
+	// A note starts with a letter, so a comma before a digit groups thousands.
+	noteSyntax = regexp.MustCompile(`[^, ](?:[^,]|,\d)*`)
+	zoneSuffix = regexp.MustCompile(`^(.+) (?i:in) ([A-Za-z]\S*)$`)
+	// Go prints durations such as 1.001s, whose point could elsewhere mark thousands.
+	threeDecimals = regexp.MustCompile(`(\d\.\d{3})(m?s)\b`)
+)
+
+// Parse reads the text form, and returns valid terms. The amount may be written
+// as in the policy file. Without brackets, the strategy is a sliding window.
+func Parse(text string) (Terms, error) {
+	if len(text) > maxTextLength {
+		return Terms{}, fmt.Errorf("it has %d bytes; shorten it to %d", len(text), maxTextLength)
+	}
+	text = strings.Join(strings.Fields(strings.TrimPrefix(text, "\uFEFF")), " ")
+	parts := textSyntax.FindStringSubmatch(threeDecimals.ReplaceAllString(text, "${1}0$2"))
+	if parts == nil || parts[1] == "" {
+		return Terms{}, errors.New(`write an amount, and any strategy and modifiers in brackets, as in "100 per 1m (token-bucket, burst 20)"`)
+	}
+	amount, notes := parts[1], noteSyntax.FindAllString(parts[2], -1)
+	if strings.EqualFold(amount, Unlimited.Name) && len(notes) == 0 {
+		return Terms{Strategy: Unlimited}, nil
+	}
+	s := SlidingWindow
+	if len(notes) > 0 {
+		i := slices.IndexFunc(All, func(s *Strategy) bool { return Fold(s.Name) == Fold(notes[0]) })
+		if i < 0 {
+			return Terms{}, fmt.Errorf("%q is not a strategy; start the brackets with one of %s", notes[0], strings.Join(Names(), ", "))
+		}
+		s, notes = All[i], notes[1:]
+	}
+	if s.Counts == Slots {
+		amount = strings.TrimSuffix(strings.ToLower(amount), inFlight)
+	}
+	if zoned := zoneSuffix.FindStringSubmatch(amount); zoned != nil && quantity.IsRate(zoned[1]) {
+		amount, notes = zoned[1], append(notes, "zone "+zoned[2])
+	}
+	t, err := s.ParseAmount(amount, parts[2] != "") // a bare 1MB/s is not meant as requests
+	if err != nil {
+		return Terms{}, fmt.Errorf("%q %w", amount, err)
+	}
+	if t, err = t.withNotes(notes); err != nil {
+		return Terms{}, err
+	}
+	return t, t.Check()
+}
+
+// withNotes returns t with modifiers such as "burst 20" and "drop oldest".
+func (t Terms) withNotes(notes []string) (_ Terms, err error) {
+	var given Modifiers
+	for _, note := range notes {
+		m, value := findModifier(strings.TrimSpace(note))
+		switch {
+		case m == nil:
+			return t, fmt.Errorf("%q is not a modifier; write one such as \"burst 20\" or \"drop oldest\"", note)
+		case t.Strategy.Takes&m.Bit == 0:
+			return t, m.Mismatch(t.Strategy, "limit")
+		case given&m.Bit != 0:
+			return t, fmt.Errorf("%s is given twice; remove one", m.words)
+		}
+		given |= m.Bit
+		if t, err = m.Apply(t, value); err != nil {
+			return t, fmt.Errorf("%s: %q %w", m.words, value, err)
+		}
+	}
+	return t, nil
+}
+
+// findModifier returns the modifier that note starts with, or nil, and the rest as its value.
+func findModifier(note string) (*Modifier, string) {
+	words := strings.Fields(note)
+	for n := range words {
+		name, value := Fold(strings.Join(words[:n+1], "")), strings.Join(words[n+1:], " ")
+		for _, m := range AllModifiers {
+			if Fold(m.words) == name && m.IsSwitch() == (value == "") {
+				return m, value
+			}
+		}
+	}
+	return nil, ""
+}
+
+// Names returns the strategies' names.
+func Names() (names []string) {
+	for _, s := range All {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// Fold returns what the spellings of a name have in common: warm_up, Warm-Up
+// and WarmUp are one.
+func Fold(name string) string {
+	return strings.Map(func(c rune) rune {
+		if c == '_' || c == '-' || unicode.IsSpace(c) {
+			return -1
+		}
+		return unicode.ToLower(c)
+	}, name)
+}

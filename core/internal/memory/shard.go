@@ -1,0 +1,184 @@
+package memory
+
+import (
+	"encoding/binary"
+	"math"
+	"sync"
+
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// A shard is a part of the store under one lock. A bucket, or a window with few
+// entries, lies in its table cell, and a longer log in the arena. Only the rare
+// states, with a ban, heat or slots, spill into a list that has pointers.
+type shard struct {
+	mu sync.Mutex
+	table
+	sweepAt int64
+
+	// The state being worked on, unless that is a spilled one.
+	state   strategy.State
+	entries [maxFew + 1]strategy.Entry
+
+	arena      arena
+	handle     *handle
+	spills     []*spill
+	free       []int // unused places in spills
+	spillBytes int
+	maxBytes   int
+	evictions  uint64
+	cheap      worth // a key worth no more is evicted on sight
+}
+
+func newShard(maxBytes int, h *handle) *shard {
+	return &shard{table: newTable(minCells), maxBytes: maxBytes, handle: h}
+}
+
+// identity returns the nonzero number that a key's cell holds.
+func identity(op *store.Op) uint64 {
+	return max(binary.LittleEndian.Uint64(op.Key[:])^op.Counter.Hash(), 1)
+}
+
+func (sh *shard) admits(op *store.Op, now int64) bool {
+	if !op.Decides() {
+		return true
+	}
+	i, state := sh.load(op, now)
+	verdict, _ := strategy.Judge(state, &op.Counter.Limit, &op.Op, now)
+	sh.unload(i)
+	return verdict == strategy.Allowed
+}
+
+func (sh *shard) apply(op *store.Op, now int64, commit bool, d *strategy.Decision) {
+	i, state := sh.load(op, now)
+	if strategy.Apply(state, &op.Counter.Limit, &op.Op, now, commit, d) {
+		sh.save(i, op, state, now, d.Used)
+	} else {
+		sh.unload(i)
+	}
+}
+
+// load returns the state of op's key, and the cell that it has or would take.
+// A save or an unload must follow.
+func (sh *shard) load(op *store.Op, now int64) (int, *strategy.State) {
+	if now >= sh.sweepAt {
+		sh.sweep(now)
+	}
+	i := sh.find(identity(op))
+	c, s := &sh.cells[i], &sh.state
+	s.Used, s.At, s.Until, s.Heat, s.Ban, s.Log = 0, 0, 0, 0, strategy.BanState{}, sh.entries[:0]
+	switch c.form() {
+	case bucket:
+		s.Used, s.At, s.Until = math.Float64frombits(uint64(c.a)), c.b, c.expires()
+	case oneEntry:
+		s.Used, s.Log = float64(c.a), append(s.Log, strategy.Entry{Count: c.a, End: c.b})
+	case fewEntries:
+		s.Log = c.unpack(s.Log)
+		s.Used = float64(len(s.Log))
+	case logged:
+		s.Used, s.Log = float64(c.a), sh.arena.log(block(c.b))
+	case spilled:
+		s = &sh.spills[c.a].State
+	}
+	return i, s
+}
+
+// unload notes what a strategy has trimmed from a log, where it lies.
+func (sh *shard) unload(i int) {
+	if c := &sh.cells[i]; c.form() == logged {
+		c.a, c.b = int64(sh.state.Used), int64(block(c.b).withLength(len(sh.state.Log)))
+	}
+}
+
+// save writes back what load returned.
+func (sh *shard) save(i int, op *store.Op, s *strategy.State, now, used int64) {
+	c, limit := &sh.cells[i], &op.Counter.Limit
+	expires, worth, was := s.Expires(), share(used, limit.Capacity), c.form()
+	form := logged
+	switch {
+	case expires <= now:
+		form = empty
+	case limit.Kind == strategy.Concurrency && used > 0:
+		form, worth = spilled, held
+	case s.Heat != 0 || s.Ban.Forget > now:
+		form = spilled
+	case len(s.Log) == 0:
+		form = bucket
+	case was == logged: // it stays, or a log near the border would move at every request
+	case len(s.Log) == 1:
+		form = oneEntry
+	case packs(s.Log, expires):
+		form = fewEntries
+	}
+	if !sh.holds(c, form, s) {
+		if was != empty {
+			sh.drop(i)
+			i = sh.find(identity(op))
+		}
+		if form == empty {
+			return
+		}
+		c = sh.insert(i, identity(op), form, s, now)
+	}
+	c.meta = meta(expires, worth, form)
+	switch form {
+	case bucket:
+		c.a, c.b = int64(math.Float64bits(s.Used)), s.At
+	case oneEntry:
+		c.a, c.b = s.Log[0].Count, s.Log[0].End
+	case fewEntries:
+		c.pack(s.Log)
+	case logged:
+		c.a, c.b = int64(s.Used), int64(block(c.b).withLength(len(s.Log)))
+	}
+}
+
+// holds reports whether c has the memory that s needs in form f.
+func (sh *shard) holds(c *cell, f form, s *strategy.State) bool {
+	switch was := c.form(); {
+	case f == logged && was == logged:
+		return len(s.Log) < block(c.b).size() // with room for one more, appending allocates nothing
+	case f == spilled && was == spilled:
+		return spillBytes(s) == sh.spills[c.a].bytes
+	default:
+		return f.inCell() && was.inCell()
+	}
+}
+
+// insert returns a cell for key, which belongs in the empty cell i, with the
+// memory that s needs outside it.
+func (sh *shard) insert(i int, key uint64, f form, s *strategy.State, now int64) *cell {
+	var a, b int64
+	switch f { // making room for these may move cells
+	case logged:
+		b = int64(sh.newBlock(key, s.Log, now))
+		i = sh.find(key)
+	case spilled:
+		a = sh.newSpill(key, s, now)
+		i = sh.find(key)
+	}
+	if sh.full() {
+		i = sh.makeRoom(i, key, now)
+	}
+	sh.cells[i] = cell{key: key, a: a, b: b}
+	sh.count++
+	return &sh.cells[i]
+}
+
+// drop forgets the key in cell i.
+func (sh *shard) drop(i int) {
+	sh.release(&sh.cells[i])
+	sh.remove(i)
+}
+
+// release frees what a cell has outside the table.
+func (sh *shard) release(c *cell) {
+	switch c.form() {
+	case logged:
+		sh.arena.live -= block(c.b).size()
+	case spilled:
+		sh.spillBytes -= sh.spills[c.a].bytes
+		sh.spills[c.a], sh.free = nil, append(sh.free, int(c.a))
+	}
+}

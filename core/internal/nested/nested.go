@@ -1,0 +1,109 @@
+// Package nested lets an HTTP request that meets one rule twice be charged once.
+//
+// A gate that allows a request runs the handler in a [Scope], which has an excuse
+// for each rule and key that the request passed. An excuse serves one inner
+// gate, and only until the handler returns. That gate's scope has a new one, so
+// a chain of any length costs one charge, while a handler that sends many
+// requests through the router pays for all but the first.
+package nested
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+)
+
+// A Scope is a request's stay inside one gate. It is the context of the handler's request.
+type Scope struct {
+	context.Context
+	// Request is the handler's copy of the request.
+	Request http.Request
+
+	outer   *Scope
+	uri     string
+	excuses []Excuse
+	room    [1]Excuse // for the usual number
+	closed  atomic.Bool
+}
+
+// An Excuse stands for a request's passing one rule with one key.
+type Excuse struct {
+	id    uint64
+	taken atomic.Bool
+	lent  *Excuse // an outer one that is free again when this scope closes
+}
+
+type scopeKey struct{}
+
+// Value implements [context.Context].
+func (s *Scope) Value(key any) any {
+	if key == (scopeKey{}) {
+		return s
+	}
+	return s.Context.Value(key)
+}
+
+// Of returns the innermost scope that r is in, or nil. A request that a handler
+// makes with its own context is in none, as it has another RequestURI.
+func Of(r *http.Request) *Scope {
+	s, _ := r.Context().Value(scopeKey{}).(*Scope)
+	for s != nil && s.closed.Load() {
+		s = s.outer
+	}
+	if s == nil || s.uri != r.RequestURI {
+		return nil
+	}
+	return s
+}
+
+// Open makes s the scope of r, inside outer, with room for n excuses.
+func (s *Scope) Open(r *http.Request, outer *Scope, n int) {
+	s.Context, s.outer, s.uri = r.Context(), outer, r.RequestURI
+	s.Request = *r.WithContext(s)
+	s.excuses = s.room[:0]
+	if n > len(s.room) {
+		s.excuses = make([]Excuse, 0, n)
+	}
+}
+
+// Add gives the scope an excuse. lent is an outer excuse to give back when the
+// scope closes, or nil.
+func (s *Scope) Add(id uint64, lent *Excuse) {
+	s.excuses = append(s.excuses, Excuse{id: id, lent: lent})
+}
+
+// Take returns an excuse with the id from s or a scope around it, or nil if none is free.
+func (s *Scope) Take(id uint64) *Excuse {
+	for ; s != nil; s = s.outer {
+		for i := range s.excuses {
+			if e := &s.excuses[i]; e.id == id && !s.closed.Load() && e.taken.CompareAndSwap(false, true) {
+				return e
+			}
+		}
+	}
+	return nil
+}
+
+// GiveBack lets another inner gate take the excuse.
+func (e *Excuse) GiveBack() { e.taken.Store(false) }
+
+// Close ends the scope's excuses, and shows the owner of r what the handler has
+// put in the copy. net/http removes a form's temporary files only if it finds them there.
+func (s *Scope) Close(r *http.Request) {
+	s.closed.Store(true)
+	for i := range s.excuses {
+		if lent := s.excuses[i].lent; lent != nil {
+			lent.GiveBack()
+		}
+	}
+	inner := &s.Request
+	if r.Form == nil && inner.Form != nil {
+		r.Form, r.PostForm = inner.Form, inner.PostForm
+	}
+	if r.MultipartForm != inner.MultipartForm {
+		r.MultipartForm = inner.MultipartForm
+	}
+	if r.Pattern != inner.Pattern {
+		r.Pattern = inner.Pattern
+	}
+}

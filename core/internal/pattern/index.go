@@ -1,0 +1,160 @@
+package pattern
+
+import (
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A Set is a list of patterns.
+type Set []*Pattern
+
+// A Scope says where something applies. Each field that is not empty narrows it.
+type Scope struct {
+	Routes, Except Set
+	Events         []string
+}
+
+// An Index finds the scopes that a request is in. The time that takes depends on
+// the request and on the scopes that it is in, and not on how many there are.
+//
+// Routers, and middleware that runs after the limiter, read one path in several
+// ways: decoded or not, cleaned or not. So that no spelling reaches a handler and
+// misses its rules, Routes takes a request in if any reading matches, and Except
+// leaves it out only if the readings agree.
+type Index struct {
+	scopes         []Scope
+	everywhere     []int            // the scopes with neither Routes nor Events
+	byEvent        map[string][]int // for each event that a scope lists, those without Routes
+	routes, except *tree            // nil if there are none
+}
+
+// NewIndex returns the index of the scopes.
+func NewIndex(scopes []Scope) *Index {
+	x := &Index{scopes: scopes, byEvent: map[string][]int{}}
+	for i, scope := range scopes {
+		x.routes, x.except = plant(x.routes, scope.Routes, i), plant(x.except, scope.Except, i)
+		for _, event := range scope.Events {
+			listing := x.byEvent[event]
+			if len(scope.Routes) == 0 {
+				listing = append(listing, i)
+			}
+			x.byEvent[event] = listing
+		}
+		if len(scope.Routes)+len(scope.Events) == 0 {
+			x.everywhere = append(x.everywhere, i)
+		}
+	}
+	return x
+}
+
+func plant(t *tree, patterns Set, scope int) *tree {
+	for _, p := range patterns {
+		if t == nil {
+			t = new(tree)
+		}
+		t.add(&entry{p, scope})
+	}
+	return t
+}
+
+// Lists reports whether a scope names the event.
+func (x *Index) Lists(event string) bool {
+	_, ok := x.byEvent[event]
+	return ok
+}
+
+// Find appends to in, which is empty, the indexes of the scopes that take in a
+// request, in order. r is nil outside HTTP, and route returns the router's own pattern for it.
+func (x *Index) Find(in []int, r *http.Request, event string, route func() string) []int {
+	in = append(in, x.everywhere...)
+	if event != "" {
+		in = append(in, x.byEvent[event]...)
+	}
+	if r == nil || r.URL == nil || x.routes == nil && x.except == nil {
+		return x.inOrder(in)
+	}
+	p := spellings{method: r.Method, decoded: r.URL.Path, cleaned: clean(r.URL.Path), raw: r.URL.RawPath}
+	var room [8]*entry
+	if x.routes != nil {
+		for _, e := range p.inAny(room[:0], x.routes, route()) {
+			if events := x.scopes[e.scope].Events; len(events) == 0 || slices.Contains(events, event) {
+				in = append(in, e.scope)
+			}
+		}
+	}
+	in = x.inOrder(in)
+	if x.except != nil {
+		in = without(in, p.inAll(room[:0], x.except))
+	}
+	return in
+}
+
+// inOrder sorts indexes that have been appended to those of everywhere.
+func (x *Index) inOrder(in []int) []int {
+	if len(in) > max(len(x.everywhere), 1) {
+		slices.Sort(in)
+		in = slices.Compact(in)
+	}
+	return in
+}
+
+// without removes the entries' scopes from in.
+func without(in []int, entries []*entry) []int {
+	slices.SortFunc(entries, func(a, b *entry) int { return a.scope - b.scope })
+	return slices.DeleteFunc(in, func(scope int) bool {
+		_, found := slices.BinarySearchFunc(entries, scope, func(e *entry, scope int) int { return e.scope - scope })
+		return found
+	})
+}
+
+// spellings are the forms of one request's path. raw is "" unless the path was
+// sent with escapes that it does not need, or that hide a slash.
+type spellings struct{ method, decoded, cleaned, raw string }
+
+func clean(p string) string {
+	if !strings.HasPrefix(p, "/") {
+		p = "/" + p
+	}
+	return path.Clean(p)
+}
+
+// inAny appends the entries that match any reading of the path, or the router's pattern.
+func (p *spellings) inAny(found []*entry, t *tree, route string) []*entry {
+	found = t.find(found, p.method, p.cleaned, asIs)
+	if p.decoded != p.cleaned {
+		found = t.find(found, p.method, p.decoded, asIs)
+	}
+	if p.raw != "" {
+		found = t.find(found, p.method, p.raw, escaped)
+		if cleaned := clean(p.raw); cleaned != p.raw {
+			found = t.find(found, p.method, cleaned, escaped)
+		}
+	}
+	// A route that is the path itself can only add a pattern that is that route's very text.
+	if route != "" && (route != p.cleaned || strings.Contains(route, "{")) {
+		found = t.find(found, p.method, route, ofRoute)
+	}
+	return found
+}
+
+// inAll returns the entries that match the path both cleaned and as it was sent.
+// A final slash must be the pattern's too.
+func (p *spellings) inAll(found []*entry, t *tree) []*entry {
+	found = t.find(found, p.method, p.cleaned, asIs)
+	for _, sent := range [...]string{p.decoded, p.raw} {
+		if sent == "" || sent == p.cleaned || len(found) == 0 {
+			continue
+		}
+		agreed := map[*entry]bool{}
+		for _, e := range t.find(nil, p.method, sent, asIs) {
+			agreed[e] = !e.slash
+		}
+		for _, e := range t.find(nil, p.method, strings.TrimSuffix(sent, "/"), asIs) {
+			agreed[e] = agreed[e] || e.slash
+		}
+		found = slices.DeleteFunc(found, func(e *entry) bool { return !agreed[e] })
+	}
+	return found
+}

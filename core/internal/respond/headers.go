@@ -1,0 +1,129 @@
+// Package respond writes to an HTTP response: the headers that tell a client
+// about its quotas, refusals, and the answer for a handler that times out.
+package respond
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/counters"
+)
+
+// A Family is the canonical names of three headers that describe one quota.
+type Family struct{ limit, remaining, reset string }
+
+var defaultFamily = NewFamily("X-RateLimit")
+
+// NewFamily returns the family whose names start with prefix.
+func NewFamily(prefix string) *Family {
+	prefix = http.CanonicalHeaderKey(strings.TrimSuffix(prefix, "-"))
+	return &Family{prefix + "-Limit", prefix + "-Remaining", prefix + "-Reset"}
+}
+
+// A Quota is what one rule has left for a client.
+type Quota struct {
+	*counters.Item
+	Policy *Policy
+	// Family is the rule's own headers, or nil if it is shown in the usual ones.
+	Family *Family
+	// Refuses says that this rule has refused the request.
+	Refuses bool
+}
+
+// Reset returns when the item's whole quota is back, in seconds since the Unix epoch, rounded up.
+func Reset(it *counters.Item) int64 { return (it.FullAt() + 999_999) / 1_000_000 }
+
+// Tighter reports whether a has less left than b, or as little for longer.
+func Tighter(a, b *counters.Item) bool {
+	x, y := &a.Result, &b.Result
+	return x.Remaining < y.Remaining || x.Remaining == y.Remaining && x.Reset > y.Reset
+}
+
+// Headers is what one gate has to tell a client.
+type Headers struct {
+	X, IETF bool // which of the usual headers to set
+	Quotas  []Quota
+	// Waited is how long ago the quotas were read, and RetryAfter is a refusal's.
+	Waited, RetryAfter time.Duration
+	// Inner says that an outer gate may have set headers for the same request.
+	Inner bool
+}
+
+// Values is memory for one family's values. It lets a caller that allocates
+// anyway spare Set an allocation.
+type Values [3]string
+
+// Set sets the headers. The first family's values go in room.
+func (hs *Headers) Set(h http.Header, room *Values) {
+	leaders := make([]*Quota, 0, 4) // one for each family
+	for i := range hs.Quotas {
+		q := &hs.Quotas[i]
+		if q.Family == nil && hs.IETF {
+			addIETF(h, q.Policy, q.Result.Remaining, Seconds(hs.lasts(q)))
+		}
+		if q.Family == nil && !hs.X {
+			continue
+		}
+		switch n := slices.IndexFunc(leaders, q.sameFamily); {
+		case n < 0:
+			leaders = append(leaders, q)
+		case q.Refuses || !leaders[n].Refuses && Tighter(q.Item, leaders[n].Item):
+			leaders[n] = q
+		}
+	}
+	for n, q := range leaders {
+		if hs.Inner && !q.Refuses && q.isOutdone(h) {
+			continue
+		}
+		if n > 0 {
+			room = new(Values)
+		}
+		q.set(h, room)
+	}
+}
+
+// lasts returns how long what q has left must last.
+func (hs *Headers) lasts(q *Quota) time.Duration {
+	lasts := q.UntilFull() - hs.Waited
+	if hs.RetryAfter > 0 && (q.Refuses || lasts > hs.RetryAfter) {
+		return hs.RetryAfter // the draft has Retry-After no earlier than this
+	}
+	return max(lasts, 0)
+}
+
+func (q *Quota) family() *Family {
+	if q.Family == nil {
+		return defaultFamily
+	}
+	return q.Family
+}
+
+func (q *Quota) sameFamily(other *Quota) bool { return q.family().limit == other.family().limit }
+
+// isOutdone reports whether h shows less remaining in q's family, or as little for longer.
+func (q *Quota) isOutdone(h http.Header) bool {
+	f := q.family()
+	shown := h[f.remaining]
+	if len(shown) == 0 {
+		return false
+	}
+	remaining, err := strconv.ParseInt(shown[0], 10, 64)
+	if err != nil || remaining != q.Result.Remaining {
+		return err == nil && remaining < q.Result.Remaining
+	}
+	reset, _ := strconv.ParseInt(h.Get(f.reset), 10, 64)
+	return reset > Reset(q.Item)
+}
+
+func (q *Quota) set(h http.Header, v *Values) {
+	// Both numbers lie in one string, which is one allocation.
+	var buffer [40]byte
+	remaining := strconv.AppendInt(buffer[:0], q.Result.Remaining, 10)
+	both := string(strconv.AppendInt(remaining, Reset(q.Item), 10))
+	*v = Values{q.Policy.capacity, both[:len(remaining)], both[len(remaining):]}
+	f := q.family()
+	h[f.limit], h[f.remaining], h[f.reset] = v[0:1:1], v[1:2:2], v[2:3:3]
+}

@@ -1,0 +1,120 @@
+package slots
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/finish"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// retryRenewal is how soon a slot that could not be renewed is tried again.
+const retryRenewal = time.Second
+
+// A Lease is the slots that one request holds. In a shared store they lapse unless
+// they are renewed, so that a replica that dies does not keep them.
+type Lease struct {
+	counters *counters.Set
+	slots    []slot
+	room     [1]slot // for the usual number
+
+	mu      sync.Mutex // held during a renewal, which must not follow the release
+	holders int        // the handler, and a connection that it has hijacked
+	renewal *time.Timer
+}
+
+type slot struct {
+	counters.Item
+	held *atomic.Int64
+}
+
+// NewLease returns a lease with no slots.
+func (p *Pool) NewLease() *Lease {
+	l := &Lease{counters: p.counters, holders: 1}
+	l.slots = l.room[:0]
+	return l
+}
+
+// Add adds the slot that the item has taken, and counts it in held until its release.
+func (l *Lease) Add(it *counters.Item, held *atomic.Int64) {
+	l.slots = append(l.slots, slot{*it, held})
+	held.Add(1)
+}
+
+// Start begins to renew the slots, once all have been added.
+func (l *Lease) Start() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.renewLater()
+}
+
+func (l *Lease) renewLater() {
+	var next time.Duration
+	for i := range l.slots {
+		s := &l.slots[i]
+		if !l.counters.IsShared(&s.Item) {
+			continue
+		}
+		period := max(time.Duration(s.Result.Reset)*time.Microsecond/3, time.Millisecond)
+		if s.StandIn {
+			period = retryRenewal
+		}
+		if next == 0 || period < next {
+			next = period
+		}
+	}
+	if next > 0 {
+		l.renewal = time.AfterFunc(next, l.renew)
+	}
+}
+
+// renew also puts back a slot that the store has lost, or never had.
+func (l *Lease) renew() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.holders > 0 {
+		l.apply(strategy.Charge)
+		l.renewLater()
+	}
+}
+
+func (l *Lease) apply(verb strategy.Verb) {
+	items := make([]*counters.Item, 0, 4)
+	for i := range l.slots {
+		l.slots[i].Verb = verb
+		items = append(items, &l.slots[i].Item)
+	}
+	_ = l.counters.Finish(items...) // a slot that is not released lapses
+}
+
+// Retain keeps the slots until the function that it returns is called.
+func (l *Lease) Retain() (release func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.holders == 0 {
+		return func() {}
+	}
+	l.holders++
+	return l.release
+}
+
+// Finish implements [finish.Task]. It releases the slots, unless they are retained.
+func (l *Lease) Finish(finish.Outcome) { l.release() }
+
+func (l *Lease) release() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.holders--
+	if l.holders > 0 {
+		return
+	}
+	if l.renewal != nil {
+		l.renewal.Stop()
+	}
+	l.apply(strategy.Refund)
+	for i := range l.slots {
+		l.slots[i].held.Add(-1)
+	}
+}

@@ -1,0 +1,198 @@
+// Package slots limits work in flight: it acquires slots, queues requests for
+// them, renews their leases and releases them.
+//
+// A request first asks for its slots in the gate's one batch, beside its other
+// rules. Only one that does not get them there goes on to [Pool.Acquire].
+package slots
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// The first in a line is woken when this process frees a slot. It learns of
+// other replicas' slots by asking, at first soon and then less often.
+const (
+	firstPoll = 20 * time.Millisecond
+	lastPoll  = 200 * time.Millisecond
+)
+
+// A Pool is one limiter's slots. It is safe for concurrent use.
+type Pool struct {
+	counters *counters.Set
+	lines    lines
+}
+
+// NewPool returns the pool of the slots in set.
+func NewPool(set *counters.Set) *Pool {
+	p := &Pool{counters: set, lines: lines{byKey: map[counters.Key]*line{}}}
+	set.OnRelease = p.lines.released
+	return p
+}
+
+// Plan makes the item ask for a new slot, and reports whether it may queue for it.
+// If so, its refusal does not stop the batch, and it takes no slot ahead of those that wait.
+func (p *Pool) Plan(it *counters.Item, q *Queue) (mayQueue bool) {
+	it.Counter = q.Capacity.Counter()
+	it.Receipt = 1 + rand.Int64N(1<<52) // the slot's name
+	if q.Room == 0 {
+		return false
+	}
+	waiting := p.lines.length(it.CounterKey())
+	if waiting >= q.Room && !q.Drop {
+		return false
+	}
+	it.Soft = true
+	if waiting > 0 {
+		it.Verb = strategy.Check
+	}
+	return true
+}
+
+// Lacks reports whether an item that may queue has come out of its batch without a slot.
+func Lacks(it *counters.Item) bool {
+	return it.Result.Verdict == strategy.Refused || it.Verb == strategy.Check
+}
+
+// A Want is one slot that a request needs.
+type Want struct {
+	*counters.Item
+	Queue    *Queue
+	MayQueue bool          // as Plan has said
+	Waiting  *atomic.Int64 // counts the request while it is in line
+}
+
+// A Stay is the bounds of one request's wait.
+type Stay struct {
+	Start    time.Time // from which a queue's Patience counts
+	Deadline time.Time // zero if there is none
+	OnJoin   func()    // called when the request has its place in a line
+}
+
+// A Failure is why a request has left a line without its slot.
+type Failure uint8
+
+// The failures.
+const (
+	Busy     Failure = iota + 1 // the line is full, or its Patience has passed
+	Dropped                     // a newcomer has pushed it out
+	TimedOut                    // the stay's Deadline has passed
+	Left                        // its context has ended
+)
+
+// Acquire takes all the slots at once, waiting in line for whichever is lacking,
+// and holds none meanwhile. It returns the index of the want that the request
+// has given up on, and why. If that is 0, the items' results are the verdict,
+// which may be a refusal that no wait can mend.
+func (p *Pool) Acquire(ctx context.Context, wants []Want, stay Stay) (int, Failure) {
+	var batch counters.Batch
+	lacking := -1
+	for i := range wants {
+		w := &wants[i]
+		if lacking < 0 && w.MayQueue && p.lines.length(w.CounterKey()) > 0 {
+			lacking = i
+		}
+		w.Verb, w.Soft = strategy.Spend, w.Shadow
+		batch.Items = append(batch.Items, w.Item)
+	}
+	waiter := waiter{lines: &p.lines, Stay: stay}
+	defer waiter.leave()
+	for {
+		if lacking >= 0 {
+			if failure := waiter.await(ctx, &wants[lacking]); failure != 0 {
+				return lacking, failure
+			}
+		}
+		for i := range wants {
+			wants[i].Counter = wants[i].Queue.Capacity.Counter()
+		}
+		if p.counters.Apply(ctx, &batch) != nil {
+			return max(lacking, 0), Left
+		}
+		lacking = nextToAwait(wants, lacking)
+		if lacking < 0 {
+			return 0, 0
+		}
+	}
+}
+
+// nextToAwait returns the index of a want that has been refused and may queue,
+// preferring the current one, or -1 if there is none or waiting is useless.
+func nextToAwait(wants []Want, current int) int {
+	next := -1
+	for i, w := range wants {
+		switch verdict := w.Result.Verdict; {
+		case w.Shadow || verdict == strategy.Allowed:
+		case verdict != strategy.Refused || !w.MayQueue:
+			return -1
+		case next < 0 || i == current:
+			next = i
+		}
+	}
+	return next
+}
+
+// A waiter is a request that is in at most one line.
+type waiter struct {
+	Stay
+	lines *lines
+	place *Place
+	poll  time.Duration // 0 unless it is first
+}
+
+func (w *waiter) leave() {
+	if w.place != nil {
+		w.lines.leave(w.place)
+		w.place.Want.Waiting.Add(-1)
+		w.place, w.poll = nil, 0
+	}
+}
+
+// await waits in want's line until it is worth asking for the slot.
+func (w *waiter) await(ctx context.Context, want *Want) Failure {
+	if w.place == nil || w.place.Want != want {
+		w.leave()
+		w.place = w.lines.join(want)
+		if w.place == nil {
+			return Busy
+		}
+		want.Waiting.Add(1)
+		w.OnJoin()
+	}
+	var patience, deadline <-chan time.Time
+	if want.Queue.Patience > 0 {
+		patience = time.After(time.Until(w.Start.Add(want.Queue.Patience)))
+	}
+	if !w.Deadline.IsZero() {
+		deadline = time.After(time.Until(w.Deadline))
+	}
+	for {
+		var poll <-chan time.Time
+		if w.poll > 0 {
+			poll = time.After(w.poll)
+		}
+		select {
+		case <-w.place.wake:
+			w.poll = firstPoll
+		case <-poll:
+			w.poll = min(2*w.poll, lastPoll)
+		case <-w.place.dropped:
+			return Dropped
+		case <-patience:
+			return Busy
+		case <-deadline:
+			return TimedOut
+		case <-ctx.Done():
+			return Left
+		}
+		if w.lines.isFirst(w.place) {
+			return 0
+		}
+		w.poll = 0 // the order has put another ahead of it
+	}
+}

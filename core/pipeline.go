@@ -1,0 +1,135 @@
+package core
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/body"
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/nested"
+	"github.com/sluice/sluice/core/internal/respond"
+)
+
+// A step is one stage of the pipeline. It may refuse the request, which ends it.
+type step func(*admission)
+
+// pipeline is the one way in which a request is decided. A gate takes the steps
+// that one of its rules needs, so a plain rule is quick because it has few.
+var pipeline = []struct {
+	step
+	needed func(*rule) bool // nil if every gate takes the step
+}{
+	{(*admission).startClock, (*rule).hasTimeout},
+	{(*admission).identify, nil},
+	{(*admission).match, nil},
+	{(*admission).readKeys, nil},
+	{(*admission).chooseLimits, nil},
+	{(*admission).planTurns, mayHave((*ruleLimit).delays)},
+	{(*admission).planSlots, mayHave((*ruleLimit).isSlot)},
+	{(*admission).spend, nil},
+	{(*admission).awaitTurns, mayHave((*ruleLimit).delays)},
+	{(*admission).awaitSlots, mayHave((*ruleLimit).isSlot)},
+	{(*admission).holdSlots, mayHave((*ruleLimit).isSlot)},
+	{(*admission).holdMeters, mayHave((*ruleLimit).paces)},
+	{(*admission).holdCharges, mayHave((*ruleLimit).isOpen)},
+	{(*admission).holdTimeout, (*rule).hasTimeout},
+}
+
+// stepsFor returns the steps that the rules need.
+func stepsFor(rules []*rule) (steps []step) {
+	for _, s := range pipeline {
+		if s.needed == nil || slices.ContainsFunc(rules, s.needed) {
+			steps = append(steps, s.step)
+		}
+	}
+	return steps
+}
+
+// An admission is one request on its way through the pipeline. It is pooled, so
+// nothing that outlasts the pipeline may point into it.
+type admission struct {
+	limiter *Limiter
+	policy  *compiledPolicy
+	ctx     context.Context
+	req     Request
+	outer   *nested.Scope // of the gates that an HTTP request is inside already
+
+	arrived time.Time // only if a rule of the gate has a Timeout
+	timed   *rule     // the one with the shortest that applies
+	listed  bool      // the client is on an allow list
+
+	items   []item
+	excused []item // whose charge an outer gate has made
+	keys    []byte // the items' keys, one after another
+	batch   counters.Batch
+
+	waitingSince time.Time // zero unless it counts among the limiter's waiters
+	waited       time.Duration
+
+	pass    Pass
+	decider *item // that the pass speaks of, or nil
+	err     error // the context's, if that has ended first
+
+	// Kept for their memory.
+	matched []int
+	quotas  []respond.Quota
+}
+
+// An item is what one rule asks of the request: an operation for the counters,
+// with the rule, key and limit that it comes from.
+type item struct {
+	counters.Item
+	rule  *rule
+	limit *ruleLimit
+
+	from, to int // its key, in admission.keys
+	keyState keypart.State
+	unsure   *body.Error // why the handler might read the request differently
+
+	exempt   bool           // it is there only so that the handler has something to settle
+	mayQueue bool           // for its slot
+	excuse   *nested.Excuse // if it is among the excused
+}
+
+var admissions = sync.Pool{New: func() any { return new(admission) }}
+
+// maxPooledKeys keeps a key made of a whole body from staying in the pool.
+const maxPooledKeys = 4 << 10
+
+// begin returns an admission whose request is still to be set. The caller must end it.
+func (g *Gate) begin(ctx context.Context) *admission {
+	a := admissions.Get().(*admission)
+	a.limiter, a.policy, a.ctx = g.limiter, g.policy.Load(), ctx
+	return a
+}
+
+func (a *admission) end() {
+	a.stopWaiting()
+	if cap(a.keys) > maxPooledKeys {
+		a.keys = nil
+	}
+	a.ctx, a.req, a.outer, a.pass, a.decider, a.err = nil, Request{}, nil, Pass{}, nil, nil
+	a.timed, a.listed, a.waited = nil, false, 0
+	a.items, a.excused, a.keys, a.batch.Items = a.items[:0], a.excused[:0], a.keys[:0], a.batch.Items[:0]
+	admissions.Put(a)
+}
+
+// decide runs the pipeline, and leaves the verdict in a.pass.
+func (a *admission) decide() {
+	a.pass.Allowed = true
+	if err := a.ctx.Err(); err != nil {
+		a.cancel(err)
+	}
+	for steps := a.policy.steps; len(steps) > 0 && a.pass.Allowed; steps = steps[1:] {
+		steps[0](a)
+	}
+	a.stopWaiting()
+	if !a.pass.Allowed {
+		a.giveBack()
+	}
+	a.setFigures()
+	a.report()
+}

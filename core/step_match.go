@@ -1,0 +1,159 @@
+package core
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/keypart"
+)
+
+// This file has the steps that work out what to ask the store: who the client is,
+// which rules apply, and the key, limit and cost under each.
+
+// startClock notes when Timeout starts, which is before any body is read.
+func (a *admission) startClock() { a.arrived = time.Now() }
+
+// deadline returns when the request times out, or zero.
+func (a *admission) deadline() time.Time {
+	if a.timed == nil {
+		return time.Time{}
+	}
+	return a.arrived.Add(a.timed.timeout)
+}
+
+// identify finds the client, and looks it up in the allow and deny lists.
+func (a *admission) identify() {
+	req, ours, limiters := &a.req, &a.policy.lists, &a.limiter.lists
+	a.limiter.identify(req, a.policy.needsUser, a.policy.needsPlan)
+	if limiters.deny.Has(req.IP, req.User) || ours.deny.Has(req.IP, req.User) {
+		a.refuseOutright(nil, ReasonDenied)
+		return
+	}
+	a.listed = limiters.allow.Has(req.IP, req.User) || ours.allow.Has(req.IP, req.User)
+}
+
+// match makes an item for each rule that applies.
+func (a *admission) match() {
+	req := &a.req
+	req.noteEvent(a.policy.index)
+	a.matched = a.policy.index.Find(a.matched[:0], req.HTTP, req.Event, req.Route)
+	a.items = slices.Grow(a.items, len(a.matched))
+	for _, i := range a.matched {
+		r := a.policy.rules[i]
+		exempt := a.listed && !r.IgnoreAllow
+		if exempt && !r.Settle {
+			continue
+		}
+		// A condition that could not read the request cannot lift the rule.
+		req.unsure = nil
+		if r.When != nil && !r.When(req) && (req.unsure == nil || exempt) {
+			continue
+		}
+		a.items = a.items[:len(a.items)+1]
+		it := &a.items[len(a.items)-1]
+		*it = item{}
+		it.rule, it.Mode, it.exempt, it.unsure = r, r.mode, exempt, req.unsure
+	}
+}
+
+// readKeys reads each item's key. A key that is lacking or unsure is no reason to
+// refuse until the limit is known, as an unlimited one needs none.
+func (a *admission) readKeys() {
+	for i := range a.items {
+		if it := &a.items[i]; !it.exempt {
+			a.readKey(it)
+		}
+	}
+}
+
+func (a *admission) readKey(it *item) {
+	req := &a.req
+	req.unsure, it.from = it.unsure, len(a.keys)
+	a.keys, it.keyState = it.rule.key.Append(a.keys, req, &keypart.Client{IP: req.IP, IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
+	it.unsure, it.to = req.unsure, len(a.keys)
+	a.limiter.counters.Digest(&it.Key, a.key(it))
+}
+
+func (a *admission) key(it *item) []byte { return a.keys[it.from:it.to] }
+
+// chooseLimits gives each item its limit and its cost, and keeps those that the
+// store must be asked about.
+func (a *admission) chooseLimits() {
+	kept := 0
+	for i := range a.items {
+		it := &a.items[i]
+		a.chooseLimit(it)
+		switch fault := a.price(it); {
+		case fault != "" && it.Shadow:
+			a.reportOutright(it.rule, fault)
+		case fault != "":
+			a.refuseOutright(it.rule, fault)
+			return
+		case a.isCharged(it, a.items[:kept]):
+		default:
+			if kept < i {
+				a.items[kept] = *it
+			}
+			kept++
+		}
+	}
+	a.items = a.items[:kept]
+}
+
+// chooseLimit sets the limit for the item's key, and notes its rule's Timeout.
+func (a *admission) chooseLimit(it *item) {
+	r := it.rule
+	a.req.unsure = it.unsure
+	if it.exempt {
+		it.limit = r.limits.unlimited
+	} else {
+		it.limit = r.limitFor(&a.req, a.limiter.log)
+	}
+	it.Op.Op, it.Counter, it.Soft = it.limit.op, it.limit.account.Main, it.Shadow
+	if r.hasTimeout() && !it.exempt && (a.timed == nil || r.timeout < a.timed.timeout) {
+		a.timed = r
+	}
+}
+
+// price sets the item's cost, or returns why it cannot be counted.
+func (a *admission) price(it *item) Reason {
+	r := it.rule
+	if it.limit.isUnlimited() {
+		it.Key = [16]byte{}
+		return ""
+	}
+	if r.Cost != nil {
+		it.Cost = min(r.Cost(&a.req), maxCount+1)
+	}
+	if a.req.unsure != nil || it.Cost < 0 {
+		return ReasonBadRequest
+	}
+	r.noteKey(it.keyState, a.limiter.log)
+	if it.keyState == keypart.Absent {
+		return ReasonNoClient
+	}
+	return ""
+}
+
+// isCharged reports whether the request pays for the item elsewhere: by one of the
+// earlier items, or in an outer gate, whose excuse it then takes.
+func (a *admission) isCharged(it *item, earlier []item) bool {
+	if it.rule.repeated {
+		same := func(other item) bool { return other.rule.state == it.rule.state }
+		if slices.ContainsFunc(earlier, same) || slices.ContainsFunc(a.excused, same) {
+			return true
+		}
+	}
+	if a.outer == nil {
+		return false
+	}
+	it.excuse = a.outer.Take(it.excuseID())
+	if it.excuse != nil {
+		a.excused = append(a.excused, *it)
+	}
+	return it.excuse != nil
+}
+
+// excuseID stands for the rule's name and the key.
+func (it *item) excuseID() uint64 { return it.rule.state.id ^ binary.LittleEndian.Uint64(it.Key[:]) }

@@ -1,0 +1,70 @@
+package core
+
+import "github.com/sluice/sluice/core/strategy"
+
+// This file has the end of the pipeline, which every request reaches: observers
+// and the log hear of the verdict.
+
+// report publishes each item's decision to the observers, and a refusal to the log.
+func (a *admission) report() {
+	observed := a.limiter.observers.Load() != nil
+	published := false
+	defer func() {
+		if !published { // an observer has panicked, and nobody will get the pass
+			a.pass.Done(0)
+		}
+	}()
+	for i := range a.items {
+		it := &a.items[i]
+		refuses := it == a.decider && !a.pass.Allowed
+		logged := refuses || it.Shadow && it.Result.Verdict != strategy.Allowed
+		if it.exempt || !observed && !logged {
+			continue
+		}
+		var d Decision
+		a.describe(&d, it)
+		d.Reason, d.RetryAfter = objection(&it.Item)
+		if refuses {
+			d.Reason, d.RetryAfter = a.pass.Reason, a.pass.RetryAfter
+		} else if it.mayQueue && d.Reason == ReasonBusy {
+			d.Reason, d.RetryAfter = "", 0 // it would have let the request wait
+		}
+		d.Allowed = d.Reason == ""
+		if it.mayQueue || it.hasTurn() {
+			d.Waited = a.waited
+		}
+		a.limiter.publish(it.rule, &d, logged)
+	}
+	if a.pass.Reason == ReasonTimeout {
+		d := a.timeoutDecision()
+		a.limiter.publish(a.timed, &d, true)
+	}
+	published = true
+}
+
+// describe fills in what a decision says of any verdict on the item.
+func (a *admission) describe(d *Decision, it *item) {
+	d.Rule, d.Shadow, d.Admitted, d.Cost = it.rule.Name, it.Shadow, a.pass.Allowed, it.Cost
+	d.Capacity, d.Remaining, d.Reset = it.figures()
+	d.Key, d.key, d.Request, d.Context = KeyDigest(it.Key), a.key(it), &a.req, a.ctx
+}
+
+// timeoutDecision returns the second decision, which the request gets if it times out.
+func (a *admission) timeoutDecision() Decision {
+	d := Decision{Rule: a.timed.Name, Reason: ReasonTimeout, Admitted: a.pass.Allowed, Request: &a.req, Context: a.ctx}
+	for i := range a.items {
+		if it := &a.items[i]; it.rule == a.timed {
+			a.describe(&d, it)
+		}
+	}
+	return d
+}
+
+// reportOutright publishes an objection for which the store was not asked.
+func (a *admission) reportOutright(r *rule, reason Reason) {
+	d := Decision{Reason: reason, Request: &a.req, Context: a.ctx}
+	if r != nil {
+		d.Rule, d.Shadow = r.Name, r.mode.Shadow
+	}
+	a.limiter.publish(r, &d, true)
+}

@@ -1,0 +1,132 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/onwait"
+	"github.com/sluice/sluice/core/internal/slots"
+	"github.com/sluice/sluice/core/internal/turns"
+)
+
+// This file has the steps that make a request wait: for its turn, and then for its slots.
+
+// planTurns keeps the request from reserving a turn that would come too late.
+func (a *admission) planTurns() {
+	for i := range a.items {
+		it := &a.items[i]
+		if !it.limit.delays() {
+			continue
+		}
+		if deadline, ok := a.ctx.Deadline(); ok {
+			turns.Bound(&it.Item, deadline)
+		}
+		if a.timed != nil {
+			turns.Bound(&it.Item, a.deadline())
+		}
+	}
+}
+
+// planSlots makes the items ask for slots, behind any requests that wait for them.
+func (a *admission) planSlots() {
+	for i := range a.items {
+		if it := &a.items[i]; it.limit.isSlot() {
+			it.mayQueue = a.limiter.slots.Plan(&it.Item, &it.limit.queue)
+		}
+	}
+}
+
+// hasTurn reports whether the item was allowed for a later time, or would have been.
+func (it *item) hasTurn() bool { return it.Result.Wait > 0 && it.limit.delays() }
+
+// awaitTurns waits until the last of the request's turns.
+func (a *admission) awaitTurns() {
+	var items []*item
+	var wants []turns.Want
+	var last *item
+	for i := range a.items {
+		if it := &a.items[i]; it.hasTurn() {
+			items = append(items, it)
+			wants = append(wants, turns.Want{Item: &it.Item, Room: it.limit.room, Waiting: &it.rule.state.waiting})
+			if last == nil || it.Wait() > last.Wait() {
+				last = it
+			}
+		}
+	}
+	if last == nil || !a.startWaiting(last) {
+		return
+	}
+	if sleep := a.limiter.config.Sleep; sleep != nil {
+		a.waited = last.Wait()
+		sleep(a.ctx, a.waited)
+		if err := a.ctx.Err(); err != nil {
+			a.cancel(err)
+		}
+		return
+	}
+	switch full, err := a.limiter.turns.Await(a.ctx, wants, onwait.From(a.ctx)); {
+	case err != nil:
+		a.cancel(err)
+	case full >= 0:
+		a.refuse(items[full], ReasonBusy, items[full].Wait())
+	}
+}
+
+// awaitSlots takes the slots of a request that lacks one, or has waited for a turn.
+func (a *admission) awaitSlots() {
+	for i := range a.items {
+		if it := &a.items[i]; it.mayQueue && slots.Lacks(&it.Item) && !a.startWaiting(it) {
+			return
+		}
+	}
+	if a.waitingSince.IsZero() {
+		return
+	}
+	var items []*item
+	var wants []slots.Want
+	for i := range a.items {
+		if it := &a.items[i]; it.limit.isSlot() {
+			items = append(items, it)
+			wants = append(wants, slots.Want{Item: &it.Item, Queue: &it.limit.queue, MayQueue: it.mayQueue, Waiting: &it.rule.state.waiting})
+		}
+	}
+	stay := slots.Stay{Start: a.waitingSince, Deadline: a.deadline(), OnJoin: onwait.From(a.ctx)}
+	switch i, failure := a.limiter.slots.Acquire(a.ctx, wants, stay); failure {
+	case slots.Busy:
+		a.refuse(items[i], ReasonBusy, guessedRetry)
+	case slots.Dropped:
+		a.refuse(items[i], ReasonDropped, guessedRetry)
+	case slots.TimedOut:
+		a.decider, a.pass = nil, refusal(a.timed, ReasonTimeout, 0)
+	case slots.Left:
+		a.cancel(a.ctx.Err())
+	default:
+		a.judge()
+	}
+}
+
+// startWaiting counts the request among the limiter's waiters, once. If there are
+// too many, it refuses the request for the item and returns false.
+func (a *admission) startWaiting(it *item) bool {
+	if !a.waitingSince.IsZero() {
+		return true
+	}
+	// A request that waits holds no slot, or two could each wait for the other's.
+	held := slices.DeleteFunc(slices.Clone(a.batch.Items), func(it *counters.Item) bool { return !it.IsSlot() })
+	a.limiter.counters.GiveBack(held)
+	a.waitingSince = time.Now()
+	waiters := a.limiter.waiters.Add(1)
+	if waiters > int64(a.limiter.config.MaxWaiters) {
+		a.refuse(it, ReasonBusy, guessedRetry)
+	}
+	return a.pass.Allowed
+}
+
+func (a *admission) stopWaiting() {
+	if !a.waitingSince.IsZero() {
+		a.limiter.waiters.Add(-1)
+		a.waited += time.Since(a.waitingSince)
+		a.waitingSince = time.Time{}
+	}
+}

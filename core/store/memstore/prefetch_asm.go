@@ -1,7 +1,0 @@
-//go:build (amd64 || arm64) && !purego
-
-package memstore
-
-// prefetch starts to load n lines of 64 bytes, n > 0, into the processor's cache.
-// Any address is safe, as nothing is read.
-func prefetch(address uintptr, n int)

@@ -1,5 +1,0 @@
-//go:build !(amd64 || arm64) || purego
-
-package memstore
-
-func prefetch(uintptr, int) {}
