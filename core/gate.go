@@ -3,10 +3,7 @@ package core
 import (
 	"context"
 	"errors"
-	"net/http"
 	"sync/atomic"
-
-	"github.com/sluice/sluice/core/internal/finish"
 )
 
 // A Gate holds rules and gives one verdict on all of them. Use [Gate.Do] around
@@ -69,29 +66,8 @@ func (g *Gate) Do(ctx context.Context, r *Request, f func(context.Context) error
 	if !pass.Allowed {
 		return pass.Err()
 	}
-	h := pass.held
-	if h == nil {
+	if pass.work == nil {
 		return f(ctx)
 	}
-	inner, cancel := pass.Context(ctx)
-	defer cancel()
-	defer h.End(finish.Panicked) // only the first end counts
-	err = f(inner)
-	if h.End(endOf(ctx)) == finish.TimedOut {
-		return &h.timeout.refused
-	}
-	if err != nil {
-		h.Answer(http.StatusInternalServerError)
-	} else {
-		h.Answer(http.StatusOK)
-	}
-	return err
-}
-
-// endOf returns how work has ended whose function has returned.
-func endOf(caller context.Context) finish.End {
-	if caller.Err() != nil {
-		return finish.Left
-	}
-	return finish.Answered
+	return pass.work.Do(ctx, f)
 }

@@ -9,12 +9,14 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/core/internal/access"
 	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/slots"
 	"github.com/sluice/sluice/core/internal/turns"
 	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
 )
 
 // A Limiter identifies clients and keeps their counts for any number of gates.
@@ -23,7 +25,7 @@ import (
 type Limiter struct {
 	config  Config
 	clients clientip.Watcher
-	lists   lists
+	lists   access.Lists
 	log     diag.Log
 	denials diag.Sampler // of refusals by a deny list
 
@@ -45,13 +47,13 @@ func New(config Config) (*Limiter, error) {
 	if err != nil {
 		err = fmt.Errorf("sluice: Config.TrustedProxies: %w", err)
 	}
-	lists, listErr := newLists("sluice: Config.", config.Allow, config.Deny)
+	lists, listErr := access.NewLists("sluice: Config.", config.Allow, config.Deny)
 	if err := errors.Join(err, listErr, config.check()); err != nil {
 		return nil, err
 	}
 	config.IPv6Prefix = cmp.Or(config.IPv6Prefix, defaultIPv6Prefix)
 	config.MaxWaiters = cmp.Or(config.MaxWaiters, defaultMaxWaiters)
-	config.MaxBody = min(config.MaxBody, maxCount)
+	config.MaxBody = min(config.MaxBody, strategy.MaxCount)
 
 	log := diag.Log{To: config.Logger}
 	set := counters.New(config.Store, log)

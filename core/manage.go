@@ -52,7 +52,7 @@ func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, err
 	var u Usage
 	var check *counters.Item
 	err := l.manage(ctx, rule, r, func(it *item, client string) ([]*counters.Item, error) {
-		u.Client, u.Limit = client, it.limit.Limit
+		u.Client, u.Limit = client, Limit{it.quota.Terms}
 		// Soft, so that the answer is never a refusal that is repeated from memory.
 		check = it.Then(strategy.Op{Verb: strategy.Check, Cost: 1})
 		check.Soft = true
@@ -77,7 +77,7 @@ func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, err
 // no record of earlier bans. Slots stay with the handlers that hold them.
 func (l *Limiter) Reset(ctx context.Context, rule string, r *Request) error {
 	return l.manage(ctx, rule, r, func(it *item, _ string) ([]*counters.Item, error) {
-		account := &it.limit.account
+		account := &it.quota.Account
 		return append(account.Resets(&it.Item), account.OnAll(&it.Item, strategy.Op{Verb: strategy.Unban})...), nil
 	})
 }
@@ -89,10 +89,10 @@ func (l *Limiter) Ban(ctx context.Context, rule string, r *Request, d time.Durat
 		if err := limits.CheckSpan(d); err != nil {
 			return nil, fmt.Errorf("%w: its length %w", ErrInvalidBan, err)
 		}
-		if it.limit.isUnlimited() {
+		if it.quota.IsUnlimited() {
 			return nil, fmt.Errorf("%w: the limit is unlimited; use a deny list", ErrInvalidBan)
 		}
-		return it.limit.account.OnAll(&it.Item, strategy.Op{Verb: strategy.Ban, Span: d.Microseconds()}), nil
+		return it.quota.Account.OnAll(&it.Item, strategy.Op{Verb: strategy.Ban, Span: d.Microseconds()}), nil
 	})
 }
 
@@ -100,7 +100,7 @@ func (l *Limiter) Ban(ctx context.Context, rule string, r *Request, d time.Durat
 // ones. The key keeps its usage, which [Limiter.Reset] clears as well.
 func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
 	return l.manage(ctx, rule, r, func(it *item, _ string) ([]*counters.Item, error) {
-		return it.limit.account.OnAll(&it.Item, strategy.Op{Verb: strategy.Unban}), nil
+		return it.quota.Account.OnAll(&it.Item, strategy.Op{Verb: strategy.Unban}), nil
 	})
 }
 

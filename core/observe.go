@@ -89,15 +89,3 @@ func (l *Limiter) changeObservers(change func([]*observer) []*observer) {
 	}
 	l.observers.Store(&list)
 }
-
-// publish hands d to the observers, and a refusal to the log if it is worth a line.
-func (l *Limiter) publish(r *rule, d *Decision, log bool) {
-	if list := l.observers.Load(); list != nil {
-		for _, o := range *list {
-			o.observe(*d)
-		}
-	}
-	if log {
-		l.logRefusal(r, d)
-	}
-}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/finish"
+	"github.com/sluice/sluice/core/internal/work"
 )
 
 // A Pass is a gate's verdict on one request.
@@ -32,7 +33,7 @@ type Pass struct {
 	Message string
 
 	rule *rule
-	held *held // nil if there is nothing to finish
+	work *work.Work // nil if there is nothing to finish
 }
 
 // A Reason is why a request was refused. It is fit for a log field or a metric label.
@@ -65,22 +66,18 @@ func (p Pass) Err() error {
 // [Settle] and [Outcome], and ends at a rule's Timeout, with a [*RefusedError]
 // as its [context.Cause]. Call cancel when the work is over.
 func (p Pass) Context(parent context.Context) (_ context.Context, cancel context.CancelFunc) {
-	ctx, h := parent, p.held
-	if h != nil && h.bill != nil {
-		ctx = h.bill.Context(ctx, billsOf(ctx))
+	if p.work == nil {
+		return parent, func() {}
 	}
-	if h != nil && h.timeout != nil {
-		return context.WithDeadlineCause(ctx, h.timeout.deadline, &h.timeout.refused)
-	}
-	return ctx, func() {}
+	return p.work.Context(parent)
 }
 
 // Done finishes the request: it releases its slots, and refunds or resets as
 // the rules say for status. Pass 0 if the outcome is not known; the charges are
 // then kept. Done is safe to call twice, and on a refused pass.
 func (p Pass) Done(status int) {
-	if p.held != nil {
-		p.held.Answer(status)
-		p.held.End(finish.Answered)
+	if p.work != nil {
+		p.work.Answer(status)
+		p.work.End(finish.Answered)
 	}
 }

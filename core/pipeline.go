@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/nested"
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/respond"
 )
 
@@ -27,14 +28,14 @@ var pipeline = []struct {
 	{(*admission).match, nil},
 	{(*admission).readKeys, nil},
 	{(*admission).chooseLimits, nil},
-	{(*admission).planTurns, mayHave((*ruleLimit).delays)},
-	{(*admission).planSlots, mayHave((*ruleLimit).isSlot)},
+	{(*admission).planTurns, mayHave((*quota.Quota).Delays)},
+	{(*admission).planSlots, mayHave((*quota.Quota).IsSlot)},
 	{(*admission).spend, nil},
-	{(*admission).awaitTurns, mayHave((*ruleLimit).delays)},
-	{(*admission).awaitSlots, mayHave((*ruleLimit).isSlot)},
-	{(*admission).holdSlots, mayHave((*ruleLimit).isSlot)},
-	{(*admission).holdMeters, mayHave((*ruleLimit).paces)},
-	{(*admission).holdCharges, mayHave((*ruleLimit).isOpen)},
+	{(*admission).awaitTurns, mayHave((*quota.Quota).Delays)},
+	{(*admission).awaitSlots, mayHave((*quota.Quota).IsSlot)},
+	{(*admission).holdSlots, mayHave((*quota.Quota).IsSlot)},
+	{(*admission).holdMeters, mayHave((*quota.Quota).Paces)},
+	{(*admission).holdCharges, mayHave((*quota.Quota).IsOpen)},
 	{(*admission).holdTimeout, (*rule).hasTimeout},
 }
 
@@ -83,7 +84,7 @@ type admission struct {
 type item struct {
 	counters.Item
 	rule  *rule
-	limit *ruleLimit
+	quota *quota.Quota
 
 	from, to int // its key, in admission.keys
 	keyState keypart.State

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/access"
+	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/pattern"
 )
 
@@ -44,14 +46,14 @@ type compiledPolicy struct {
 	rules []*rule
 	index *pattern.Index // of the rules' scopes
 	steps []step
-	lists lists
+	lists access.Lists
 
 	needsUser, needsPlan bool
 }
 
 func (l *Limiter) compilePolicy(policy Policy) (*compiledPolicy, error) {
-	lists, err := newLists("sluice: ", policy.Allow, policy.Deny)
-	p, errs := &compiledPolicy{lists: lists, needsUser: lists.hasUsers() || l.lists.hasUsers()}, []error{err}
+	lists, err := access.NewLists("sluice: ", policy.Allow, policy.Deny)
+	p, errs := &compiledPolicy{lists: lists, needsUser: lists.HasUsers() || l.lists.HasUsers()}, []error{err}
 	var scopes []pattern.Scope
 	for i, source := range policy.Rules {
 		r, mistakes := compileRule(i, source)
@@ -65,22 +67,15 @@ func (l *Limiter) compilePolicy(policy Policy) (*compiledPolicy, error) {
 	return p, errors.Join(errs...)
 }
 
-type lists struct{ allow, deny *access.List }
-
-func newLists(prefix string, allow, deny []string) (l lists, _ error) {
-	var allowErr, denyErr error
-	l.allow, allowErr = access.New(prefix+"Allow", allow)
-	l.deny, denyErr = access.New(prefix+"Deny", deny)
-	return l, errors.Join(allowErr, denyErr)
-}
-
-func (l *lists) hasUsers() bool { return l.allow.HasUsers() || l.deny.HasUsers() }
-
 // A ruleState is what a limiter's rules of one name share, across gates and updates.
 type ruleState struct {
 	id             uint64 // stands for the name in an excuse
 	slots, waiting atomic.Int64
-	log            ruleLog
+
+	// What has been logged.
+	refusals, timeouts, panics diag.Sampler
+	unknownPlan, invalidLimit  diag.Once
+	keys                       keypart.Watcher
 
 	// Limiter.mu guards these.
 	gates     int // that have the name

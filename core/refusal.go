@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/respond"
 )
 
@@ -69,10 +70,10 @@ var gateRefusals = []*respond.Body{prepareRefusal(nil, ReasonDenied)}
 
 // prepareRefusals encodes the refusals that a flood would get from the rule.
 func (r *rule) prepareRefusals() {
-	if mayHave((*ruleLimit).isRate)(r) {
+	if mayHave((*quota.Quota).IsRate)(r) {
 		r.refusals = append(r.refusals, prepareRefusal(r, ReasonLimit))
 	}
-	if mayHave((*ruleLimit).isSlot)(r) {
+	if mayHave((*quota.Quota).IsSlot)(r) {
 		r.refusals = append(r.refusals, prepareRefusal(r, ReasonBusy))
 	}
 	if r.Ban > 0 {

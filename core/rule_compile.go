@@ -12,11 +12,13 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/internal/mistake"
 	"github.com/sluice/sluice/core/internal/pattern"
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/respond"
 )
 
@@ -32,7 +34,7 @@ type rule struct {
 
 	scope    pattern.Scope
 	key      *keypart.Reader[*Request]
-	limits   ruleLimits
+	quotas   *quota.Set
 	mode     counters.Mode
 	timeout  time.Duration   // 0 in a shadow rule
 	headers  *respond.Family // nil unless it has its own
@@ -42,6 +44,11 @@ type rule struct {
 }
 
 func (r *rule) hasTimeout() bool { return r.timeout > 0 }
+
+// mayHave returns a test for a rule that has such a quota, or may get one in traffic.
+func mayHave(such func(*quota.Quota) bool) func(*rule) bool {
+	return func(r *rule) bool { return r.LimitFor != nil || r.quotas.Has(such) }
+}
 
 // clone returns a copy of r that shares nothing that can change.
 func (r Rule) clone() Rule {
@@ -54,24 +61,28 @@ func (r Rule) clone() Rule {
 func compileRule(index int, source Rule) (*rule, []error) {
 	r := &rule{Rule: source.clone()}
 	var errs []error
-	report := func(e RuleError) {
+	report := func(field string, err error) {
+		if err != nil {
+			errs = append(errs, &RuleError{Rule: r.Name, Index: index, Field: field, Err: err})
+		}
+	}
+	checkLimit := func(l Limit, e RuleError) {
+		e.Rule, e.Index = r.Name, index
+		e.Conflict, e.Err = r.checkLimit(l.terms)
 		if e.Err != nil {
-			e.Rule, e.Index = r.Name, index
 			errs = append(errs, &e)
 		}
 	}
-	inField := func(field string, err error) { report(RuleError{Field: field, Err: err}) }
-	inField("Name", checkName(r.Name))
-	conflict, err := r.checkLimit(r.Limit)
-	report(RuleError{Field: "Limit", Conflict: conflict, Err: err})
+	report("Name", checkName(r.Name))
+	checkLimit(r.Limit, RuleError{Field: "Limit"})
 	for _, plan := range slices.Sorted(maps.Keys(r.Plans)) {
-		conflict, err := r.checkLimit(r.Plans[plan])
-		report(RuleError{Field: fmt.Sprintf("Plans[%q]", plan), InPlans: true, Plan: plan, Conflict: conflict, Err: err})
+		checkLimit(r.Plans[plan], RuleError{Field: fmt.Sprintf("Plans[%q]", plan), InPlans: true, Plan: plan})
 	}
+	var err error
 	r.key, err = keypart.Compile(r.Key.key)
-	inField("Key", err)
-	r.scope = pattern.Scope{Routes: parsePatterns("Routes", r.Routes, inField), Except: parsePatterns("Except", r.Except, inField), Events: r.Events}
-	r.checkFields(inField)
+	report("Key", err)
+	r.scope = pattern.Scope{Routes: parsePatterns("Routes", r.Routes, report), Except: parsePatterns("Except", r.Except, report), Events: r.Events}
+	r.checkFields(report)
 	if errs != nil {
 		return nil, errs
 	}
@@ -91,7 +102,12 @@ func (r *rule) prepare() {
 	// A function of the request may read its user and its plan.
 	r.needsPlan = r.LimitFor != nil || r.Cost != nil || r.When != nil || r.key.Funcs > 0 || len(r.Plans) > 0
 	r.needsUser = r.needsPlan || slices.Contains(r.key.Parts, keypart.User)
-	r.prepareLimits()
+	plans := map[string]limits.Terms{}
+	for plan, limit := range r.Plans {
+		plans[plan] = limit.terms
+	}
+	account := charges.Account{Name: r.Name, Settle: r.Settle, Refund: r.Refund, ResetOn: r.ResetOn}
+	r.quotas = quota.NewSet(quota.Options{Account: account, Wait: r.Wait, Ban: r.Ban, BanMax: r.BanMax, Shadow: r.Shadow}, r.Limit.terms, plans)
 	r.prepareRefusals()
 }
 
@@ -107,12 +123,12 @@ func checkName(name string) error {
 	return nil
 }
 
-// checkLimit returns what is wrong with l, or with l beside the field that it names.
-func (r *Rule) checkLimit(l Limit) (conflict string, _ error) {
-	if err := l.terms.Check(); err != nil {
+// checkLimit returns what is wrong with a limit, or with it beside the field that it names.
+func (r *Rule) checkLimit(t limits.Terms) (conflict string, _ error) {
+	if err := t.Check(); err != nil {
 		return "", err
 	}
-	s := l.terms.Strategy
+	s := t.Strategy
 	if s.Counts != limits.Slots && s.Counts != limits.Bytes {
 		return "", nil
 	}

@@ -3,11 +3,9 @@ package core
 import (
 	"net/http"
 
-	"github.com/sluice/sluice/core/internal/finish"
-	"github.com/sluice/sluice/core/internal/intercept"
 	"github.com/sluice/sluice/core/internal/nested"
-	"github.com/sluice/sluice/core/internal/pace"
 	"github.com/sluice/sluice/core/internal/respond"
+	"github.com/sluice/sluice/core/internal/work"
 )
 
 // An Adapter is a framework's side of [Gate.Serve].
@@ -32,7 +30,7 @@ type Adapter interface {
 // It returns nil if the handler has answered. Otherwise the adapter must stop
 // its chain and call the refusal's ServeHTTP.
 func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *RefusedError {
-	scope, held, refused := g.enterHTTP(w, r, adapter)
+	scope, allowed, refused := g.enterHTTP(w, r, adapter)
 	switch {
 	case refused != nil:
 		return refused
@@ -41,16 +39,17 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *R
 		return nil
 	}
 	defer scope.Close(r)
-	if held == nil {
+	if allowed == nil {
 		adapter.Next(w, &scope.Request, nil)
-		return nil
+	} else if timedOut := allowed.Serve(w, &scope.Request, adapter); timedOut != nil {
+		return &RefusedError{Pass: timedOut.(*timeout).refused.Pass, answered: true}
 	}
-	return held.serve(w, &scope.Request, adapter)
+	return nil
 }
 
 // enterHTTP decides on r and sets the headers. It returns either the refusal, or
-// the scope in which to run the handler and what the pass holds.
-func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source) (*nested.Scope, *held, *RefusedError) {
+// the scope in which to run the handler and its work, if there is anything to finish.
+func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source) (*nested.Scope, *work.Work, *RefusedError) {
 	a := g.begin(r.Context())
 	defer a.end()
 	a.req.HTTP, a.req.Source, a.outer = r, source, nested.Of(r)
@@ -76,7 +75,7 @@ func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source) 
 	})
 	a.setHeaders(w.Header(), &answer.Values)
 	a.openScope(&answer.Scope, r)
-	return &answer.Scope, a.pass.held, nil
+	return &answer.Scope, a.pass.work, nil
 }
 
 // setHeaders tells the client about its quotas.
@@ -87,9 +86,9 @@ func (a *admission) setHeaders(h http.Header, room *respond.Values) {
 	}
 	a.quotas = a.quotas[:0]
 	for i := range a.items {
-		if it := &a.items[i]; it.limit.isShown() && !it.Uncounted {
+		if it := &a.items[i]; it.quota.IsShown() && !it.Uncounted {
 			refuses := it == a.decider && !a.pass.Allowed
-			a.quotas = append(a.quotas, respond.Quota{Item: &it.Item, Policy: &it.limit.policy, Family: it.rule.headers, Refuses: refuses})
+			a.quotas = append(a.quotas, respond.Quota{Item: &it.Item, Policy: &it.quota.Policy, Family: it.rule.headers, Refuses: refuses})
 		}
 	}
 	headers := respond.Headers{
@@ -106,13 +105,17 @@ func (a *admission) openScope(scope *nested.Scope, r *http.Request) {
 		scope.Add(a.items[i].excuseID(), nil)
 	}
 	for i := range a.excused {
-		it := &a.excused[i]
-		if it.limit.isSlot() { // a slot can serve one request after another
-			scope.Add(it.excuseID(), it.excuse)
-		} else {
-			scope.Add(it.excuseID(), nil)
-		}
+		scope.Add(a.excused[i].excuseID(), a.excused[i].lent())
 	}
+}
+
+// lent returns the item's excuse if that is only lent: a slot can serve one inner
+// request after another, while a charge pays for one.
+func (it *item) lent() *nested.Excuse {
+	if it.quota.IsSlot() {
+		return it.excuse
+	}
+	return nil
 }
 
 // refused returns a refusal that can write itself.
@@ -121,57 +124,4 @@ func (l *Limiter) refused(pass *Pass) RefusedError {
 		return RefusedError{Pass: *pass, onRefuse: pass.rule.OnRefuse}
 	}
 	return RefusedError{Pass: *pass, onRefuse: l.config.OnRefuse}
-}
-
-// serve runs the handler with what the pass holds, and finishes that. It changes
-// r, which is the scope's copy.
-func (h *held) serve(w http.ResponseWriter, r *http.Request, adapter Adapter) (timedOut *RefusedError) {
-	client := r.Context()
-	// The context ends with the request's. Outer middleware may still use it.
-	ctx, _ := Pass{held: h}.Context(client)
-	*r = *r.WithContext(ctx)
-	end := finish.Panicked
-	defer func() { h.End(end) }()
-
-	if h.lease != nil || h.timeout != nil || h.down != nil || h.up != nil {
-		w = adapter.Base(w)
-	}
-	if h.lease != nil {
-		w = intercept.OnHijack(w, h.lease.Retain)
-	}
-	if t := h.timeout; t != nil {
-		request := r.WithContext(client)
-		watch := respond.NewTimeout(w, request, t.deadline, func(w http.ResponseWriter) { t.answer(w, request) })
-		w = watch.Writer
-		defer func() {
-			if watch.Stop() {
-				timedOut = &RefusedError{Pass: t.refused.Pass, answered: true}
-			}
-		}()
-	}
-	if h.down != nil || h.up != nil {
-		w = pace.Stream(w, r, h.down, h.up)
-	}
-	var done func(status int)
-	if h.NeedsStatus() {
-		done = h.Answer
-	}
-	adapter.Next(w, r, done)
-	end = endOf(client)
-	return nil
-}
-
-// answer writes the timeout. It runs on a timer's goroutine, where a panic in the
-// user's code would end the process.
-func (t *timeout) answer(w http.ResponseWriter, r *http.Request) {
-	refused := t.limiter.refused(&t.refused.Pass)
-	defer func() {
-		if cause := recover(); cause != nil {
-			refused.rule.logPanic(cause, t.limiter.log)
-			w.WriteHeader(refused.Status)
-		}
-	}()
-	t.report()
-	respond.SetRefusalHeaders(w.Header(), 0)
-	refused.ServeHTTP(w, r)
 }

@@ -10,23 +10,12 @@ import (
 // ContextKey is for an adapter whose framework has a context.Context of its
 // own that does not lead to the request's, as Gin has. If that one returns the
 // request's context under this key, handlers can pass either to [Settle] and [Outcome].
-const ContextKey = "github.com/sluice/sluice"
-
-// billsOf returns the open charges of ctx's request.
-func billsOf(ctx context.Context) *charges.Bills {
-	if bills := charges.FromContext(ctx); bills != nil {
-		return bills
-	}
-	if inner, ok := ctx.Value(ContextKey).(context.Context); ok {
-		return charges.FromContext(inner)
-	}
-	return nil
-}
+const ContextKey = charges.ContextKey
 
 // Outcome sets the status that Refund and ResetOn get for the request of ctx,
 // in place of the one on the wire: for a login page that answers 200 to a wrong
 // password, say.
-func Outcome(ctx context.Context, status int) { billsOf(ctx).SetStatus(status) }
+func Outcome(ctx context.Context, status int) { charges.FromContext(ctx).SetStatus(status) }
 
 // Settle corrects what the request of ctx has reserved under the named rule to
 // what it really used. What is left goes back to the window that was charged.
@@ -37,7 +26,7 @@ func Outcome(ctx context.Context, status int) { billsOf(ctx).SetStatus(status) }
 // reservation or has settled it, or if the store fails and the rule does not
 // have [FailLocal].
 func Settle(ctx context.Context, rule string, actual int64) error {
-	if err := billsOf(ctx).Settle(rule, actual); err != nil {
+	if err := charges.FromContext(ctx).Settle(rule, actual); err != nil {
 		return fmt.Errorf("sluice: %w", err)
 	}
 	return nil

@@ -5,10 +5,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/quota"
+	"github.com/sluice/sluice/core/strategy"
 )
 
-// This file has the steps that work out what to ask the store: who the client is,
+// These steps work out what to ask the store: who the client is,
 // which rules apply, and the key, limit and cost under each.
 
 // startClock notes when Timeout starts, which is before any body is read.
@@ -26,11 +30,11 @@ func (a *admission) deadline() time.Time {
 func (a *admission) identify() {
 	req, ours, limiters := &a.req, &a.policy.lists, &a.limiter.lists
 	a.limiter.identify(req, a.policy.needsUser, a.policy.needsPlan)
-	if limiters.deny.Has(req.IP, req.User) || ours.deny.Has(req.IP, req.User) {
+	if limiters.Deny.Has(req.IP, req.User) || ours.Deny.Has(req.IP, req.User) {
 		a.refuseOutright(nil, ReasonDenied)
 		return
 	}
-	a.listed = limiters.allow.Has(req.IP, req.User) || ours.allow.Has(req.IP, req.User)
+	a.listed = limiters.Allow.Has(req.IP, req.User) || ours.Allow.Has(req.IP, req.User)
 }
 
 // match makes an item for each rule that applies.
@@ -105,31 +109,53 @@ func (a *admission) chooseLimits() {
 func (a *admission) chooseLimit(it *item) {
 	r := it.rule
 	a.req.unsure = it.unsure
-	if it.exempt {
-		it.limit = r.limits.unlimited
-	} else {
-		it.limit = r.limitFor(&a.req, a.limiter.log)
-	}
-	it.Op.Op, it.Counter, it.Soft = it.limit.op, it.limit.account.Main, it.Shadow
+	it.quota = a.quotaFor(it)
+	it.Op.Op, it.Counter, it.Soft = it.quota.Op, it.quota.Account.Main, it.Shadow
 	if r.hasTimeout() && !it.exempt && (a.timed == nil || r.timeout < a.timed.timeout) {
 		a.timed = r
 	}
 }
 
+// quotaFor returns the quota of LimitFor, Plans or Limit, in that order.
+func (a *admission) quotaFor(it *item) *quota.Quota {
+	r, req := it.rule, &a.req
+	if it.exempt {
+		return r.quotas.Unlimited
+	}
+	if r.LimitFor != nil {
+		if limit := r.LimitFor(req); limit != (Limit{}) {
+			q, err := r.quotas.Late(limit.terms, func(t limits.Terms) error { _, err := r.checkLimit(t); return err })
+			if err == nil {
+				return q
+			} else if r.state.invalidLimit.First() {
+				a.limiter.Logger().Warn("sluice: LimitFor returned an invalid limit, so Plans or Limit applies", "rule", r.Name, "error", err)
+			}
+		}
+	}
+	if len(r.Plans) > 0 {
+		if q := r.quotas.Plans[req.Plan]; q != nil {
+			return q
+		} else if req.Plan != "" && r.state.unknownPlan.First() {
+			a.limiter.Logger().Warn("sluice: a plan is not in the rule's Plans, so it gets the rule's Limit", "rule", r.Name, "plan", diag.Clip(req.Plan))
+		}
+	}
+	return r.quotas.Base
+}
+
 // price sets the item's cost, or returns why it cannot be counted.
 func (a *admission) price(it *item) Reason {
 	r := it.rule
-	if it.limit.isUnlimited() {
+	if it.quota.IsUnlimited() {
 		it.Key = [16]byte{}
 		return ""
 	}
 	if r.Cost != nil {
-		it.Cost = min(r.Cost(&a.req), maxCount+1)
+		it.Cost = min(r.Cost(&a.req), strategy.MaxCount+1)
 	}
 	if a.req.unsure != nil || it.Cost < 0 {
 		return ReasonBadRequest
 	}
-	r.noteKey(it.keyState, a.limiter.log)
+	r.key.Watch(&r.state.keys, it.keyState, a.limiter.log, r.Name)
 	if it.keyState == keypart.Absent {
 		return ReasonNoClient
 	}

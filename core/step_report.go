@@ -1,8 +1,11 @@
 package core
 
-import "github.com/sluice/sluice/core/strategy"
+import (
+	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/strategy"
+)
 
-// This file has the end of the pipeline, which every request reaches: observers
+// This is the end of the pipeline, which every request reaches: observers
 // and the log hear of the verdict.
 
 // report publishes each item's decision to the observers, and a refusal to the log.
@@ -67,4 +70,51 @@ func (a *admission) reportOutright(r *rule, reason Reason) {
 		d.Rule, d.Shadow = r.Name, r.mode.Shadow
 	}
 	a.limiter.publish(r, &d, true)
+}
+
+// publish hands d to the observers, and a refusal to the log if it is worth a line.
+func (l *Limiter) publish(r *rule, d *Decision, log bool) {
+	if list := l.observers.Load(); list != nil {
+		for _, o := range *list {
+			o.observe(*d)
+		}
+	}
+	if log {
+		l.logRefusal(r, d)
+	}
+}
+
+// logRefusal logs a sample of the refusals by r, or by the deny lists if that is nil.
+func (l *Limiter) logRefusal(r *rule, d *Decision) {
+	message, sampler := "sluice: refused", &l.denials
+	switch {
+	case d.Reason == ReasonTimeout:
+		message, sampler = "sluice: timed out", &r.state.timeouts
+	case d.Shadow:
+		message, sampler = "sluice: would have refused", &r.state.refusals
+	case r != nil:
+		sampler = &r.state.refusals
+	}
+	skipped, ok := sampler.Take(diag.Period, 1)
+	if !ok {
+		return
+	}
+	req := d.Request
+	log := l.Logger().With("rule", d.Rule, "reason", string(d.Reason), "client", d.Client())
+	if req.IP.IsValid() { // the key may be everyone's, or a digest
+		log = log.With("ip", req.IP.String())
+	}
+	if route := req.Route(); route != "" {
+		log = log.With("route", diag.Clip(route))
+	}
+	if req.Event != "" {
+		log = log.With("event", diag.Clip(req.Event))
+	}
+	if d.RetryAfter > 0 {
+		log = log.With("retry_after", d.RetryAfter)
+	}
+	log.InfoContext(d.Context, message, "skipped", skipped)
+	if req.HTTP != nil {
+		l.clients.Refused(req.HTTP, req.IP)
+	}
 }

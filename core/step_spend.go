@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// This file has the step that asks the store, and makes one verdict of its answers.
+// This step asks the store, and makes one verdict of its answers.
 
 // spend applies all the items as one batch.
 func (a *admission) spend() {
@@ -18,7 +18,7 @@ func (a *admission) spend() {
 	for i := range a.items {
 		it := &a.items[i]
 		a.batch.Items = append(a.batch.Items, &it.Item)
-		if it.mayQueue || it.limit.delays() {
+		if it.mayQueue || it.quota.Delays() {
 			// If the caller leaves now, the answer is still needed: only with the turn's
 			// receipt can it be given back without disturbing those behind it.
 			ctx = context.WithoutCancel(a.ctx)
@@ -30,7 +30,7 @@ func (a *admission) spend() {
 	}
 	for i := range a.items {
 		if it := &a.items[i]; it.Result.Ban > 0 {
-			it.limit.account.SpreadBan(a.limiter.counters, &it.Item)
+			it.quota.Account.SpreadBan(a.limiter.counters, &it.Item)
 		}
 	}
 	a.judge()
@@ -60,12 +60,12 @@ func (a *admission) judge() {
 }
 
 // hasFigures reports whether the item's result tells a client what is left.
-func (it *item) hasFigures() bool { return !it.Uncounted && (it.limit.isRate() || it.limit.isSlot()) }
+func (it *item) hasFigures() bool { return !it.Uncounted && (it.quota.IsRate() || it.quota.IsSlot()) }
 
 // tighter reports whether it says more than other of what the client may still do.
 func (it *item) tighter(other *item) bool {
-	if it.limit.isRate() != other.limit.isRate() {
-		return it.limit.isRate()
+	if it.quota.IsRate() != other.quota.IsRate() {
+		return it.quota.IsRate()
 	}
 	return respond.Tighter(&it.Item, &other.Item)
 }
@@ -146,11 +146,11 @@ func (a *admission) setFigures() {
 // figures returns the item's result as the headers give it.
 func (it *item) figures() (capacity, remaining int64, reset time.Time) {
 	switch {
-	case it.limit.isUnlimited():
+	case it.quota.IsUnlimited():
 		return math.MaxInt64, math.MaxInt64, reset
 	case it.Uncounted:
 		return 0, 0, reset
-	case it.limit.isRate() || it.Result.Ban > 0:
+	case it.quota.IsRate() || it.Result.Ban > 0:
 		reset = time.Unix(respond.Reset(&it.Item), 0)
 	}
 	return it.Counter.Limit.Capacity, it.Result.Remaining, reset

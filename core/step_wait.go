@@ -10,13 +10,13 @@ import (
 	"github.com/sluice/sluice/core/internal/turns"
 )
 
-// This file has the steps that make a request wait: for its turn, and then for its slots.
+// These steps make a request wait: for its turn, and then for its slots.
 
 // planTurns keeps the request from reserving a turn that would come too late.
 func (a *admission) planTurns() {
 	for i := range a.items {
 		it := &a.items[i]
-		if !it.limit.delays() {
+		if !it.quota.Delays() {
 			continue
 		}
 		if deadline, ok := a.ctx.Deadline(); ok {
@@ -31,14 +31,14 @@ func (a *admission) planTurns() {
 // planSlots makes the items ask for slots, behind any requests that wait for them.
 func (a *admission) planSlots() {
 	for i := range a.items {
-		if it := &a.items[i]; it.limit.isSlot() {
-			it.mayQueue = a.limiter.slots.Plan(&it.Item, &it.limit.queue)
+		if it := &a.items[i]; it.quota.IsSlot() {
+			it.mayQueue = a.limiter.slots.Plan(&it.Item, &it.quota.Queue)
 		}
 	}
 }
 
 // hasTurn reports whether the item was allowed for a later time, or would have been.
-func (it *item) hasTurn() bool { return it.Result.Wait > 0 && it.limit.delays() }
+func (it *item) hasTurn() bool { return it.Result.Wait > 0 && it.quota.Delays() }
 
 // awaitTurns waits until the last of the request's turns.
 func (a *admission) awaitTurns() {
@@ -48,7 +48,7 @@ func (a *admission) awaitTurns() {
 	for i := range a.items {
 		if it := &a.items[i]; it.hasTurn() {
 			items = append(items, it)
-			wants = append(wants, turns.Want{Item: &it.Item, Room: it.limit.room, Waiting: &it.rule.state.waiting})
+			wants = append(wants, turns.Want{Item: &it.Item, Room: it.quota.Room, Waiting: &it.rule.state.waiting})
 			if last == nil || it.Wait() > last.Wait() {
 				last = it
 			}
@@ -86,9 +86,9 @@ func (a *admission) awaitSlots() {
 	var items []*item
 	var wants []slots.Want
 	for i := range a.items {
-		if it := &a.items[i]; it.limit.isSlot() {
+		if it := &a.items[i]; it.quota.IsSlot() {
 			items = append(items, it)
-			wants = append(wants, slots.Want{Item: &it.Item, Queue: &it.limit.queue, MayQueue: it.mayQueue, Waiting: &it.rule.state.waiting})
+			wants = append(wants, slots.Want{Item: &it.Item, Queue: &it.quota.Queue, MayQueue: it.mayQueue, Waiting: &it.rule.state.waiting})
 		}
 	}
 	stay := slots.Stay{Start: a.waitingSince, Deadline: a.deadline(), OnJoin: onwait.From(a.ctx)}

@@ -45,3 +45,17 @@ func (l *List) Has(addr netip.Addr, user string) bool {
 
 // HasUsers reports whether Has needs to know the user.
 func (l *List) HasUsers() bool { return l != nil && len(l.users) > 0 }
+
+// Lists are the clients that no rule limits, and those that are refused.
+type Lists struct{ Allow, Deny *List }
+
+// NewLists reads both lists. Errors start with prefix.
+func NewLists(prefix string, allow, deny []string) (l Lists, _ error) {
+	var allowErr, denyErr error
+	l.Allow, allowErr = New(prefix+"Allow", allow)
+	l.Deny, denyErr = New(prefix+"Deny", deny)
+	return l, errors.Join(allowErr, denyErr)
+}
+
+// HasUsers reports whether either list needs to know the user.
+func (l Lists) HasUsers() bool { return l.Allow.HasUsers() || l.Deny.HasUsers() }

@@ -26,15 +26,24 @@ func (bs *Bills) Value(key any) any {
 	return bs.Context.Value(key)
 }
 
-// FromContext returns the bills that ctx has.
+// ContextKey is the key under which a framework's own context may give the request's.
+const ContextKey = "github.com/sluice/sluice"
+
+// FromContext returns the bills of ctx's request.
 func FromContext(ctx context.Context) *Bills {
-	bs, _ := ctx.Value(billsKey{}).(*Bills)
+	bs, ok := ctx.Value(billsKey{}).(*Bills)
+	if ok {
+		return bs
+	}
+	if inner, ok := ctx.Value(ContextKey).(context.Context); ok {
+		bs, _ = inner.Value(billsKey{}).(*Bills)
+	}
 	return bs
 }
 
-// Context returns a child of parent that has b inside the outer bills.
-func (b *Bill) Context(parent context.Context, outer *Bills) context.Context {
-	return &Bills{parent, b, outer}
+// Context returns a child of parent that has b, inside the bills that parent has.
+func (b *Bill) Context(parent context.Context) context.Context {
+	return &Bills{parent, b, FromContext(parent)}
 }
 
 func (bs *Bills) find(is func(*charge) bool) *charge {

@@ -53,6 +53,9 @@ func (l *List) Start(deadline time.Time) {
 	l.atEnd, l.atStatus = l.room[:0:2], l.room[2:2]
 }
 
+// Deadline returns when the work times out, or zero.
+func (l *List) Deadline() time.Time { return l.deadline }
+
 // AtEnd adds a task that is finished as soon as the work ends.
 func (l *List) AtEnd(t Task) { l.atEnd = append(l.atEnd, t) }
 

@@ -57,13 +57,14 @@ type Reader[R any] struct {
 	Parts []string // their names, each once
 	Funcs int      // how many of them the user's functions read
 
-	key Key[R]
-	err error
+	key  Key[R]
+	text string
+	err  error
 }
 
 // Compile returns k's reader, and what is wrong with k.
 func Compile[R any](k Key[R]) (*Reader[R], error) {
-	r := new(Reader[R])
+	r := &Reader[R]{text: k.String()}
 	r.key = r.compile(k, false)
 	return r, r.err
 }

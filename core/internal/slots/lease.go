@@ -31,22 +31,18 @@ type slot struct {
 }
 
 // NewLease returns a lease with no slots.
-func (p *Pool) NewLease() *Lease {
-	l := &Lease{counters: p.counters, holders: 1}
+func NewLease(set *counters.Set) *Lease {
+	l := &Lease{counters: set, holders: 1}
 	l.slots = l.room[:0]
 	return l
 }
 
 // Add adds the slot that the item has taken, and counts it in held until its release.
 func (l *Lease) Add(it *counters.Item, held *atomic.Int64) {
-	l.slots = append(l.slots, slot{*it, held})
-	held.Add(1)
-}
-
-// Start begins to renew the slots, once all have been added.
-func (l *Lease) Start() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.slots = append(l.slots, slot{*it, held})
+	held.Add(1)
 	l.renewLater()
 }
 
@@ -65,8 +61,12 @@ func (l *Lease) renewLater() {
 			next = period
 		}
 	}
-	if next > 0 {
+	switch {
+	case next == 0:
+	case l.renewal == nil:
 		l.renewal = time.AfterFunc(next, l.renew)
+	default:
+		l.renewal.Reset(next)
 	}
 }
 

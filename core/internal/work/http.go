@@ -1,0 +1,55 @@
+package work
+
+import (
+	"net/http"
+
+	"github.com/sluice/sluice/core/internal/finish"
+	"github.com/sluice/sluice/core/internal/intercept"
+	"github.com/sluice/sluice/core/internal/pace"
+	"github.com/sluice/sluice/core/internal/respond"
+)
+
+// A Chain is the rest of a framework's handlers, as core.Adapter describes it.
+type Chain interface {
+	Base(http.ResponseWriter) http.ResponseWriter
+	Next(w http.ResponseWriter, r *http.Request, done func(status int))
+}
+
+// Serve runs the chain as the work, and returns its timeout if that has answered
+// in its place. It changes r, which must be the caller's own copy.
+func (w *Work) Serve(writer http.ResponseWriter, r *http.Request, chain Chain) (answered Timeout) {
+	client := r.Context()
+	// The context ends with the request's. Outer middleware may still use it.
+	ctx, _ := w.Context(client)
+	*r = *r.WithContext(ctx)
+	end := finish.Panicked
+	defer func() { w.End(end) }()
+
+	paced := w.down != nil || w.up != nil
+	if w.lease != nil || w.timeout != nil || paced {
+		writer = chain.Base(writer)
+	}
+	if w.lease != nil {
+		writer = intercept.OnHijack(writer, w.lease.Retain)
+	}
+	if w.timeout != nil {
+		request := r.WithContext(client)
+		watch := respond.NewTimeout(writer, request, w.Deadline(), func(late http.ResponseWriter) { w.timeout.Answer(late, request) })
+		writer = watch.Writer
+		defer func() {
+			if watch.Stop() {
+				answered = w.timeout
+			}
+		}()
+	}
+	if paced {
+		writer = pace.Stream(writer, r, w.down, w.up)
+	}
+	var done func(status int)
+	if w.NeedsStatus() {
+		done = w.Answer
+	}
+	chain.Next(writer, r, done)
+	end = endOf(client)
+	return nil
+}

@@ -1,0 +1,118 @@
+// Package work runs what a gate has allowed: it holds the request's slots, meters,
+// open charges and deadline meanwhile, and finishes them afterwards.
+package work
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/charges"
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/finish"
+	"github.com/sluice/sluice/core/internal/pace"
+	"github.com/sluice/sluice/core/internal/slots"
+)
+
+// Work is one request's. Everything that it holds is on its list of things to
+// finish; the other fields are for those that also take part in the work.
+type Work struct {
+	finish.List
+	counters *counters.Set
+
+	lease    *slots.Lease
+	down, up *pace.Meter
+	bill     *charges.Bill
+	timeout  Timeout
+}
+
+// A Timeout is what happens when the work's deadline passes.
+type Timeout interface {
+	finish.Task
+	// Err returns the cause with which the work's context ends.
+	Err() error
+	// Answer writes the response, beside a handler that may still run.
+	Answer(http.ResponseWriter, *http.Request)
+}
+
+// New returns work that starts now, and times out at deadline unless that is zero.
+func New(set *counters.Set, deadline time.Time) *Work {
+	w := &Work{counters: set}
+	w.Start(deadline)
+	return w
+}
+
+// Lease returns the work's slots, to add to.
+func (w *Work) Lease() *slots.Lease {
+	if w.lease == nil {
+		w.lease = slots.NewLease(w.counters)
+		w.AtEnd(w.lease)
+	}
+	return w.lease
+}
+
+// Meter returns the meter of the request's body or of the response's, to add to.
+func (w *Work) Meter(upload bool) *pace.Meter {
+	meter := &w.down
+	if upload {
+		meter = &w.up
+	}
+	if *meter == nil {
+		*meter = pace.NewMeter(w.counters)
+		w.AtEnd(*meter)
+	}
+	return *meter
+}
+
+// Bill returns the work's open charges, to add to.
+func (w *Work) Bill() *charges.Bill {
+	if w.bill == nil {
+		w.bill = charges.NewBill(w.counters)
+		w.AtStatus(w.bill)
+	}
+	return w.bill
+}
+
+// SetTimeout must be called for work that has a deadline.
+func (w *Work) SetTimeout(t Timeout) {
+	w.timeout = t
+	w.AtEnd(t)
+}
+
+// Context returns the context for the work, which has its bill and its deadline.
+func (w *Work) Context(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx := parent
+	if w.bill != nil {
+		ctx = w.bill.Context(ctx)
+	}
+	if w.timeout != nil {
+		return context.WithDeadlineCause(ctx, w.Deadline(), w.timeout.Err())
+	}
+	return ctx, func() {}
+}
+
+// Do runs f as the work, for which no error is 200 and an error is 500. It returns
+// f's error, or the timeout's if the deadline has passed.
+func (w *Work) Do(caller context.Context, f func(context.Context) error) error {
+	ctx, cancel := w.Context(caller)
+	defer cancel()
+	defer w.End(finish.Panicked) // only the first end counts
+	err := f(ctx)
+	status := http.StatusOK
+	if err != nil {
+		status = http.StatusInternalServerError
+	}
+	w.Answer(status)
+	if w.End(endOf(caller)) == finish.TimedOut {
+		return w.timeout.Err()
+	}
+	return err
+}
+
+// endOf returns how work has ended whose function has returned.
+func endOf(caller context.Context) finish.End {
+	if caller.Err() != nil {
+		return finish.Left
+	}
+	return finish.Answered
+}
