@@ -145,6 +145,15 @@ func ExampleSettle() {
 	// Output: 7750 <nil>
 }
 
+func ExampleParseLimit() {
+	limit, err := core.ParseLimit("100/1m (token-bucket, burst 20)")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(limit, "refills", limit.Count(), "in", limit.Window())
+	// Output: 100 per 1m (token-bucket, burst 20) refills 100 in 1m0s
+}
+
 func ExampleLimiter_Observe() {
 	gate := mustGate(core.Rule{Name: "trial", Limit: core.Cooldown(time.Minute), Shadow: true})
 	gate.Limiter().Observe(func(d core.Decision) {

@@ -56,6 +56,15 @@ func TestRuleMistakes(t *testing.T) {
 	}
 }
 
+func TestRuleErrorSaysWhere(t *testing.T) {
+	rule := core.Rule{Name: "r", Limit: core.Cooldown(day), Ban: day, Plans: map[string]core.Limit{"": core.Concurrency(1)}}
+	_, err := newDoor(t, core.Config{}).Limiter().Gate(hourly, rule)
+	e, ok := errors.AsType[*core.RuleError](err)
+	if !ok || e.Index != 1 || !e.InPlans || e.Plan != "" || e.Conflict != "Ban" {
+		t.Errorf("got %#v", e)
+	}
+}
+
 func TestRulesOfOneNameMustAgree(t *testing.T) {
 	rule := core.Rule{Name: "r", Limit: core.SlidingWindow(1, time.Minute)}
 	d := newDoor(t, core.Config{}, rule)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -291,4 +292,31 @@ func TestGorilla(t *testing.T) {
 			}
 		}
 	})
+}
+
+// The race detector is what checks this.
+func TestGuardOpensWhileEchosValuesChange(t *testing.T) {
+	limiter := routers["echo"].limiter(core.Config{})
+	sockets := must(event.New(event.Config{Events: must(limiter.Gate(core.Rule{
+		Name: "r", Limit: core.FixedWindow(1, time.Hour), Key: echolimit.Key(func(c echo.Context) string { return c.Get("user").(string) }),
+	}))}))
+	c := echo.New().NewContext(httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder())
+	c.Set("user", "ada")
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for i := range 2000 {
+			c.Set(fmt.Sprint(i%50), i)
+		}
+	})
+	allowed := 0
+	for range 200 {
+		guard := must(sockets.Open(echolimit.Request(c), nil))
+		if guard.Do(event.Event{}, context.Context.Err) == nil {
+			allowed++
+		}
+		guard.Close()
+	}
+	if wg.Wait(); allowed != 1 {
+		t.Errorf("%d events were allowed, want 1", allowed)
+	}
 }
