@@ -67,7 +67,7 @@ func New(config Config) (*Limiter, error) {
 	return l, nil
 }
 
-// Logger returns [Config.Logger], or its default, for packages that build on a limiter.
+// Logger returns [Config.Logger], or its default, for an adapter or an exporter to log to.
 func (l *Limiter) Logger() *slog.Logger { return l.log.Logger() }
 
 // Identify returns r with IP, User and Plan filled in, as a gate would find them. It

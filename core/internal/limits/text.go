@@ -26,10 +26,10 @@ const (
 // String returns the text form, of terms that are not valid too.
 func (t Terms) String() string {
 	s := t.Strategy
-	switch {
-	case s == nil:
+	switch s {
+	case nil:
 		return "no limit set"
-	case s == Unlimited:
+	case Unlimited:
 		return s.Name
 	}
 	amount := fmt.Sprintf("%d per %s", t.Count, quantity.FormatDuration(t.Window))
