@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +46,7 @@ type Usage struct {
 //
 // Peek, Reset, Ban and Unban read the key and the plan from r as a gate would,
 // whatever the rule's Routes and When. With a shared store they act for every
-// replica, and return its error if it fails.
+// replica. If it fails they return its error, and change nothing.
 func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, error) {
 	var u Usage
 	var check *counters.Item
@@ -106,15 +105,15 @@ func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
 
 // manage applies the operations that plan makes for r's item under the named rule.
 func (l *Limiter) manage(ctx context.Context, name string, r *Request, plan func(it *item, client string) ([]*counters.Item, error)) error {
-	var batch counters.Batch
+	var items []*counters.Item
 	it, client, err := l.resolve(name, r)
 	if err == nil {
-		batch.Items, err = plan(it, client)
+		items, err = plan(it, client)
 	}
 	if err == nil {
-		err = l.counters.Apply(ctx, &batch)
+		err = l.counters.Manage(ctx, items)
 	}
-	if err = cmp.Or(err, batch.Failure); err != nil {
+	if err != nil {
 		return fmt.Errorf("sluice: rule %q: %w", name, err)
 	}
 	return nil

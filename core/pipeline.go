@@ -58,9 +58,9 @@ type admission struct {
 	req     Request
 	outer   *nested.Scope // of the gates that an HTTP request is inside already
 
-	arrived time.Time // only if a rule of the gate has a Timeout
-	timed   *rule     // the one with the shortest that applies
-	listed  bool      // the client is on an allow list
+	arrived     time.Time // only if a rule of the gate has a Timeout
+	timed       *rule     // the one with the shortest that applies
+	allowListed bool
 
 	items   []item
 	excused []item // whose charge an outer gate has made
@@ -76,7 +76,7 @@ type admission struct {
 
 	// Kept for their memory.
 	matched []int
-	quotas  []respond.Quota
+	shown   []respond.Quota
 }
 
 // An item is what one rule asks of the request: an operation for the counters,
@@ -113,7 +113,8 @@ func (a *admission) end() {
 		a.keys = nil
 	}
 	a.ctx, a.req, a.outer, a.pass, a.decider, a.err = nil, Request{}, nil, Pass{}, nil, nil
-	a.timed, a.listed, a.waited = nil, false, 0
+	a.timed, a.allowListed, a.waited = nil, false, 0
+	clear(a.excused) // they point at requests
 	a.items, a.excused, a.keys, a.batch.Items = a.items[:0], a.excused[:0], a.keys[:0], a.batch.Items[:0]
 	admissions.Put(a)
 }
@@ -121,7 +122,7 @@ func (a *admission) end() {
 // decide runs the pipeline, and leaves the verdict in a.pass.
 func (a *admission) decide() {
 	a.pass.Allowed = true
-	if err := a.ctx.Err(); err != nil {
+	if err := a.ctx.Err(); err != nil && (err != context.Canceled || !a.mayHalfClose()) {
 		a.cancel(err)
 	}
 	for steps := a.policy.steps; len(steps) > 0 && a.pass.Allowed; steps = steps[1:] {

@@ -18,9 +18,9 @@ type Adapter interface {
 
 	// Next runs the rest of the framework's chain, with w and r in place of
 	// those given to Serve. Unless done is nil, the adapter calls it with the
-	// status that the client gets, which may be after Next has returned. When r is
-	// the very request given to Serve, nothing has changed and done is nil, so the
-	// adapter need only run the chain.
+	// status that the client gets, which may be after Next has returned. If no rule
+	// applies, r is the very request given to Serve and done is nil, so the adapter
+	// need only run the chain.
 	Next(w http.ResponseWriter, r *http.Request, done func(status int))
 }
 
@@ -84,15 +84,15 @@ func (a *admission) setHeaders(h http.Header, room *respond.Values) {
 	if style == HeadersNone {
 		return
 	}
-	a.quotas = a.quotas[:0]
+	a.shown = a.shown[:0]
 	for i := range a.items {
 		if it := &a.items[i]; it.quota.IsShown() && !it.Uncounted {
 			refuses := it == a.decider && !a.pass.Allowed
-			a.quotas = append(a.quotas, respond.Quota{Item: &it.Item, Policy: &it.quota.Policy, Family: it.rule.headers, Refuses: refuses})
+			a.shown = append(a.shown, respond.Quota{Item: &it.Item, Policy: &it.quota.Policy, Family: it.rule.headers, Refuses: refuses})
 		}
 	}
 	headers := respond.Headers{
-		X: style != HeadersIETF, IETF: style != HeadersX, Quotas: a.quotas,
+		X: style != HeadersIETF, IETF: style != HeadersX, Quotas: a.shown,
 		Waited: a.waited, RetryAfter: a.pass.RetryAfter, Inner: a.outer != nil,
 	}
 	headers.Set(h, room)

@@ -34,7 +34,7 @@ func (a *admission) identify() {
 		a.refuseOutright(nil, ReasonDenied)
 		return
 	}
-	a.listed = limiters.Allow.Has(req.IP, req.User) || ours.Allow.Has(req.IP, req.User)
+	a.allowListed = limiters.Allow.Has(req.IP, req.User) || ours.Allow.Has(req.IP, req.User)
 }
 
 // match makes an item for each rule that applies.
@@ -45,7 +45,7 @@ func (a *admission) match() {
 	a.items = slices.Grow(a.items, len(a.matched))
 	for _, i := range a.matched {
 		r := a.policy.rules[i]
-		exempt := a.listed && !r.IgnoreAllow
+		exempt := a.allowListed && !r.IgnoreAllow
 		if exempt && !r.Settle {
 			continue
 		}
@@ -94,7 +94,7 @@ func (a *admission) chooseLimits() {
 		case fault != "":
 			a.refuseOutright(it.rule, fault)
 			return
-		case a.isCharged(it, a.items[:kept]):
+		case a.excuse(it, a.items[:kept]):
 		default:
 			if kept < i {
 				a.items[kept] = *it
@@ -155,16 +155,16 @@ func (a *admission) price(it *item) Reason {
 	if a.req.unsure != nil || it.Cost < 0 {
 		return ReasonBadRequest
 	}
-	r.key.Watch(&r.state.keys, it.keyState, a.limiter.log, r.Name)
+	r.key.WarnIfLacking(&r.state.keys, it.keyState, a.limiter.log, r.Name)
 	if it.keyState == keypart.Absent {
 		return ReasonNoClient
 	}
 	return ""
 }
 
-// isCharged reports whether the request pays for the item elsewhere: by one of the
+// excuse lets the item off, and reports true, if the request pays for it by one of the
 // earlier items, or in an outer gate, whose excuse it then takes.
-func (a *admission) isCharged(it *item, earlier []item) bool {
+func (a *admission) excuse(it *item, earlier []item) bool {
 	if it.rule.repeated {
 		same := func(other item) bool { return other.rule.state == it.rule.state }
 		if slices.ContainsFunc(earlier, same) || slices.ContainsFunc(a.excused, same) {

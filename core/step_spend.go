@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"math"
+	"net/http"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
@@ -15,6 +16,14 @@ import (
 // spend applies all the items as one batch.
 func (a *admission) spend() {
 	ctx := a.ctx
+	if a.limiter.counters.HasShared() && a.mayHalfClose() {
+		ctx = context.WithoutCancel(a.ctx)
+		if deadline, ok := a.ctx.Deadline(); ok {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, deadline)
+			defer cancel()
+		}
+	}
 	for i := range a.items {
 		it := &a.items[i]
 		a.batch.Items = append(a.batch.Items, &it.Item)
@@ -34,6 +43,13 @@ func (a *admission) spend() {
 		}
 	}
 	a.judge()
+}
+
+// mayHalfClose reports whether the request's context can be canceled while its client
+// still waits for the answer: net/http takes the end of an HTTP/1 client's data for its leaving.
+func (a *admission) mayHalfClose() bool {
+	r := a.req.HTTP
+	return r != nil && r.ProtoMajor == 1 && a.ctx.Value(http.ServerContextKey) != nil
 }
 
 // judge refuses the request for the item that holds it back longest, or else

@@ -9,6 +9,7 @@
 package echolimit
 
 import (
+	"context"
 	"net/http"
 	"net/url"
 	"sync"
@@ -34,6 +35,9 @@ func FromGate(gate *core.Gate) echo.MiddlewareFunc {
 	}
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
+			if isPre(c) {
+				defer restore(c.Request().Context(), c.Request())
+			}
 			a := adapters.Get().(*adapter)
 			a.c, a.next = c, next
 			refused := gate.Serve(c.Response().Writer, c.Request(), a)
@@ -47,6 +51,12 @@ func FromGate(gate *core.Gate) echo.MiddlewareFunc {
 		}
 	}
 }
+
+// isPre reports whether c has not been through the router yet.
+func isPre(c echo.Context) bool { return c.Path() == "" }
+
+// restore gives r, which [adapter.Next] has changed in place, its own context again.
+func restore(ctx context.Context, r *http.Request) { *r = *r.WithContext(ctx) }
 
 func refuse(c echo.Context, refused *core.RefusedError) error {
 	res := c.Response()
@@ -103,7 +113,7 @@ var adapters = sync.Pool{New: func() any { return new(adapter) }}
 // routed returns a context that has been through the router, which in Pre
 // middleware the request's own has not.
 func (a *adapter) routed(r *http.Request) echo.Context {
-	if a.c.Path() != "" {
+	if !isPre(a.c) {
 		return a.c
 	}
 	e := a.c.Echo()
@@ -144,7 +154,13 @@ func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	res := c.Response()
 	original := res.Writer
 	res.Writer = w
-	c.SetRequest(r)
+	if isPre(c) {
+		// Echo routes by the request that it was given, so later Pre middleware,
+		// which may rewrite the path or the method, must get that very one.
+		*c.Request() = *r
+	} else {
+		c.SetRequest(r)
+	}
 	defer func() {
 		res.Writer = original
 		if inner := c.Request(); inner.MultipartForm != nil {

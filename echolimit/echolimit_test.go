@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -61,6 +64,29 @@ func TestPreKnowsTheRoute(t *testing.T) {
 	e.GET("/a/:id", ok)
 	e.GET("/b/:id", ok)
 	adaptertest.Expect(t, e, "200 200 200 429", "/a/1", "/b/1", "/a/2", "/a/%31")
+}
+
+func TestLaterPreMiddlewareStillRoutes(t *testing.T) {
+	for _, timeout := range []time.Duration{0, time.Minute} {
+		e := echo.New()
+		limit := echolimit.New(adaptertest.Limiter(t), core.Rule{Name: "r", Limit: core.FixedWindow(4, time.Hour), Timeout: timeout})
+		e.Pre(limit, func(next echo.HandlerFunc) echo.HandlerFunc {
+			return func(c echo.Context) error {
+				r := c.Request()
+				r.Method, r.URL, r.RequestURI = http.MethodDelete, &url.URL{Path: "/new"}, "/new"
+				return next(c)
+			}
+		})
+		e.DELETE("/new", ok, limit)
+		adaptertest.Expect(t, e, "200 200", "/old", "/new/")
+		again := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/new", nil)
+		for _, want := range []int{200, 200, 429} {
+			w := httptest.NewRecorder()
+			if e.ServeHTTP(w, again); w.Code != want || again.Context() != t.Context() {
+				t.Errorf("got %d, want %d and the request's own context", w.Code, want)
+			}
+		}
+	}
 }
 
 func TestKeysReadEchosContext(t *testing.T) {

@@ -161,3 +161,10 @@ func TestRulesOfOneNameShareACounter(t *testing.T) {
 	f := open(t, "rules: [{name: a, limit: 2/1h}, {name: a, limit: 2 per hour}]", Config{})
 	f.expectAllowed(2, 3)
 }
+
+func TestAZoneMayBeAnyNameThatLoads(t *testing.T) {
+	limit, err := core.ParseLimit("5 per day in ./Europe/Berlin (calendar)")
+	if _, loads := time.LoadLocation("./Europe/Berlin"); (err == nil) != (loads == nil) {
+		t.Errorf("got %v, %v, and the zone gives %v", limit, err, loads)
+	}
+}

@@ -58,6 +58,6 @@ func (a *Account) Resets(it *counters.Item) (items []*counters.Item) {
 func (a *Account) SpreadBan(set *counters.Set, it *counters.Item) {
 	started := it.Result.Ban > 0 && (it.Result.Receipt != 0 || it.Verb == strategy.Strike)
 	if started && len(a.Family) > 1 {
-		_ = set.Finish(a.OnAll(it, strategy.Op{Verb: strategy.Ban, Span: it.Result.Ban})...) // memory has it at least
+		_ = set.Complete(a.OnAll(it, strategy.Op{Verb: strategy.Ban, Span: it.Result.Ban})...) // after a failure it holds here, and is written back
 	}
 }

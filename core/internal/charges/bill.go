@@ -88,7 +88,7 @@ func (b *Bill) Finish(outcome finish.Outcome) {
 			items, kept = append(items, it), append(kept, keptCharge{c.account, it})
 		}
 	}
-	_ = b.counters.Finish(items...) // there is nobody to tell, and the log has the outage
+	_ = b.counters.Complete(items...) // there is nobody to tell, and the log has the outage
 	b.strike(kept)
 }
 
@@ -139,7 +139,7 @@ func (b *Bill) strike(kept []keptCharge) {
 			accounts = append(accounts, k.account)
 		}
 	}
-	_ = b.counters.Finish(strikes...) // memory has them at least
+	_ = b.counters.Complete(strikes...) // after a failure they hold here, and are written back
 	for i, it := range strikes {
 		accounts[i].SpreadBan(b.counters, it)
 	}

@@ -87,7 +87,7 @@ func (bs *Bills) Settle(name string, actual int64) error {
 	if actual > reserved {
 		correction = c.spend.Then(strategy.Op{Verb: strategy.Charge, Cost: actual - reserved})
 	}
-	if failure := c.bill.counters.Finish(correction); failure != nil && correction.OnFailure != counters.FailLocal {
+	if failure := c.bill.counters.Complete(correction); failure != nil && correction.OnFailure != counters.FailLocal {
 		return fmt.Errorf("settling rule %q: %w", name, failure)
 	}
 	return nil

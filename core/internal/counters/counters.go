@@ -37,6 +37,9 @@ func New(s store.Store, log diag.Log) *Set {
 	return &Set{shared: newShared(s, log)}
 }
 
+// HasShared reports whether there is a store outside this process.
+func (s *Set) HasShared() bool { return s.shared != nil }
+
 // IsShared reports whether the item's counter is kept outside this process.
 func (s *Set) IsShared(it *Item) bool { return s.shared != nil && !it.inMemory() }
 
@@ -101,9 +104,19 @@ func (s *Set) Apply(ctx context.Context, b *Batch) error {
 	return err
 }
 
-// Finish does items that must not depend on a request's context, such as
+// Manage does an operator's items. Memory never stands in for the shared store,
+// so after an error they have had no effect.
+func (s *Set) Manage(ctx context.Context, items []*Item) error {
+	b := &Batch{Items: items}
+	if err := s.Apply(ctx, b); err != nil {
+		return err
+	}
+	return b.Failure
+}
+
+// Complete does items that must not depend on a request's context, such as
 // refunds. It returns the shared store's error, as in [Batch.Failure].
-func (s *Set) Finish(items ...*Item) (failure error) {
+func (s *Set) Complete(items ...*Item) (failure error) {
 	if len(items) == 0 {
 		return nil
 	}
@@ -134,7 +147,7 @@ func (s *Set) GiveBack(items []*Item) {
 		for n, i := range of {
 			refunds.Items = append(refunds.Items, items[i].Then(ops[n].Op))
 		}
-		_ = s.Finish(refunds.Items...) // the results show it too
+		_ = s.Complete(refunds.Items...) // a failure leaves its results Unknown
 		refunds.load(refunds.Items)
 		return refunds.results
 	})

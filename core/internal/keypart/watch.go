@@ -18,8 +18,8 @@ type Watcher struct {
 	absent, missing diag.Once
 }
 
-// Watch tells w how much of r's key a request has had under the named rule.
-func (r *Reader[R]) Watch(w *Watcher, state State, log diag.Log, rule string) {
+// WarnIfLacking tells w how much of r's key a request has had under the named rule.
+func (r *Reader[R]) WarnIfLacking(w *Watcher, state State, log diag.Log, rule string) {
 	switch {
 	case state == Absent:
 		if w.absent.First() {

@@ -8,7 +8,7 @@ import (
 )
 
 // ParseAmount returns the terms of an amount such as "100/1m", without modifiers.
-// Where requests are costed, they may be counted in bytes. The error goes on from text.
+// Where requests are costed, they may be counted in bytes. The error reads well after the quoted text.
 func (s *Strategy) ParseAmount(text string, costed bool) (Terms, error) {
 	parse := s.parse
 	if parse == nil {

@@ -47,7 +47,7 @@ var AllModifiers = []*Modifier{
 // IsSwitch reports whether the modifier is only on or off, and has no value.
 func (m *Modifier) IsSwitch() bool { return m.parse == nil }
 
-// Apply returns t with the modifier, whose value is text. The error goes on from that text.
+// Apply returns t with the modifier, whose value is text. The error reads well after the quoted text.
 func (m *Modifier) Apply(t Terms, text string) (_ Terms, err error) {
 	if m.IsSwitch() {
 		t.Modifiers |= m.Bit

@@ -62,7 +62,7 @@ var (
 	textSyntax = regexp.MustCompile(`^([^()]*?) ?(?:\( ?([^()]*?) ?\))?$`)
 	// A note starts with a letter, so a comma before a digit groups thousands.
 	noteSyntax = regexp.MustCompile(`[^, ](?:[^,]|,\d)*`)
-	zoneSuffix = regexp.MustCompile(`^(.+) (?i:in) ([A-Za-z]\S*)$`)
+	zoneSuffix = regexp.MustCompile(`^(.+) (?i:in) ([^\s\d]\S*)$`)
 	// Go prints durations such as 1.001s, whose point could elsewhere mark thousands.
 	threeDecimals = regexp.MustCompile(`(\d\.\d{3})(m?s)\b`)
 )

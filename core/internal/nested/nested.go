@@ -10,6 +10,7 @@ package nested
 import (
 	"context"
 	"net/http"
+	"reflect"
 	"sync/atomic"
 )
 
@@ -21,6 +22,7 @@ type Scope struct {
 
 	outer   *Scope
 	uri     string
+	header  http.Header
 	excuses []Excuse
 	room    [1]Excuse // for the usual number
 	closed  atomic.Bool
@@ -43,22 +45,26 @@ func (s *Scope) Value(key any) any {
 	return s.Context.Value(key)
 }
 
-// Of returns the innermost scope that r is in, or nil. A request that a handler
-// makes with its own context is in none, as it has another RequestURI.
+// Of returns the innermost scope that r is in, or nil. A new request that a handler
+// makes with its own context is in none: it has another RequestURI, and other headers.
 func Of(r *http.Request) *Scope {
 	s, _ := r.Context().Value(scopeKey{}).(*Scope)
 	for s != nil && s.closed.Load() {
 		s = s.outer
 	}
-	if s == nil || s.uri != r.RequestURI {
+	if s == nil || s.uri != r.RequestURI && !sameMap(s.header, r.Header) {
 		return nil
 	}
 	return s
 }
 
+func sameMap(a, b http.Header) bool {
+	return a != nil && reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
+}
+
 // Open makes s the scope of r, inside outer, with room for n excuses.
 func (s *Scope) Open(r *http.Request, outer *Scope, n int) {
-	s.Context, s.outer, s.uri = r.Context(), outer, r.RequestURI
+	s.Context, s.outer, s.uri, s.header = r.Context(), outer, r.RequestURI, r.Header
 	s.Request = *r.WithContext(s)
 	s.excuses = s.room[:0]
 	if n > len(s.room) {
@@ -100,10 +106,10 @@ func (s *Scope) Close(r *http.Request) {
 	if r.Form == nil && inner.Form != nil {
 		r.Form, r.PostForm = inner.Form, inner.PostForm
 	}
-	if r.MultipartForm != inner.MultipartForm {
+	if r.MultipartForm != inner.MultipartForm && inner.MultipartForm != nil {
 		r.MultipartForm = inner.MultipartForm
 	}
-	if r.Pattern != inner.Pattern {
+	if r.Pattern != inner.Pattern && inner.Pattern != "" {
 		r.Pattern = inner.Pattern
 	}
 }

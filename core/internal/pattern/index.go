@@ -132,7 +132,7 @@ func (p *spellings) inAny(found []*entry, t *tree, route string) []*entry {
 			found = t.find(found, p.method, cleaned, escaped)
 		}
 	}
-	// A route that is the path itself can only add a pattern that is that route's very text.
+	// A route that equals the path would find the same patterns again, unless it has braces.
 	if route != "" && (route != p.cleaned || strings.Contains(route, "{")) {
 		found = t.find(found, p.method, route, ofRoute)
 	}

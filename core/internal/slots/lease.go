@@ -86,7 +86,7 @@ func (l *Lease) apply(verb strategy.Verb) {
 		l.slots[i].Verb = verb
 		items = append(items, &l.slots[i].Item)
 	}
-	_ = l.counters.Finish(items...) // a slot that is not released lapses
+	_ = l.counters.Complete(items...) // a slot that is not released lapses
 }
 
 // Retain keeps the slots until the function that it returns is called.

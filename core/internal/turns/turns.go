@@ -98,7 +98,7 @@ func (ls *Lines) takeOver(it *counters.Item) func(receipt int64) bool {
 			return false
 		}
 		cancel := spend.Then(strategy.Op{Verb: strategy.Cancel, Cost: spend.Cost, Receipt: receipt})
-		_ = ls.counters.Finish(cancel) // the verdict shows it too
+		_ = ls.counters.Complete(cancel) // a failure leaves the verdict Unknown
 		return cancel.Result.Verdict == strategy.Allowed
 	}
 }

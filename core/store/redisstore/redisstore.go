@@ -118,7 +118,7 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 func (s *Store) undo(ops []store.Op, results []strategy.Decision, deadline time.Time) {
 	undo.Spends(ops, results, func(refunds []store.Op, _ []int) []strategy.Decision {
 		after := make([]strategy.Decision, len(refunds))
-		_ = s.exchange(context.Background(), refunds, after, deadline, true) // the results show it too
+		_ = s.exchange(context.Background(), refunds, after, deadline, true) // a failure leaves its results Unknown
 		return after
 	})
 }
