@@ -1,5 +1,5 @@
 -- One op on one key. The numbers are those of strategy.Verb and strategy.Verdict.
-local SPEND, CHECK, CHARGE, REFUND, CANCEL, RESET, STRIKE, BAN, UNBAN = 0, 1, 2, 3, 4, 5, 6, 7, 8
+local SPEND, CHECK, CHARGE, REFUND, CANCEL, RESET, STRIKE, BAN, UNBAN, RESTORE = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
 local ALLOWED, REFUSED, BANNED, NEVER = 1, 2, 3, 4
 local MAX_USED = 8e15
 
@@ -29,7 +29,7 @@ local function apply(s, l, verb, cost, span, receipt, now, commit)
     if verb == SPEND and verdict == ALLOWED and commit and cost > 0 then
       spent, proof = 1, how.spend(s, l, now, wait, cost, receipt, false)
     elseif verb == SPEND and verdict == REFUSED and l.ban_on_refusal then
-      use('ban').strike(s, l, now)
+      use('ban').strike(s, l, now, 0)
       verdict, wait, proof = BANNED, math.max(wait, s.ban.ends - now), s.ban.ends
     else
       changed = false
@@ -39,6 +39,12 @@ local function apply(s, l, verb, cost, span, receipt, now, commit)
     if changed then
       spent, proof = 1, how.spend(s, l, now, 0, cost, receipt, true)
     end
+  elseif verb == RESTORE then
+    if l.n > 0 and cost > 0 and span > 0 and s.used + cost <= MAX_USED then
+      proof = how.restore(s, l, now, cost, span)
+    end
+    changed = proof > 0
+    spent = changed and 1 or 0
   elseif verb == REFUND or verb == CANCEL then
     changed = l.n > 0 and how.refund(s, l, now, cost, receipt, verb == CANCEL)
     if not changed then
@@ -47,7 +53,7 @@ local function apply(s, l, verb, cost, span, receipt, now, commit)
   elseif verb == RESET then
     s.used, s.at, s.till, s.log, s.heat, s.wide = 0, 0, 0, '', nil, nil
   elseif verb == STRIKE then
-    use('ban').strike(s, l, now)
+    use('ban').strike(s, l, now, span)
   elseif verb == BAN then
     use('ban').extend(s, now + span)
   elseif verb == UNBAN then

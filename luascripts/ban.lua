@@ -6,26 +6,26 @@ local function record(s)
   return s.ban
 end
 
-local function strike(s, l, now)
+local function extend(s, ends)
+  local b = record(s)
+  b.ends = math.max(b.ends, ends)
+  b.forget = math.max(b.forget, ends)
+end
+
+local function strike(s, l, now, span)
   local b = record(s)
   if b.ends > now then
-    return
+    return extend(s, now + span)
   end
   if b.forget <= now then
     b.strikes = 0
   end
-  b.ends = now + math.min(l.ban * 2 ^ b.strikes, l.ban_max)
+  b.ends = now + (span > 0 and span or math.min(l.ban * 2 ^ b.strikes, l.ban_max))
   b.forget = b.ends
   if l.ban_max > l.ban then
     b.forget = b.forget + math.max(l.ban_max, l.window)
   end
   b.strikes = math.min(b.strikes + 1, MAX_STRIKES)
-end
-
-local function extend(s, ends)
-  local b = record(s)
-  b.ends = math.max(b.ends, ends)
-  b.forget = math.max(b.forget, ends)
 end
 
 return { strike = strike, extend = extend }

@@ -1,7 +1,7 @@
 -- A fixed window that ends on a zone's boundaries. Lua knows no zones, so the
 -- caller sends four boundaries around its own time, and Redis's clock picks.
 -- Beyond those, periods have their nominal length.
-local fixed_window = use('fixed_window')
+local fixed_window, window = use('fixed_window'), use('window')
 
 local function boundary(l, t)
   local bounds = l.bounds
@@ -21,6 +21,16 @@ return {
 
   spend = function(s, l, now, wait, cost)
     return fixed_window.fill(s, l, now, wait, cost, boundary)
+  end,
+
+  restore = function(s, l, now, cost, span)
+    window.trim(s, now)
+    local ends = boundary(l, now + span - math.floor(l.window / 2))
+    if ends <= now then
+      return 0
+    end
+    local i = window.find(s, ends)
+    return window.insert(s, i or window.length(s) + 1, ends, cost, i and window.entry(s, i) == ends)
   end,
 
   refund = fixed_window.refund,

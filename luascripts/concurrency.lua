@@ -51,6 +51,7 @@ return {
     return receipt
   end,
 
+  restore = function() return 0 end,
   refund = refund,
 
   usage = function(s, l, now)

@@ -7,6 +7,8 @@
 --          A lone spend also says how many requests in a row make it.
 -- reply    the time as a double, then a DECISION for each op and each time. If
 --          all of those times fit, they get one, whose spent is ALL_SPENT.
+-- error    the server's, then in brackets the command that it refused, as
+--          [sluice: TIME] if nothing was written, or [sluice: DEL, partly run].
 --
 -- This follows state.lua and apply.lua, and uses their locals.
 local COUNTS = '<HH'
@@ -15,8 +17,15 @@ local OP, OP_SIZE = '<HHHBBdddH', 34
 local DECISION = '<BBdddddd'
 local ALL_SPENT = 2
 
-local call = redis.call
+local function refused(reply, command, wrote)
+  return { err = reply.err .. ' [sluice: ' .. command .. (wrote and ', partly run]' or ']') }
+end
+
+local call = redis.pcall
 local time = call('TIME')
+if time.err then
+  return refused(time, 'TIME')
+end
 local now = time[1] * 1000000 + time[2]
 
 -- Tables start at their usual size, because growing one copies it.
@@ -35,6 +44,9 @@ end
 
 -- MGET reads a key of another type as missing, and SET replaces it.
 local values = call('MGET', unpack(KEYS))
+if values.err then
+  return refused(values, 'MGET')
+end
 local states, changed = { unpack(KEYS) }, { unpack(KEYS) }
 for k = 1, #KEYS do
   states[k], changed[k] = decode(values[k]), false
@@ -71,26 +83,46 @@ for _ = 1, op_count do
   end
 end
 
+-- Rounds up to whole milliseconds, as Lua 5.4 will not format a fraction.
+local function expiry(at)
+  at = at + 999
+  return string.format('%d', (at - at % 1000) / 1000)
+end
+
 -- Out of memory, Redis refuses a script's first write unless that write frees
 -- memory, and then allows the rest. So every SET comes first: all or none land.
-local rest, last, last_text = {}, nil, nil
+local rest, last, last_text, wrote, has_pxat = {}, nil, nil, false, true
 for k = 1, #KEYS do
   local at = expires(states[k])
   if changed[k] and at > now then
     if at ~= last then -- neighbours often expire together, and formatting is slow
-      last, last_text = at, string.format('%d', (at + 999) / 1000)
+      last, last_text = at, expiry(at)
     end
-    call('SET', KEYS[k], encode(states[k]), 'PXAT', last_text)
+    local value = encode(states[k])
+    if not has_pxat or call('SET', KEYS[k], value, 'PXAT', last_text).err then
+      -- Redis 6.0 has no PXAT. Any other cause fails this SET too.
+      local set = call('SET', KEYS[k], value)
+      if set.err then
+        return refused(set, 'SET', wrote)
+      end
+      has_pxat, rest[#rest + 1] = false, k
+    end
+    wrote = true
   elseif values[k] then
     rest[#rest + 1] = k
   end
 end
 for _, k in ipairs(rest) do
-  if changed[k] then
-    call('DEL', KEYS[k])
-  elseif call('PTTL', KEYS[k]) == -1 then
-    call('PEXPIREAT', KEYS[k], string.format('%d', (expires(states[k]) + 999) / 1000))
+  local at = expires(states[k])
+  local command = changed[k] and at <= now and 'DEL' or 'PTTL'
+  local done = call(command, KEYS[k])
+  if done == -1 then
+    command, done = 'PEXPIREAT', call('PEXPIREAT', KEYS[k], expiry(at))
   end
+  if type(done) == 'table' then
+    return refused(done, command, wrote)
+  end
+  wrote = wrote or command == 'DEL'
 end
 
 return table.concat(reply)

@@ -41,6 +41,16 @@ return {
     return fill(s, l, now, wait, cost, a_window_later)
   end,
 
+  restore = function(s, l, now, cost, span)
+    trim(s, now)
+    local ends, reach = now + span, l.window - math.min(math.floor(l.window / 2), 1000000)
+    local i = window.find(s, ends - reach + 1)
+    if i and entry(s, i) >= ends + reach then
+      return 0
+    end
+    return window.insert(s, i or length(s) + 1, ends, cost, i)
+  end,
+
   refund = function(s, _, now, cost, receipt)
     trim(s, now)
     local i = window.find(s, receipt)

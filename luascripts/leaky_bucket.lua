@@ -8,6 +8,7 @@ return {
   end,
 
   spend = token_bucket.spend,
+  restore = token_bucket.restore,
   refund = token_bucket.refund,
 
   usage = function(s, l, now)

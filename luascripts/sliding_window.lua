@@ -35,6 +35,16 @@ return {
     return hold(s, l, now + wait + l.window, cost)
   end,
 
+  restore = function(s, l, now, cost, span)
+    trim(s, now)
+    local ends = now + span
+    local i = window.find(s, ends)
+    if not i then
+      return hold(s, l, ends, cost)
+    end
+    return window.insert(s, i, ends, cost, length(s) >= window.max_log or together(l, ends, (entry(s, i))))
+  end,
+
   refund = function(s, l, now, cost, receipt)
     trim(s, now)
     local i = window.find(s, receipt)

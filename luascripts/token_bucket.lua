@@ -16,6 +16,10 @@ return {
     return set_level(s, l, now, level(s, l, now) + cost)
   end,
 
+  restore = function(s, l, now, cost, span)
+    return l.how.spend(s, l, now, 0, math.min(cost, math.ceil(span * l.n / l.window)))
+  end,
+
   refund = function(s, l, now, cost, receipt, cancel)
     local owed = bucket.owed(s, l, now, receipt, cancel, cost)
     if owed == 0 then

@@ -42,6 +42,10 @@ return {
     return bucket.set_level(s, l, now, level)
   end,
 
+  restore = function(...)
+    return use('token_bucket').restore(...)
+  end,
+
   refund = function(s, l, now, cost, receipt, cancel)
     local h = max(heat(s, l, now) - intervals(l, cost), 0)
     local owed = bucket.owed(s, l, now, receipt, cancel, weigh(l, h, cost))

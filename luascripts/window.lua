@@ -80,6 +80,19 @@ local function find(s, ends)
   return i < n and i + 1 or nil
 end
 
+-- Holds count until ends, as entry i, or with merge adds it to that entry.
+local function insert(s, i, ends, count, merge)
+  s.used = s.used + count
+  if merge then
+    local held
+    ends, held = entry(s, i)
+    splice(s, i, i, ends, held + count)
+  else
+    splice(s, i, i - 1, ends, count)
+  end
+  return ends
+end
+
 -- Removes up to count from entry i, and returns what it has left.
 local function take(s, i, count)
   local ends, held = entry(s, i)
@@ -101,5 +114,5 @@ end
 
 return {
   max_log = MAX_LOG, length = length, entry = entry, splice = splice, last_end = last_end,
-  trim = trim, add = add, find = find, take = take, reservable = reservable, usage = usage,
+  trim = trim, add = add, find = find, insert = insert, take = take, reservable = reservable, usage = usage,
 }

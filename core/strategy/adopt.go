@@ -2,13 +2,14 @@ package strategy
 
 import "slices"
 
+// This file keeps one store's state in step with another's answers. It has no
+// twin in Lua, as those only ever flow from Redis to memory.
+
 // Adopt makes s stand for the usage and the ban that another store reported
 // in d, so that counting can go on from there. Where d does not say when quota
 // returns, it returns late. Unless latest is set, d may be older than what s
 // holds, and can only add to it. Slots are not adopted: only their holder
 // knows when they are released.
-//
-// Adopt has no twin in Lua, as it only ever flows from Redis to memory.
 func Adopt(s *State, l *Limit, now int64, d *Decision, latest bool) {
 	if latest {
 		s.Ban = BanState{}
@@ -19,20 +20,82 @@ func Adopt(s *State, l *Limit, now int64, d *Decision, latest bool) {
 	if l.N == 0 || l.Kind == Concurrency {
 		return
 	}
-	used, _, _ := kinds[l.Kind].usage(s, l, now)
+	used, _, reset := kinds[l.Kind].usage(s, l, now)
 	switch {
-	case d.Used < used && !latest:
 	case l.Kind.IsBucket():
-		s.setLevel(l, now, min(float64(d.Used), drained(l, d.Reset)))
+		if level := min(float64(d.Used), drained(l, d.Reset)); latest || level > s.level(l, now) {
+			s.setLevel(l, now, level)
+		}
 	case l.Kind != SlidingWindow:
-		s.Log, s.Used = s.Log[:0], 0
-		s.add(now+d.Reset, d.Used, false)
+		// Around a window's end, the higher count may be the one that is out of date.
+		newer, older := d.Reset > reset+l.Window/2 && reset < skew(l), reset > d.Reset+l.Window/2 && d.Reset < skew(l)
+		if latest || newer || !older && d.Used >= used {
+			s.Log, s.Used = s.Log[:0], 0
+			s.add(now+d.Reset, d.Used, false)
+		}
 	case d.Used > used:
 		hold(s, l, now+d.Reset, d.Used-used)
+	case latest:
+		s.lower(l, now, d.Used)
+	}
+}
+
+// lower leaves at most top of the usage, and of that the part that lapses last.
+func (s *State) lower(l *Limit, now, top int64) {
+	top = max(top, 0)
+	switch {
+	case l.N == 0 || l.Kind == Concurrency:
+	case l.Kind.IsBucket():
+		s.setLevel(l, now, min(s.level(l, now), float64(top)))
 	default:
-		for i := range s.Log {
-			s.take(i, int64(s.Used)-d.Used)
+		s.trim(now)
+		for i := 0; i < len(s.Log) && int64(s.Used) > top; i++ {
+			s.take(i, int64(s.Used)-top)
 		}
 		s.Log = slices.DeleteFunc(s.Log, func(e Entry) bool { return e.Count == 0 })
 	}
+}
+
+// A Lag bounds what one process has charged to a key and an answer may lack.
+type Lag struct {
+	Unknown   int64 // that the other store had not been told of
+	Overtaken int64 // whose answers came first
+}
+
+// Follow is [Adopt] for d, the answer to this process's own op. It keeps in s
+// all that this process has charged, even if the other store lacks some of it.
+//
+// If that store has allowed op only for lack of those charges, Follow corrects
+// the verdict and the wait in d, and the caller must give back what it spent.
+func Follow(s *State, l *Limit, op *Op, now int64, d *Decision, lag Lag) {
+	if op.Verb == Reset || op.Verb == Unban {
+		Apply(s, l, op, now, true, new(Decision))
+	}
+	var spent int64
+	if d.Spent {
+		spent = op.Cost
+	}
+	top := d.Used + lag.Unknown + lag.Overtaken
+	verdict, wait := d.Verdict, d.Wait
+	if op.Verb.Asks() && verdict == Allowed && lag.Unknown > 0 && d.Remaining+spent < lag.Unknown+op.Cost {
+		s.lower(l, now, top-spent)
+		verdict, wait = Judge(s, l, op, now)
+	}
+	how := kinds[l.Kind].strategy
+	switch {
+	case d.Spent:
+		how.spend(s, l, now, d.Wait, op)
+	case op.Verb.Returns() && verdict == Allowed && l.N > 0:
+		used, _, _ := how.usage(s, l, now)
+		top = min(top, max(used-op.Cost, d.Used+lag.Overtaken))
+	}
+	s.lower(l, now, top)
+	Adopt(s, l, now, d, lag == Lag{})
+	d.Verdict, d.Wait = verdict, max(d.Wait, wait)
+}
+
+// Joins reports whether two charges with the receipts a and b may be restored
+// as one, with the later receipt.
+func (l *Limit) Joins(a, b int64) bool {
+	return a == b || l.Kind.IsBucket() || l.Kind == SlidingWindow && together(l, a, b)
 }

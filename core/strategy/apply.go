@@ -20,12 +20,16 @@ const (
 	Cancel
 	// Reset forgets the usage and keeps a ban.
 	Reset
-	// Strike starts the limit's next ban, unless one is running.
+	// Strike starts the limit's next ban, unless one is running. With a Span, it
+	// stands for a ban that began elsewhere and has that long to go.
 	Strike
 	// Ban bans for Span, unless a longer ban is running.
 	Ban
 	// Unban lifts a ban and forgets earlier ones.
 	Unban
+	// Restore is Charge for a cost that was spent earlier, elsewhere, and that
+	// lapses there after Span. It goes to the window of that time, if that is still open.
+	Restore
 )
 
 // Asks reports whether v asks for room, and so can be refused: Spend and Check.
@@ -33,7 +37,7 @@ func (v Verb) Asks() bool { return v == Spend || v == Check }
 
 // Amends reports whether v changes what was decided before: it gives cost back,
 // forgets usage, or starts or lifts a ban.
-func (v Verb) Amends() bool { return !v.Asks() && v != Charge }
+func (v Verb) Amends() bool { return !v.Asks() && v != Charge && v != Restore }
 
 // Returns reports whether v gives back the charge that its Receipt names.
 func (v Verb) Returns() bool { return v == Refund || v == Cancel }
@@ -116,7 +120,7 @@ func Apply(s *State, l *Limit, op *Op, now int64, commit bool, d *Decision) (cha
 		case op.Verb == Spend && d.Verdict == Allowed && commit && op.Cost > 0:
 			d.Spent, d.Receipt = true, how.spend(s, l, now, d.Wait, op)
 		case op.Verb == Spend && d.Verdict == Refused && l.BanOnRefusal:
-			s.Ban.strike(l, now)
+			s.Ban.strike(l, now, 0)
 			d.Verdict, d.Wait, d.Receipt = Banned, max(d.Wait, s.Ban.End-now), s.Ban.End
 		default:
 			changed = false
@@ -126,6 +130,12 @@ func Apply(s *State, l *Limit, op *Op, now int64, commit bool, d *Decision) (cha
 		if changed {
 			d.Spent, d.Receipt = true, how.spend(s, l, now, 0, op)
 		}
+	case Restore:
+		if l.N > 0 && op.Cost > 0 && op.Span > 0 && s.Used+float64(op.Cost) <= maxUsed {
+			d.Receipt = how.restore(s, l, now, op)
+		}
+		changed = d.Receipt > 0
+		d.Spent = changed
 	case Refund, Cancel:
 		changed = l.N > 0 && how.refund(s, l, now, op)
 		if !changed {
@@ -134,7 +144,7 @@ func Apply(s *State, l *Limit, op *Op, now int64, commit bool, d *Decision) (cha
 	case Reset:
 		*s = State{Log: s.Log[:0], Ban: s.Ban}
 	case Strike:
-		s.Ban.strike(l, now)
+		s.Ban.strike(l, now, op.Span)
 	case Ban:
 		s.Ban.extend(now + op.Span)
 	case Unban:

@@ -9,16 +9,20 @@ type BanState struct {
 
 const maxStrikes = 50 // doubles any ban past MaxSpan
 
-// strike starts a ban twice as long as the last. While one runs it does
-// nothing, so that a burst of requests earns one ban.
-func (b *BanState) strike(l *Limit, now int64) {
+// strike starts a ban twice as long as the last, or of span if that is not 0.
+// While one runs it starts none, so that a burst of requests earns one ban.
+func (b *BanState) strike(l *Limit, now, span int64) {
 	if b.End > now {
+		b.extend(now + span)
 		return
 	}
 	if b.Forget <= now {
 		b.Strikes = 0
 	}
-	b.End = now + int64(min(float64(l.Ban)*float64(int64(1)<<b.Strikes), float64(l.BanMax)))
+	if span == 0 {
+		span = int64(min(float64(l.Ban)*float64(int64(1)<<b.Strikes), float64(l.BanMax)))
+	}
+	b.End = now + span
 	b.Forget = b.End
 	if l.BanMax > l.Ban {
 		// A repeat may need a whole window to show.

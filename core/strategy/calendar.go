@@ -15,6 +15,17 @@ func (calendar) spend(s *State, l *Limit, now, wait int64, op *Op) int64 {
 	return fill(s, now, wait, op.Cost, l.Boundary)
 }
 
+// The middle of the cost's period names it, even if the clocks differ.
+func (calendar) restore(s *State, l *Limit, now int64, op *Op) int64 {
+	s.trim(now)
+	end := l.Boundary(now + op.Span - l.Window/2)
+	if end <= now {
+		return 0
+	}
+	i := s.find(end)
+	return s.insert(i, end, op.Cost, i < len(s.Log) && s.Log[i].End == end)
+}
+
 // Boundary returns the end of the calendar period that holds t. A Window of
 // more than a week stands for a month.
 func (l *Limit) Boundary(t int64) int64 {

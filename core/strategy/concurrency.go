@@ -38,6 +38,9 @@ func (c concurrency) spend(s *State, l *Limit, now, _ int64, op *Op) int64 {
 	return op.Receipt
 }
 
+// A slot is put back by a Charge, which gives it a whole lease.
+func (concurrency) restore(*State, *Limit, int64, *Op) int64 { return 0 }
+
 func (concurrency) refund(s *State, _ *Limit, now int64, op *Op) bool {
 	dropLapsed(s, now)
 	i := slices.IndexFunc(s.Log, func(e Entry) bool { return e.Count == op.Receipt })

@@ -37,6 +37,20 @@ func fill(s *State, now, wait, cost int64, endOf func(start int64) int64) int64 
 	return end
 }
 
+// skew is how far two stores may differ about the end of one window.
+func skew(l *Limit) int64 { return min(l.Window/2, 1_000_000) }
+
+// Each store opens its own windows, so the cost goes to the first that overlaps its own.
+func (fixedWindow) restore(s *State, l *Limit, now int64, op *Op) int64 {
+	s.trim(now)
+	end, reach := now+op.Span, l.Window-skew(l)
+	i := s.find(end - reach + 1)
+	if i < len(s.Log) && s.Log[i].End >= end+reach {
+		return 0 // the next window has begun
+	}
+	return s.insert(i, end, op.Cost, i < len(s.Log))
+}
+
 func (fixedWindow) refund(s *State, _ *Limit, now int64, op *Op) bool {
 	s.trim(now)
 	i := s.find(op.Receipt)

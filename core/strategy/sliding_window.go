@@ -46,6 +46,16 @@ func (slidingWindow) spend(s *State, l *Limit, now, wait int64, op *Op) int64 {
 	return hold(s, l, now+wait+l.Window, op.Cost)
 }
 
+func (slidingWindow) restore(s *State, l *Limit, now int64, op *Op) int64 {
+	s.trim(now)
+	end := now + op.Span
+	i := s.find(end)
+	if i == len(s.Log) {
+		return hold(s, l, end, op.Cost)
+	}
+	return s.insert(i, end, op.Cost, len(s.Log) >= maxLog || together(l, end, s.Log[i].End))
+}
+
 func (slidingWindow) refund(s *State, l *Limit, now int64, op *Op) bool {
 	s.trim(now)
 	i := s.find(op.Receipt)

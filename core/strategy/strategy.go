@@ -23,8 +23,8 @@ const (
 	maxUsed = 8 * MaxCount // debt and reservations stop here
 )
 
-// A strategy is one way to count. Only spend and refund change what a state
-// means; the other methods may drop entries that have ended.
+// A strategy is one way to count. Only spend, restore and refund change what a
+// state means; the other methods may drop entries that have ended.
 type strategy interface {
 	// turn returns how long cost must wait. If it cannot even reserve that
 	// turn, blocked is how long until it can.
@@ -32,6 +32,9 @@ type strategy interface {
 	// spend charges op.Cost for a turn that is wait away, fit or not, and
 	// returns the receipt that refund needs.
 	spend(s *State, l *Limit, now, wait int64, op *Op) (receipt int64)
+	// restore charges what is left of op.Cost, which lapses after op.Span, and
+	// returns its receipt, or 0 if nothing is left.
+	restore(s *State, l *Limit, now int64, op *Op) (receipt int64)
 	// refund gives back what is left of the charge that op.Receipt names, up
 	// to op.Cost, and reports whether there was any.
 	refund(s *State, l *Limit, now int64, op *Op) bool

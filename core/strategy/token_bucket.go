@@ -24,6 +24,10 @@ func (tokenBucket) spend(s *State, l *Limit, now, _ int64, op *Op) int64 {
 	return s.setLevel(l, now, s.level(l, now)+float64(op.Cost))
 }
 
+func (b tokenBucket) restore(s *State, l *Limit, now int64, op *Op) int64 {
+	return b.spend(s, l, now, 0, undrained(l, op))
+}
+
 func (tokenBucket) refund(s *State, l *Limit, now int64, op *Op) bool {
 	owed := s.owed(l, now, op, float64(op.Cost))
 	if owed == 0 {

@@ -13,6 +13,8 @@ func (unlimited) turn(*State, *Limit, int64, int64) (wait, blocked int64) { retu
 
 func (unlimited) spend(*State, *Limit, int64, int64, *Op) int64 { return 0 }
 
+func (unlimited) restore(*State, *Limit, int64, *Op) int64 { return 0 }
+
 func (unlimited) refund(*State, *Limit, int64, *Op) bool { return false }
 
 func (unlimited) usage(_ *State, l *Limit, _ int64) (used, remaining, reset int64) {

@@ -57,6 +57,10 @@ func (warmUp) spend(s *State, l *Limit, now, _ int64, op *Op) int64 {
 	return s.setLevel(l, now, level)
 }
 
+func (w warmUp) restore(s *State, l *Limit, now int64, op *Op) int64 {
+	return w.spend(s, l, now, 0, undrained(l, op))
+}
+
 func (warmUp) refund(s *State, l *Limit, now int64, op *Op) bool {
 	h := max(heat(s, l, now)-intervals(l, op.Cost), 0)
 	owed := s.owed(l, now, op, weigh(l, h, op.Cost))

@@ -46,6 +46,18 @@ func (s *State) find(end int64) int {
 	return i
 }
 
+// insert holds count until end, as entry i, or with merge adds it to that entry.
+// It returns the entry's end.
+func (s *State) insert(i int, end, count int64, merge bool) int64 {
+	s.Used += float64(count)
+	if merge {
+		s.Log[i].Count += count
+	} else {
+		s.Log = slices.Insert(s.Log, i, Entry{end, count})
+	}
+	return s.Log[i].End
+}
+
 // take removes up to count from entry i.
 func (s *State) take(i int, count int64) {
 	count = min(count, s.Log[i].Count)

@@ -76,7 +76,7 @@ func randomOp(r *rand.Rand, l *strategy.Limit, receipts []int64) strategy.Op {
 		Receipt: receipts[max(len(receipts)-1-r.IntN(4), 0)],
 	}
 	if r.IntN(5) < 2 {
-		op.Verb = pick(r, strategy.Check, strategy.Charge, strategy.Refund, strategy.Refund, strategy.Cancel,
+		op.Verb = pick(r, strategy.Check, strategy.Charge, strategy.Refund, strategy.Refund, strategy.Cancel, strategy.Restore,
 			strategy.Verb(r.IntN(int(strategy.Unban)+1)), strategy.Verb(r.IntN(int(strategy.Unban)+1)))
 	}
 	if l.Kind == strategy.Concurrency && op.Verb == strategy.Spend {
