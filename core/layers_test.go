@@ -23,7 +23,7 @@ var layers = []struct {
 }{
 	{true, "core/strategy luascripts core/store undo tally diag mistake quantity limits keypart body clientip access pattern finish nested onwait intercept"},
 	{true, "memory core/store/memstore core/store/redisstore core/store/storetest"},
-	{false, "counters"},
+	{true, "backlog counters"},
 	{false, "slots turns charges pace respond"},
 	{false, "quota work"},
 	{false, "core"},

@@ -67,6 +67,8 @@ var (
 	storeBatch    = describe("store_batch_size", "Requests in each call to the shared store.")
 	storeErrors   = describe("store_errors_total", "Requests that the shared store did not answer in full.")
 	storeDegraded = describe("store_degraded", "1 while a server of the shared store is out of reach, otherwise 0.")
+	storeBacklog  = describe("store_backlog_entries", "Charges, refunds, slots and bans that wait to be written back to the shared store.")
+	storeLost     = describe("store_backlog_lost_total", "Entries that were not written back, as the backlog was full or their call may have run.", "reason")
 
 	memoryBytes = describe("memory_bytes", "Memory taken by the counters in this process.")
 	memoryKeys  = describe("memory_keys", "Keys in this process, with expired ones not yet dropped.")
@@ -79,14 +81,14 @@ var (
 func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		decisions, refusals, waits, slots, queued,
-		storeLatency, storeBatch, storeErrors, storeDegraded,
+		storeLatency, storeBatch, storeErrors, storeDegraded, storeBacklog, storeLost,
 		memoryBytes, memoryKeys, evictions, reloads,
 	} {
 		out <- desc
 	}
 }
 
-// Collect implements [prometheus.Collector]. It does not contact the store.
+// Collect implements [prometheus.Collector]. It does not wait for the store.
 func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 	out, stats := sink(metrics), c.limiter.Stats()
 	for _, r := range stats.Rules {
@@ -104,6 +106,9 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 	out.histogram(storeBatch, shared.BatchSize)
 	out.counter(storeErrors, shared.Errors)
 	out.gauge(storeDegraded, degraded)
+	out.gauge(storeBacklog, shared.Backlog)
+	out.counter(storeLost, shared.Dropped, "dropped")
+	out.counter(storeLost, shared.InDoubt, "in_doubt")
 
 	out.gauge(memoryBytes, stats.Memory.Bytes)
 	out.gauge(memoryKeys, stats.Memory.Keys)

@@ -16,6 +16,12 @@ type Stats struct {
 	Errors    uint64    // batches that got no answer, or only part of one
 	Latency   Histogram // seconds for each call to a server
 	BatchSize Histogram // requests in each call to a server
+
+	// A limiter fills in the rest. One entry is a ban, a slot, or a key's
+	// charges or refunds in one window.
+	Backlog int64  // entries that wait to be written back
+	Dropped uint64 // entries given up because the backlog was full
+	InDoubt uint64 // entries given up because their call may have run
 }
 
 // A Histogram counts observations by size.

@@ -20,24 +20,8 @@ type Store interface {
 	//
 	// With an error, the operations that got no answer have the verdict
 	// Unknown, and the others stand as if they had been the whole batch. If the
-	// error is ctx's, nothing stays spent.
+	// error is ctx's, nothing stays spent. Any other may be an [*Unanswered].
 	Apply(ctx context.Context, ops []Op, results []strategy.Decision) error
-}
-
-// A Remote is a store across a network, whose work goes on after Apply has
-// returned. A limiter spares it a flood by repeating a refusal for up to 100 ms.
-type Remote interface {
-	Store
-	// Watch adds a watcher, for as long as the store lasts.
-	Watch(Watcher)
-}
-
-// A Watcher hears of what a [Remote] does in the background. Its methods are
-// quick, and safe for concurrent use.
-type Watcher interface {
-	// Undone says that the store has given back what ops spent, because their
-	// caller had left before the answer came.
-	Undone(ops []Op)
 }
 
 // An Op is one operation on one key of one counter.

@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"context"
+	"encoding"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -34,12 +35,21 @@ func (c Clock) rewrite(cmd redis.Cmder) {
 	default:
 		return
 	}
-	now := c()
-	input := slices.Clone(args[len(args)-1].([]byte))
-	for _, v := range []int64{now.Unix(), int64(now.Nanosecond() / 1000)} {
+	args[len(args)-1] = timedInput{args[len(args)-1].(encoding.BinaryMarshaler), c()}
+}
+
+type timedInput struct {
+	input encoding.BinaryMarshaler
+	now   time.Time
+}
+
+func (t timedInput) MarshalBinary() ([]byte, error) {
+	input, err := t.input.MarshalBinary()
+	input = slices.Clone(input)
+	for _, v := range []int64{t.now.Unix(), int64(t.now.Nanosecond() / 1000)} {
 		input = binary.LittleEndian.AppendUint64(input, math.Float64bits(float64(v)))
 	}
-	args[len(args)-1] = input
+	return input, err
 }
 
 // DialHook implements redis.Hook.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
@@ -22,26 +23,29 @@ type Set struct {
 	// that has given a slot back.
 	OnRelease func(*Item)
 
-	own    *memstore.Store // has every counter, unless it is nil
-	shared *shared         // and then this has them
+	own    *memstore.Store // every counter, or beside a shared store the local ones
+	store  store.Store     // the shared one, or nil
+	shared *shared         // nil if there is no such store
+	health health
 }
 
 // New returns the counters in s, or in memory if that is nil.
 func New(s store.Store, log diag.Log) *Set {
-	switch s := s.(type) {
-	case nil:
-		return &Set{own: memstore.New(memstore.Config{})}
-	case *memstore.Store:
-		return &Set{own: s}
+	if own, ok := s.(*memstore.Store); ok {
+		return &Set{own: own}
 	}
-	return &Set{shared: newShared(s, log)}
+	set := &Set{own: memstore.New(memstore.Config{}), health: health{log: log}}
+	if s != nil {
+		set.store, set.shared = s, share(s)
+	}
+	return set
 }
 
 // HasShared reports whether there is a store outside this process.
 func (s *Set) HasShared() bool { return s.shared != nil }
 
 // IsShared reports whether the item's counter is kept outside this process.
-func (s *Set) IsShared(it *Item) bool { return s.shared != nil && !it.inMemory() }
+func (s *Set) IsShared(it *Item) bool { return s.shared != nil && !it.isLocal() }
 
 // Digest sets d to what stands for key in these counters.
 func (s *Set) Digest(d *store.Digest, key []byte) {
@@ -54,10 +58,13 @@ func (s *Set) Digest(d *store.Digest, key []byte) {
 
 // Stats describes the counters in this process, and the shared store if there is one.
 func (s *Set) Stats() (inMemory store.Stats, shared *store.Stats) {
+	inMemory = s.own.Stats()
 	if s.shared == nil {
-		return s.own.Stats(), nil
+		return inMemory, nil
 	}
-	return s.shared.local.Stats(), new(s.shared.stats())
+	copies := s.shared.mirror.Stats()
+	inMemory.Keys, inMemory.Bytes, inMemory.Evictions = inMemory.Keys+copies.Keys, inMemory.Bytes+copies.Bytes, inMemory.Evictions+copies.Evictions
+	return inMemory, new(s.shared.stats())
 }
 
 // A Batch is items that are applied together: no Spend charges unless every item
@@ -71,6 +78,7 @@ type Batch struct {
 	chosen  []*Item
 	ops     []store.Op
 	results []strategy.Decision
+	marks   []mark
 }
 
 // load lays items out as a store takes them.
@@ -107,11 +115,25 @@ func (s *Set) Apply(ctx context.Context, b *Batch) error {
 // Manage does an operator's items. Memory never stands in for the shared store,
 // so after an error they have had no effect.
 func (s *Set) Manage(ctx context.Context, items []*Item) error {
-	b := &Batch{Items: items}
-	if err := s.Apply(ctx, b); err != nil {
-		return err
+	if s.shared == nil {
+		return s.Apply(ctx, &Batch{Items: items})
 	}
-	return b.Failure
+	// A change that a frozen server has been sent may still run, so a look comes first.
+	ctx = store.WithSince(ctx, time.Now())
+	change, look := &Batch{Items: items}, new(Batch)
+	for _, it := range items {
+		if it.Verb != strategy.Check {
+			check := it.Then(strategy.Op{Verb: strategy.Check})
+			check.Soft, look.Items = true, append(look.Items, check)
+		}
+	}
+	for _, b := range []*Batch{look, change} {
+		if err := s.ask(ctx, b); err != nil {
+			return err
+		}
+	}
+	change.applyPart(s.own, (*Item).isLocal)
+	return nil
 }
 
 // Complete does items that must not depend on a request's context, such as

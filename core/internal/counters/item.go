@@ -3,6 +3,7 @@ package counters
 import (
 	"time"
 
+	"github.com/sluice/sluice/core/internal/backlog"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -32,10 +33,13 @@ type Item struct {
 
 	Result strategy.Decision
 	// StandIn says that memory has answered for a shared store that failed. It is
-	// part of the receipt: a refund goes to where its charge went.
+	// part of the receipt, as is entry: a refund follows its charge.
 	StandIn bool
+	entry   *backlog.Entry // of a charge or a slot that the shared store has missed
 	// Uncounted says that the failure mode gave the verdict, so Result has no figures.
 	Uncounted bool
+
+	overruled bool // the shared store has allowed it, but only for lack of this process's charges
 }
 
 // Then returns an item for a later operation on the same key and counter.
@@ -43,7 +47,7 @@ func (it *Item) Then(op strategy.Op) *Item { return it.On(it.Counter, op) }
 
 // On returns an item for an operation on the same key of another of the rule's counters.
 func (it *Item) On(counter *store.Counter, op strategy.Op) *Item {
-	return &Item{Op: store.Op{Op: op, Counter: counter, Key: it.Key}, Mode: it.Mode, StandIn: it.StandIn}
+	return &Item{Op: store.Op{Op: op, Counter: counter, Key: it.Key}, Mode: it.Mode, StandIn: it.StandIn, entry: it.entry}
 }
 
 // IsSlot reports whether the item's counter holds slots.
@@ -75,8 +79,8 @@ type Key struct {
 // CounterKey returns what the item operates on.
 func (it *Item) CounterKey() Key { return Key{it.Counter.Hash(), it.Key} }
 
-// inMemory reports whether the item belongs in this process although there is a
-// shared store. A slot is kept in both places, so its release goes to both.
-func (it *Item) inMemory() bool {
-	return it.Local || it.Counter.Limit.Kind == strategy.Unlimited || it.StandIn && it.Verb.Returns() && !it.IsSlot()
-}
+// isLocal reports whether the item's counter is in this process although there is a shared store.
+func (it *Item) isLocal() bool { return it.Local || it.Counter.Limit.Kind == strategy.Unlimited }
+
+// isPending reports whether the item is still to be answered for the shared store.
+func (it *Item) isPending() bool { return !it.isLocal() && it.Result.Verdict == strategy.Unknown }

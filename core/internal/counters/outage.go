@@ -1,50 +1,42 @@
 package counters
 
 import (
-	"context"
-	"sync/atomic"
-	"time"
+	"errors"
+	"slices"
 
-	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/backlog"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// mirror keeps in memory what the shared store has said of an item, so that
-// counting can go on from there. latest says that no newer answer is known.
-func (sh *shared) mirror(it *Item, latest bool) {
-	if it.Result.Verdict == strategy.Unknown {
-		return
-	}
-	sh.local.Adopt(&it.Op, &it.Result, latest)
-	switch op := it.Op; {
-	case !it.IsSlot():
-	case it.Result.Spent:
-		op.Verb = strategy.Charge
-		sh.applyOne(op)
-	case op.Verb == strategy.Refund:
-		sh.applyOne(op)
-	}
-}
-
-func (sh *shared) applyOne(op store.Op) strategy.Decision {
-	var results [1]strategy.Decision
-	_ = sh.local.Apply(context.Background(), []store.Op{op}, results[:]) // memory never fails
-	return results[0]
-}
-
-// failOver answers the items that the shared store has not, as their modes say.
+// failOver answers the items that the shared store has not, as their modes say,
+// and puts in the backlog what the store must learn.
 func (sh *shared) failOver(b *Batch) {
-	for _, it := range b.Items {
-		switch {
-		case it.Result.Verdict != strategy.Unknown:
-		case it.OnFailure == FailLocal || !it.Verb.Asks():
-			it.StandIn = true
-		default:
-			sh.openOrClose(it)
+	asked, sent := slices.Clone(b.chosen), slices.Clone(b.ops)
+	for i, it := range asked {
+		if !it.isPending() {
+			asked[i] = nil
 		}
 	}
-	sh.applyLocally(b, func(it *Item) bool { return it.StandIn && it.Result.Verdict == strategy.Unknown })
+	sh.record(b.Failure, len(sent), func(add func(int, *backlog.Miss) *backlog.Entry) {
+		for _, it := range asked {
+			switch {
+			case it == nil:
+			case it.OnFailure == FailLocal || !it.Verb.Asks():
+				it.StandIn = true
+			default:
+				sh.openOrClose(it)
+			}
+		}
+		b.applyPart(sh.mirror, func(it *Item) bool { return it.StandIn && it.isPending() })
+		refused := b.refused()
+		for i, it := range asked {
+			if it != nil {
+				sh.stripe(&it.Op).stoodIn.Add(weight(&it.Op, &it.Result))
+				it.entry = add(i, &backlog.Miss{Op: sent[i], Here: it.Result, Uncounted: it.Uncounted && !refused})
+			}
+		}
+	})
 }
 
 // openOrClose answers an item that is not counted during an outage. A ban that
@@ -62,39 +54,75 @@ func (sh *shared) openOrClose(it *Item) {
 	}
 }
 
-const (
-	// A store that comes and goes gets this many lines, and then one a minute.
-	outageBurst = 5
-	// A client's old dials fail for a moment after an outage. A new one must outlast this.
-	outageEcho = 2 * time.Second
-)
-
-// health knows whether the shared store is failing, and logs the changes.
-type health struct {
-	log             diag.Log
-	down, announced atomic.Bool
-	back            atomic.Pointer[time.Time] // when the log last said so
-	lines           diag.Sampler
+// record runs misses under the backlog's lock. That calls add for each of a failed
+// call's n operations that got no answer.
+func (sh *shared) record(failure error, n int, misses func(add func(i int, m *backlog.Miss) *backlog.Entry)) {
+	unanswered, _ := errors.AsType[*store.Unanswered](failure)
+	entries := make([]*backlog.Entry, n)
+	sh.backlog.Lock()
+	misses(func(i int, m *backlog.Miss) *backlog.Entry {
+		m.Fate = fate(unanswered, i)
+		entries[i] = sh.backlog.Add(m)
+		return entries[i]
+	})
+	sh.backlog.Unlock()
+	sh.await(unanswered, entries)
+	sh.wake()
 }
 
-func (h *health) isDown() bool { return h.down.Load() }
-
-func (h *health) failed(err error) {
-	wasDown := h.down.Swap(true)
-	if wasDown && h.announced.Load() {
-		return
+func fate(failure *store.Unanswered, i int) store.Fate {
+	if failure == nil {
+		return store.InDoubt
 	}
-	if back := h.back.Load(); back != nil && time.Since(*back) < outageEcho {
-		return
-	}
-	if _, ok := h.lines.Take(time.Minute, outageBurst); ok && !h.announced.Swap(true) {
-		h.log.Logger().Error("sluice: the store is failing, so each rule's OnStoreError applies", "error", err)
-	}
+	return failure.Fates[i]
 }
 
-func (h *health) recovered() {
-	if h.down.Swap(false) && h.announced.Swap(false) {
-		h.back.Store(new(time.Now()))
-		h.log.Logger().Info("sluice: the store is back")
+// await resolves a failed call's entries as their late answers come.
+func (sh *shared) await(failure *store.Unanswered, entries []*backlog.Entry) {
+	if failure == nil || failure.OnLate == nil {
+		return
 	}
+	failure.OnLate(func(i int, d strategy.Decision, fate store.Fate) {
+		if entries[i] != nil {
+			sh.backlog.Lock()
+			sh.backlog.Resolve(entries[i], &d, fate)
+			sh.backlog.Unlock()
+			sh.wake()
+		}
+	})
+}
+
+// amend answers the refunds of charges that the mirror has stood in for, and the
+// renewals and releases of slots that are still in the backlog. They reach the
+// shared store through their entries, which keeps them behind what they amend.
+func (sh *shared) amend(b *Batch) {
+	amends := false
+	for _, it := range b.Items {
+		switch {
+		case it.IsSlot() && (it.Verb.Returns() || it.Verb == strategy.Charge):
+			it.StandIn = it.entry != nil
+		case it.IsSlot() && it.entry != nil && it.Verb == strategy.Spend:
+			it.Receipt++ // the entry may yet release the slot of the old name
+			fallthrough
+		case !it.Verb.Returns():
+			it.StandIn, it.entry = false, nil
+		}
+		amends = amends || it.StandIn
+	}
+	if !amends {
+		return
+	}
+	sh.backlog.Lock()
+	for _, it := range b.Items {
+		if it.StandIn && it.IsSlot() && !sh.backlog.Holds(it.entry) {
+			it.StandIn, it.entry = false, nil
+		} else if it.StandIn {
+			it.Result = sh.applyOne(it.Op)
+			if it.entry != nil {
+				sh.backlog.Amend(it.entry, &it.Op.Op, &it.Result)
+			}
+		}
+	}
+	sh.backlog.Unlock()
+	sh.wake()
 }

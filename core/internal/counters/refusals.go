@@ -46,13 +46,13 @@ func (m *refusals) changesTo(op *store.Op) *atomic.Uint64 {
 	return &m.changes[binary.LittleEndian.Uint64(op.Key[:])%refusalPlaces]
 }
 
-// forget drops the refusals that involve op's key.
-func (m *refusals) forget(op *store.Op) { m.changesTo(op).Add(1) }
-
-// Undone implements [store.Watcher].
-func (m *refusals) Undone(ops []store.Op) {
-	for i := range ops {
-		m.forget(&ops[i])
+// forgetAmended drops the refusals that ops may have put an end to. Those for want
+// of a slot are not remembered anyway.
+func (m *refusals) forgetAmended(ops []store.Op) {
+	for i := 0; m != nil && i < len(ops); i++ {
+		if op := &ops[i]; op.Verb.Amends() && (!isSlot(op) || op.Verb != strategy.Refund) {
+			m.changesTo(op).Add(1)
+		}
 	}
 }
 
@@ -90,13 +90,11 @@ func (m *refusals) learn(q question, ops []store.Op, results []strategy.Decision
 	if m == nil {
 		return
 	}
+	m.forgetAmended(ops)
 	life, refused, whole := refusalLife, false, true
 	for i := range ops {
 		op, d := &ops[i], &results[i]
 		slot := isSlot(op)
-		if op.Verb.Amends() && (!slot || op.Verb != strategy.Refund) {
-			m.forget(op)
-		}
 		whole = whole && op.Verb.Asks() && d.Verdict != strategy.Unknown
 		switch {
 		case !op.Refuses(d), slot && d.Verdict == strategy.Refused: // a slot can come free at any time

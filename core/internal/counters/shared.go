@@ -3,76 +3,85 @@ package counters
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"slices"
 
-	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/backlog"
 	"github.com/sluice/sluice/core/internal/memory"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// shared is a store outside the process, with the memory that stands in for it.
+// shared is a store outside the process, with all that the process keeps about it.
+// The limiters on one [store.Remote] have the same.
 type shared struct {
-	store store.Store
-	// local has the local counters, and the last that was seen of the others.
-	local    *memory.Store
-	health   health
-	refusals *refusals // nil unless the store is a store.Remote
-	// traffic counts the questions and answers for each stripe of keys, to tell
-	// whether an answer may have been overtaken.
-	traffic [256]atomic.Uint32
+	store    store.Store  // as the first limiter has it
+	remote   store.Remote // the same, or nil
+	refusals *refusals    // nil unless remote is set
+
+	// mirror has the last that was seen of each key, and stands in during an outage.
+	// The backlog's lock orders the two: an answer is followed under its read lock.
+	mirror  *memory.Store
+	backlog *backlog.Backlog
+	stripes [backlog.Stripes]stripe
 }
 
-func newShared(s store.Store, log diag.Log) *shared {
-	sh := &shared{store: s, local: memory.New(0, nil), health: health{log: log}}
+func share(s store.Store) *shared {
+	sh := &shared{store: s, mirror: memory.New(0, nil)}
+	sh.backlog = backlog.New(sh.mirror.Now)
 	if remote, ok := s.(store.Remote); ok {
-		sh.refusals = newRefusals()
-		remote.Watch(sh.refusals)
+		sh.remote, sh.refusals = remote, newRefusals()
+		if first, ok := remote.Watch(sh).(*shared); ok {
+			return first
+		}
 	}
 	return sh
 }
 
-func (sh *shared) stats() store.Stats {
+func (sh *shared) stats() (stats store.Stats) {
 	if reporter, ok := sh.store.(store.Reporter); ok {
-		return reporter.Stats()
+		stats = reporter.Stats()
 	}
-	return store.Stats{}
+	sh.backlog.RLock()
+	defer sh.backlog.RUnlock()
+	sh.backlog.Stats(&stats)
+	return stats
 }
 
-// applyShared makes one verdict of a batch that may need three parts: memory,
-// the shared store, and memory again for what the store did not answer.
+// applyShared makes one verdict of a batch that may need three parts: the local
+// counters, the shared store, and the mirror for what that did not answer.
 func (s *Set) applyShared(ctx context.Context, b *Batch) error {
-	sh := s.shared
 	for _, it := range b.Items {
-		it.Result, it.Uncounted = strategy.Decision{}, false
-		it.StandIn = it.StandIn && it.Verb.Returns()
+		it.Result, it.Uncounted, it.overruled = strategy.Decision{}, false, false
 	}
-	sh.applyLocally(b, (*Item).inMemory)
+	b.applyPart(s.own, (*Item).isLocal)
+	s.shared.amend(b)
 
-	b.Failure = sh.ask(ctx, b)
+	b.Failure = s.ask(ctx, b)
 	if err := ctx.Err(); err != nil && errors.Is(b.Failure, err) {
 		s.GiveBack(b.Items)
 		return err
 	}
 	if b.Failure != nil {
-		sh.health.failed(b.Failure)
-		sh.failOver(b)
+		s.shared.failOver(b)
 	}
 	if b.refused() {
 		s.GiveBack(b.Items)
+	}
+	for _, it := range b.Items {
+		if it.overruled {
+			s.GiveBack([]*Item{it}) // one that may queue has not stopped its batch
+			it.Result.Remaining = 0
+		}
 	}
 	return nil
 }
 
 // refused reports whether a result so far stops the batch.
 func (b *Batch) refused() bool {
-	for _, it := range b.Items {
+	return slices.ContainsFunc(b.Items, func(it *Item) bool {
 		closed := b.Failure != nil && it.Result.Verdict == strategy.Unknown && it.OnFailure == FailClosed
-		if it.Refuses(&it.Result) || closed && it.Verb.Asks() && !it.Shadow {
-			return true
-		}
-	}
-	return false
+		return it.Refuses(&it.Result) || closed && it.Verb.Asks() && !it.Shadow
+	})
 }
 
 // loadPart loads the items that belong in one place, and returns them. Once
@@ -95,52 +104,44 @@ func (b *Batch) loadPart(belongs func(*Item) bool) []*Item {
 	return b.chosen
 }
 
-func (sh *shared) applyLocally(b *Batch, belongs func(*Item) bool) {
+// applyPart applies the items that belong in a store in memory.
+func (b *Batch) applyPart(memory store.Store, belongs func(*Item) bool) {
 	if part := b.loadPart(belongs); len(part) > 0 {
-		_ = sh.local.Apply(context.Background(), b.ops, b.results) // memory never fails
+		_ = memory.Apply(context.Background(), b.ops, b.results) // memory never fails
 		b.unload(part)
 	}
 }
 
-// ask applies the part of the batch that belongs in the shared store, unless
-// that has just refused the same.
-func (sh *shared) ask(ctx context.Context, b *Batch) error {
-	part := b.loadPart(func(it *Item) bool { return !it.inMemory() })
+// ask applies the part of the batch that is pending for the shared store, unless that
+// has just refused the same. It leaves that part loaded, as it was sent.
+func (s *Set) ask(ctx context.Context, b *Batch) error {
+	sh, part := s.shared, b.loadPart((*Item).isPending)
 	if len(part) == 0 {
 		return nil
 	}
+	ctx = sh.catchUp(ctx, b.ops)
 	question, repeated := sh.refusals.recall(b.ops, b.results)
 	if repeated {
 		b.unload(part)
 		return nil
 	}
-	duringOutage := sh.health.isDown()
-	_, asked := sh.tick(b.ops)
-	err := sh.store.Apply(ctx, b.ops, b.results)
-	heard, _ := sh.tick(b.ops)
-	b.unload(part)
+	duringOutage := s.health.isDown()
+	sh.mark(b)
+	err := s.store.Apply(ctx, b.ops, b.results)
 	sh.refusals.learn(question, b.ops, b.results)
-	for _, it := range part {
-		sh.mirror(it, heard == asked || it.Verb.Amends())
-	}
-	// Only a call that starts during an outage can show that it is over.
-	if err == nil && duringOutage && !sh.stats().Degraded {
-		sh.health.recovered()
+	sh.follow(b)
+	b.unload(part)
+
+	unanswered, _ := errors.AsType[*store.Unanswered](err)
+	switch {
+	case err == nil:
+		// Only a call that starts during an outage can show that it is over.
+		if duringOutage && !sh.stats().Degraded {
+			s.health.recovered()
+		}
+	case unanswered != nil && unanswered.Busy, ctx.Err() != nil && errors.Is(err, ctx.Err()):
+	default:
+		s.health.failed(err)
 	}
 	return err
-}
-
-// tick counts a question or an answer for each op, and returns the sum of their
-// stripes' counts before and after.
-func (sh *shared) tick(ops []store.Op) (before, after uint32) {
-	for i := range ops {
-		before += sh.traffic[ops[i].Key[0]].Load()
-	}
-	for i := range ops {
-		sh.traffic[ops[i].Key[0]].Add(1)
-	}
-	for i := range ops {
-		after += sh.traffic[ops[i].Key[0]].Load()
-	}
-	return before, after
 }

@@ -90,9 +90,9 @@ func (s *Store) Apply(_ context.Context, ops []store.Op, results []strategy.Deci
 	return nil
 }
 
-// Adopt records the usage that another store reported in d for op's key, so
-// that this store can stand in for that one. See [strategy.Adopt] for latest.
-func (s *Store) Adopt(op *store.Op, d *strategy.Decision, latest bool) {
+// Follow records d, another store's answer to op, so that this store can stand
+// in for that one. See [strategy.Follow]. lag is called under the key's lock.
+func (s *Store) Follow(op *store.Op, d *strategy.Decision, lag func() strategy.Lag) {
 	var now int64
 	if s.clock != nil {
 		now = s.clock().UnixMicro()
@@ -102,9 +102,12 @@ func (s *Store) Adopt(op *store.Op, d *strategy.Decision, latest bool) {
 	defer sh.mu.Unlock()
 	now = s.time(now)
 	i, state := sh.load(op, now)
-	strategy.Adopt(state, &op.Counter.Limit, now, d, latest)
+	strategy.Follow(state, &op.Counter.Limit, &op.Op, now, d, lag())
 	sh.save(i, op, state, now, d.Used)
 }
+
+// Now returns the time on the default clock, in microseconds since the Unix epoch.
+func (s *Store) Now() int64 { return s.time(0) }
 
 // Stats implements [store.Reporter].
 func (s *Store) Stats() store.Stats {

@@ -2,7 +2,6 @@ package turns
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
@@ -10,10 +9,11 @@ import (
 
 // A line is the turns of one key. Lines.mu guards it.
 type line struct {
-	key        counters.Key
-	turns      []*turn    // with holes: those that were given up, and not yet taken back
-	waiting    int        // the others
-	cancelling sync.Mutex // each cancellation needs the outcome of the last
+	key     counters.Key
+	turns   []*turn // with holes: those that were given up, and not yet taken back
+	waiting int     // the others
+	closing bool    // a goroutine is offering holes to the store
+	fresh   bool    // there are holes that it has not seen
 }
 
 // A turn is one reservation.
@@ -24,9 +24,8 @@ type turn struct {
 	moved   chan struct{} // signalled when it moves up; buffered
 
 	line  *line
-	shift time.Duration // how far it has moved up
-	// giveBack is set once it is a hole.
-	giveBack func(receipt int64) bool
+	shift time.Duration  // how far it has moved up
+	hole  *counters.Item // what it had spent, once it is given up
 }
 
 // end returns the receipt of t's place now.
@@ -68,7 +67,7 @@ func (ls *Lines) leave(t *turn) {
 	defer ls.mu.Unlock()
 	l := t.line
 	l.turns = slices.DeleteFunc(l.turns, func(other *turn) bool {
-		if other.giveBack != nil {
+		if other.hole != nil {
 			return other.left() <= 0
 		}
 		return other == t
@@ -77,63 +76,4 @@ func (ls *Lines) leave(t *turn) {
 	if l.waiting == 0 {
 		delete(ls.byKey, l.key)
 	}
-}
-
-// cancel gives t up. A bucket can only take back its last turn, so the turns
-// behind t each move up one, and giveBack is asked to return the last of them.
-//
-// The store refuses if a turn lies behind that this line does not know: another
-// process's, or one that is about to join. t then stays as a hole, and the next
-// cancellation offers it again.
-func (ls *Lines) cancel(t *turn, giveBack func(receipt int64) bool) {
-	if t.length == 0 {
-		giveBack(t.receipt)
-		return
-	}
-	ls.mu.Lock()
-	t.giveBack = giveBack
-	ls.mu.Unlock()
-	t.line.cancelling.Lock()
-	defer t.line.cancelling.Unlock()
-	for closed := true; closed; {
-		closed = ls.closeLastHole(t.line)
-	}
-}
-
-// closeLastHole reports whether there was a hole, and the store took it back.
-func (ls *Lines) closeLastHole(l *line) bool {
-	ls.mu.Lock()
-	var hole *turn
-	for _, t := range l.turns {
-		if t.giveBack != nil && (hole == nil || t.end() > hole.end()) {
-			hole = t
-		}
-	}
-	if hole == nil {
-		ls.mu.Unlock()
-		return false
-	}
-	var behind []*turn
-	end := -hole.shift
-	for _, t := range l.turns {
-		if t.end() > hole.end() {
-			behind, end = append(behind, t), end+t.length
-		}
-	}
-	ls.mu.Unlock()
-
-	if !hole.giveBack(hole.receipt + end.Microseconds()) {
-		return false
-	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	l.turns = slices.DeleteFunc(l.turns, func(t *turn) bool { return t == hole })
-	for _, t := range behind {
-		t.shift += hole.length
-		select {
-		case t.moved <- struct{}{}:
-		default:
-		}
-	}
-	return true
 }

@@ -70,7 +70,7 @@ func (ls *Lines) Await(ctx context.Context, wants []Want, onJoin func()) (full i
 			timer.Reset(ls.untilLast(turns))
 		case <-ctx.Done():
 			for i, t := range turns {
-				ls.cancel(t, ls.takeOver(wants[i].Item))
+				ls.cancel(t, wants[i].Item)
 			}
 			return -1, ctx.Err()
 		}
@@ -85,20 +85,4 @@ func drainTime(it *counters.Item) time.Duration {
 	}
 	micros := min(float64(it.Cost)*float64(l.Window)/float64(l.N), strategy.MaxSpan)
 	return time.Duration(micros * float64(time.Microsecond))
-}
-
-// takeOver makes the item read as unspent, since a plain refund could make two
-// turns coincide. It returns a function that offers the turn back and reports
-// whether the store took it, which may be called after the request has gone.
-func (ls *Lines) takeOver(it *counters.Item) func(receipt int64) bool {
-	spend := *it
-	it.Result.Spent = false
-	return func(receipt int64) bool {
-		if !spend.Result.Spent {
-			return false
-		}
-		cancel := spend.Then(strategy.Op{Verb: strategy.Cancel, Cost: spend.Cost, Receipt: receipt})
-		_ = ls.counters.Complete(cancel) // a failure leaves the verdict Unknown
-		return cancel.Result.Verdict == strategy.Allowed
-	}
 }

@@ -1,6 +1,8 @@
 package redisstore
 
 import (
+	"context"
+	"errors"
 	"time"
 
 	"github.com/sluice/sluice/core/store"
@@ -10,47 +12,56 @@ import (
 const (
 	probeEvery = 250 * time.Millisecond
 	maxProbes  = 24 // out at once; covers go-redis's default read timeout
+	// idleAfter is how long a server's last answer vouches for it.
+	idleAfter = time.Second
 )
 
 // A breaker is a lane's view of its server's health. The lane's lock guards it.
 type breaker struct {
-	probing bool   // a call has failed, and no probe has succeeded since
-	down    error  // why jobs fail at once; nil unless the breaker has tripped
-	replies uint64 // that came in time
+	probing bool      // a call has failed, and no probe has succeeded since
+	down    error     // why jobs fail at once; nil unless the breaker has tripped
+	replies uint64    // that came in time
+	heard   time.Time // when the server last answered, or was last checked
 }
 
-// record notes how a call for key went. One failure is often just a connection
-// that had gone stale, so it is left to a probe to trip the breaker.
-func (l *lane) record(err error, key store.Digest) {
-	if err == nil {
-		l.replies++
-	} else {
-		l.suspect(key)
+// record notes how a call went. One failure is often just a connection that had
+// gone stale, so it is left to a probe to trip the breaker. A slow answer is left
+// to its callers, who can tell whether it was the process that was slow.
+func (l *lane) record(took time.Duration, err error) {
+	switch {
+	case err != nil:
+		l.suspect()
+	case took <= l.store.timeout:
+		l.replies, l.heard = l.replies+1, time.Now()
 	}
 }
 
-// timedOut trips the breaker if the server has been silent since j joined the
-// lane. If it has answered others, j was only stuck behind them. An undo may
-// have had little time left, and proves nothing.
-func (l *lane) timedOut(j *job) {
+// timedOut trips the breaker, and reports true, if the server has been silent since
+// j joined the lane. If it has answered others, j was only stuck behind them.
+func (l *lane) timedOut(j *job) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.replies == j.replies && !j.undoes {
-		l.suspect(j.ops[0].Key)
+	if l.replies == j.replies && !j.hurried {
+		l.suspect()
 		l.trip(errTimeout)
 	}
+	return l.down != nil
 }
 
-// suspect probes key's server until it is well.
-func (l *lane) suspect(key store.Digest) {
-	if !l.probing && l.store.spawn(func() { l.watch(key) }) {
+// suspect probes the server until it is well.
+func (l *lane) suspect() {
+	if key := l.key; !l.probing && l.store.spawn(func() { l.watch(key) }) {
 		l.probing = true
 		l.store.meter.down.Add(1)
 	}
 }
 
-// trip makes jobs fail at once, until a probe succeeds.
+// trip makes jobs fail at once, until a probe succeeds. Those jobs have not run,
+// whatever became of the call that failed with cause.
 func (l *lane) trip(cause error) {
+	if doubt, ok := errors.AsType[doubtError](cause); ok {
+		cause = doubt.error
+	}
 	if l.down == nil {
 		l.workers = newWorkers()
 		l.failQueue(cause)
@@ -58,21 +69,59 @@ func (l *lane) trip(cause error) {
 	l.down = cause
 }
 
-// probeCounter is written by probes, since a server that is read-only or out
-// of memory still answers reads.
+func (l *lane) isDown() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.down != nil
+}
+
+// tryAgain lets jobs through until the next failure.
+func (l *lane) tryAgain() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.down = nil
+}
+
 var probeCounter = store.NewCounter("", "probe", strategy.Limit{Kind: strategy.Cooldown, N: 1, Capacity: 1, Window: 1000})
+
+// probeJob returns a job for the lane's server that concerns no client.
+func (l *lane) probeJob(verb strategy.Verb, key store.Digest) *job {
+	op := store.Op{Op: strategy.Op{Verb: verb, Cost: 1}, Counter: probeCounter, Key: key}
+	j := l.store.newJob(l, byKey, l.store.names.key(&op))
+	j.add(&op, j.group, 0)
+	j.deadline, j.hurried = time.Now().Add(l.store.timeout), false
+	return j
+}
+
+// checkIfIdle sends a silent server a job, which fails as a request's would.
+func (l *lane) checkIfIdle() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.probing || time.Since(l.heard) < idleAfter {
+		return
+	}
+	l.heard = time.Now()
+	j := l.probeJob(strategy.Check, l.key)
+	l.store.spawn(func() {
+		if l.store.router.lane(j.keys[0]) != l {
+			return // the server has lost its keys, or the lane is not in use
+		}
+		l.submit(j)
+		if done, _ := j.wait(context.Background()); !done {
+			l.timedOut(j)
+		}
+	})
+}
 
 // watch probes the server that has key, until it answers in time or the store
 // is closed. Probes overlap, so that one stuck on a dead connection does not
 // hide the server's return.
 func (l *lane) watch(key store.Digest) {
 	s := l.store
-	op := store.Op{Op: strategy.Op{Verb: strategy.Charge, Cost: 1}, Counter: probeCounter, Key: key}
 	answers := make(chan error, maxProbes)
 	out := 0
 	probe := func() {
-		j := &job{ops: []store.Op{op}, keys: []string{s.names.key(&op)}, results: make([]strategy.Decision, 1)}
-		if out < maxProbes && s.spawn(func() { answers <- newSender(s).send([]*job{j}) }) {
+		if out < maxProbes && s.spawn(func() { answers <- l.probe(key) }) {
 			out++
 		}
 	}
@@ -94,13 +143,27 @@ func (l *lane) watch(key store.Digest) {
 	}
 }
 
+// probe writes, since a server that is read-only or out of memory still answers reads.
+func (l *lane) probe(key store.Digest) error {
+	took, err := newSender(l).send([]*job{l.probeJob(strategy.Charge, key)})
+	if err == nil && took > l.store.timeout && !l.store.isLate(time.Now()) {
+		return errTimeout
+	}
+	return err
+}
+
 func (l *lane) probed(err error) {
+	if err == nil {
+		l.runSurvey() // another kind of server may have taken over
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
 		l.trip(err)
 		return
 	}
-	l.breaker = breaker{replies: l.replies + 1}
+	l.breaker = breaker{replies: l.replies + 1, heard: time.Now()}
+	l.openUp()
 	l.store.meter.down.Add(-1)
+	l.store.writer.hurry()
 }

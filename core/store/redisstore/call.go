@@ -39,8 +39,23 @@ type call struct {
 	keys     map[string]int
 	counters []*store.Counter
 	ops      []byte
-	input    []byte
+	input    input
 }
+
+// An input is the script's argument. go-redis marshals it only as it writes the
+// command, so a call that fails before that has not run.
+type input struct {
+	bytes   []byte
+	written bool
+}
+
+func (in *input) MarshalBinary() ([]byte, error) {
+	in.written = true
+	return in.bytes, nil
+}
+
+// String keeps the bytes out of a hook's log.
+func (in *input) String() string { return "<operations>" }
 
 // arguments returns the command that applies the call's jobs.
 func (c *call) arguments(command, script string, lease time.Duration) []any {
@@ -61,13 +76,13 @@ func (c *call) arguments(command, script string, lease time.Duration) []any {
 			size = 0
 		}
 	}
-	c.input = appendShorts(c.input[:0], len(c.counters), count)
+	b := appendShorts(c.input.bytes[:0], len(c.counters), count)
 	for _, counter := range c.counters {
-		c.input = appendLimit(c.input, &counter.Limit, lease)
+		b = appendLimit(b, &counter.Limit, lease)
 	}
-	c.input = append(c.input, c.ops...)
+	c.input = input{bytes: append(b, c.ops...)}
 	c.args[2] = len(c.keys)
-	c.args = append(c.args, c.input)
+	c.args = append(c.args, &c.input)
 	return c.args
 }
 

@@ -79,22 +79,6 @@ func TestFailLocalKeepsItsOwnSlots(t *testing.T) {
 	})
 }
 
-func TestUsageInAnOutageIsNotWrittenBack(t *testing.T) {
-	onWire(t, func(t *testing.T, w *wire) {
-		rule := tenAnHour(core.FailLocal)
-		rule.Refund = core.Succeeded
-		r := newReplica(t, w.Client, impatient, rule)
-		r.admitted("u", 4)
-		w.cut.Store(true)
-		pass := r.enter("u")
-		want(t, "admitted", r.admitted("u", 10), 5)
-		w.cut.Store(false)
-		r.awaitRecovery()
-		pass.Done(200) // its refund goes to memory, which has its charge
-		want(t, "used in Redis", r.used("api", "u"), 4)
-	})
-}
-
 func TestSeenBanHoldsThroughAnOutage(t *testing.T) {
 	for _, m := range modes {
 		t.Run(m.name, func(t *testing.T) {

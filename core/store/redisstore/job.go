@@ -1,9 +1,8 @@
 package redisstore
 
 import (
-	"cmp"
 	"context"
-	"slices"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -11,10 +10,12 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// A job is the part of a batch that one script call can apply: all of it on
-// one server. It holds copies, because its caller may leave before it is done.
+// A job is the part of a batch that one script call can apply. It holds copies,
+// because its caller may leave before it is done.
 type job struct {
 	lane    *lane
+	grain   grain
+	group   string // what its keys have in common at that grain
 	ops     []store.Op
 	keys    []string
 	places  []int // of ops in the batch
@@ -22,9 +23,8 @@ type job struct {
 
 	deadline time.Time
 	replies  uint64      // how many the lane had had when the job joined it
-	decides  bool        // it has a Spend or a Check, which is useless once its caller has left
-	undoes   bool        // it takes back part of another, in the time that one has left
-	left     atomic.Bool // its caller has left
+	hurried  bool        // it had less than half of the timeout left by then
+	claimed  atomic.Bool // by a worker, to send it, or by its caller, to drop it
 	done     chan error  // gets one value
 
 	// The timer is left running from one use of the job to the next, as that is
@@ -34,97 +34,7 @@ type job struct {
 	alarmAt time.Time // zero once it has been heard
 }
 
-// exchange sends a batch and waits for its results until the deadline.
-func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy.Decision, deadline time.Time, undoes bool) error {
-	if len(ops) > 0 && !s.router.ready() {
-		if err := s.awaitSlotMap(ctx, &ops[0], deadline); err != nil {
-			return err
-		}
-	}
-	jobs := s.split(make([]*job, 0, 4), ops)
-	for _, j := range jobs {
-		j.deadline, j.undoes = deadline, undoes
-		j.lane.submit(j)
-	}
-	var failure error
-	var late []*job
-	for _, j := range jobs {
-		done, err := j.wait(ctx)
-		failure = cmp.Or(failure, err)
-		if !done {
-			late = append(late, j)
-			continue
-		}
-		if err == nil {
-			for i, place := range j.places {
-				results[place] = j.results[i]
-			}
-		}
-		s.jobs.Put(j)
-	}
-	if len(late) == 0 {
-		return failure
-	}
-	if err := ctx.Err(); err != nil {
-		s.abandon(late, slices.Clone(ops), slices.Clone(results))
-		clear(results)
-		return err
-	}
-	for _, j := range late {
-		j.lane.timedOut(j)
-	}
-	if slices.ContainsFunc(ops, takesSlot) {
-		s.abandon(late, nil, nil)
-	}
-	return failure
-}
-
-// awaitSlotMap waits for a cluster client to load its slots. Sent before that, the
-// jobs for all nodes would share a lane, and wait for the slowest.
-func (s *Store) awaitSlotMap(ctx context.Context, op *store.Op, deadline time.Time) error {
-	j := s.newJob(s.router.unmapped)
-	j.ops, j.keys = append(j.ops, *op), append(j.keys, s.names.key(op))
-	j.deadline, j.undoes = deadline, false
-	j.lane.submit(j)
-	done, err := j.wait(ctx)
-	if !done {
-		s.abandon([]*job{j}, nil, nil)
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		j.lane.timedOut(j)
-	}
-	return err
-}
-
-func takesSlot(op store.Op) bool {
-	return op.Verb == strategy.Spend && op.Counter.Limit.Kind == strategy.Concurrency
-}
-
-// split groups ops into jobs.
-func (s *Store) split(jobs []*job, ops []store.Op) []*job {
-	for place := range ops {
-		op := &ops[place]
-		key := s.names.key(op)
-		lane := s.router.lane(key)
-		i := slices.IndexFunc(jobs, func(j *job) bool {
-			if s.router.bySlot {
-				return j.ops[0].Key == op.Key
-			}
-			return j.lane == lane
-		})
-		if i < 0 {
-			i, jobs = len(jobs), append(jobs, s.newJob(lane))
-		}
-		j := jobs[i]
-		j.ops, j.keys, j.places = append(j.ops, *op), append(j.keys, key), append(j.places, place)
-		j.results = append(j.results, strategy.Decision{})
-		j.decides = j.decides || op.Verb.Asks()
-	}
-	return jobs
-}
-
-func (s *Store) newJob(l *lane) *job {
+func (s *Store) newJob(l *lane, g grain, group string) *job {
 	j, ok := s.jobs.Get().(*job)
 	if !ok {
 		alarm := make(chan struct{}, 1)
@@ -136,62 +46,65 @@ func (s *Store) newJob(l *lane) *job {
 			}
 		})
 	}
-	j.lane, j.decides = l, false
+	j.lane, j.grain, j.group = l, g, group
 	j.ops, j.keys, j.places, j.results = j.ops[:0], j.keys[:0], j.places[:0], j.results[:0]
+	j.claimed.Store(false)
 	return j
 }
 
+func (j *job) add(op *store.Op, key string, place int) {
+	j.ops, j.keys, j.places = append(j.ops, *op), append(j.keys, key), append(j.places, place)
+	j.results = append(j.results, strategy.Decision{})
+}
+
+// claim reports whether the caller is the first to say what becomes of the job.
+func (j *job) claim() bool { return j.claimed.CompareAndSwap(false, true) }
+
+// graceSlices is how many times in a row a process that has been late must be
+// on time, before the server is blamed.
+const graceSlices = 4
+
 // wait waits for the job's error. If the job is not done, it is still the lane's.
+//
+// A process that was stopped, or has no core free, has not given the server its
+// time. So the wait goes on for as long as the process itself is late.
 func (j *job) wait(ctx context.Context) (done bool, err error) {
-	for waiting := true; waiting; {
-		if j.alarmAt.IsZero() || j.deadline.Before(j.alarmAt) {
-			j.alarmAt = j.deadline
-			j.timer.Reset(time.Until(j.deadline))
+	s, until, grace := j.lane.store, j.deadline, 0
+	for len(j.done) == 0 {
+		if j.alarmAt.IsZero() || until.Before(j.alarmAt) {
+			j.alarmAt = until
+			j.timer.Reset(time.Until(until))
 		}
 		select {
 		case err := <-j.done:
 			return true, err
 		case <-ctx.Done():
-			waiting = false
+			return false, ctx.Err()
 		case <-j.alarm:
-			j.alarmAt, waiting = time.Time{}, time.Now().Before(j.deadline)
+			j.alarmAt = time.Time{}
 		}
+		if time.Now().Before(until) {
+			continue
+		}
+		if s.isLate(until) && time.Since(j.deadline) < s.wireTimeout() {
+			grace = graceSlices
+		}
+		if grace == 0 && len(j.done) == 0 {
+			return false, errTimeout
+		}
+		until, grace = time.Now().Add(s.slice()), grace-1
 	}
-	select {
-	case err := <-j.done: // after a pause, both are ready
-		return true, err
-	default:
-		j.left.Store(true)
-		return false, errTimeout
-	}
+	return true, <-j.done
 }
 
-// abandon waits in the background for jobs whose caller has left, and undoes
-// what nobody will use. Given the batch, whose request has ended, that is all
-// of it. Without, the request went on and keeps its charges, but knows nothing
-// of its slots.
-func (s *Store) abandon(late []*job, ops []store.Op, results []strategy.Decision) {
-	whole := ops != nil
-	s.spawn(func() {
-		for _, j := range late {
-			// Callers that all leave early must not hide an outage.
-			done, err := j.wait(context.Background())
-			if !done {
-				j.lane.timedOut(j)
-				err = <-j.done
-			}
-			if err != nil {
-				continue
-			}
-			for i, d := range j.results {
-				if whole || takesSlot(j.ops[i]) {
-					ops, results = append(ops, j.ops[i]), append(results, d)
-				}
-			}
-		}
-		s.undo(ops, results, time.Now().Add(s.timeout))
-		for _, w := range s.watching() {
-			w.Undone(ops)
-		}
-	})
+// slice is how late the process may be before that counts.
+func (s *Store) slice() time.Duration {
+	return max(min(s.timeout/8, 25*time.Millisecond), time.Millisecond)
+}
+
+// isLate reports whether the process has been held up since due. A timer's
+// goroutine runs ahead of others, so this first goes to the back of the queue.
+func (s *Store) isLate(due time.Time) bool {
+	runtime.Gosched()
+	return time.Since(due) > s.slice()
 }

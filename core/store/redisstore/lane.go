@@ -3,7 +3,12 @@ package redisstore
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/core/store"
 )
 
 const (
@@ -23,10 +28,15 @@ const (
 // end the wait, and a Dialer, a hook or a TLS handshake can outlast any deadline.
 type lane struct {
 	store *Store
+	node  *redis.Client // the server's own client in a Cluster or a Ring, or nil
+	pool  pool
+	split atomic.Uint32 // a grain
 
 	mu      sync.Mutex
 	queue   []*job
 	workers *workers
+	key     store.Digest // one that the server has, for probes
+	survey
 	breaker
 }
 
@@ -39,24 +49,21 @@ type workers struct {
 
 func newWorkers() *workers { return &workers{wake: make(chan struct{}, maxWorkers)} }
 
-func newLane(s *Store) *lane { return &lane{store: s, workers: newWorkers()} }
+func newLane(s *Store, node *redis.Client) *lane {
+	l := &lane{store: s, node: node, workers: newWorkers()}
+	l.pool.timeout, l.pool.tls = s.timeout, s.router.tls
+	if s.router.cluster != nil {
+		l.learn(byTag)
+		l.open = true
+	}
+	return l
+}
 
 // submit queues j, or fails it at once.
 func (l *lane) submit(j *job) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	j.replies = l.replies
-	l.enqueue(j)
-}
-
-// resubmit is submit for a job that the server has asked to have again.
-func (l *lane) resubmit(j *job) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.enqueue(j)
-}
-
-func (l *lane) enqueue(j *job) {
+	j.replies, l.key = l.replies, j.ops[0].Key
 	switch {
 	case l.store.ctx.Err() != nil:
 		j.done <- errClosed
@@ -68,6 +75,7 @@ func (l *lane) enqueue(j *job) {
 		l.queue = append(l.queue, j)
 		// Whoever was called for the first job in the queue takes the rest.
 		if len(l.queue) == 1 {
+			l.surveyIfDue()
 			l.callWorker()
 		}
 	}
@@ -76,6 +84,7 @@ func (l *lane) enqueue(j *job) {
 func (l *lane) callWorker() {
 	w := l.workers
 	switch {
+	case !l.open:
 	case w.idle > 0:
 		w.idle--
 		w.wake <- struct{}{}
@@ -85,7 +94,7 @@ func (l *lane) callWorker() {
 }
 
 func (l *lane) work(w *workers) {
-	sender := newSender(l.store)
+	sender := newSender(l)
 	linger := time.NewTimer(workerLinger)
 	defer linger.Stop()
 	var batch []*job
@@ -93,12 +102,12 @@ func (l *lane) work(w *workers) {
 	defer l.mu.Unlock()
 	for l.workers == w {
 		if batch = l.take(batch[:0]); len(batch) > 0 {
-			key := batch[0].ops[0].Key
 			l.mu.Unlock()
-			err := sender.send(batch)
+			took, err := sender.send(batch)
+			l.store.meter.observe(took, len(batch))
 			l.mu.Lock()
 			if l.workers == w {
-				l.record(err, key)
+				l.record(took, err)
 			}
 			sender.finish()
 		} else if !l.rest(w, linger) {
@@ -134,9 +143,11 @@ func (l *lane) rest(w *workers, linger *time.Timer) bool {
 func (l *lane) take(batch []*job) []*job {
 	n, ops := 0, 0
 	for ; n < len(l.queue) && (ops == 0 || ops+len(l.queue[n].ops) <= maxBatchOps); n++ {
-		if j := l.queue[n]; j.decides && j.left.Load() {
-			j.done <- errTimeout
-		} else {
+		switch j := l.queue[n]; {
+		case !j.claim(): // its caller has dropped it
+		case j.grain < l.grain():
+			j.done <- splitError{l.grain()}
+		default:
 			batch, ops = append(batch, j), ops+len(j.ops)
 		}
 	}

@@ -1,11 +1,12 @@
 // Package redisstore keeps counters in Redis or Valkey, so that a service's
 // replicas share them. It works through the caller's own go-redis client: one
-// server, Sentinel, Cluster or Ring.
+// server, Sentinel, Cluster, Ring, or an endpoint with shards behind it.
 //
 // Whatever the client's options, no request waits for Redis longer than
 // [Config.Timeout], and no decision is sent twice. Requests that arrive while
 // earlier calls are out share the next call. Once a server fails, requests stop
-// waiting for it, and each rule's OnStoreError applies until it is back.
+// waiting for it, and each rule's OnStoreError applies until it is back. What
+// was decided meanwhile is then written back.
 package redisstore
 
 import (
@@ -64,16 +65,16 @@ type Store struct {
 	router  router
 	meter   meter
 	jobs    sync.Pool
+	writer  writer
 
-	ctx      context.Context // ends at Close
-	cancel   context.CancelFunc
-	mu       sync.Mutex // orders spawn and Close, and guards watchers
-	watchers []store.Watcher
-	running  sync.WaitGroup
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	mu      sync.Mutex // orders spawn and Close
+	running sync.WaitGroup
 }
 
-// New returns a store on client, which stays the caller's. It does not contact
-// Redis, so a service can start while Redis is down. It panics if client is nil.
+// New returns a store on client, which stays the caller's. It connects in
+// the background, so a service can start while Redis is down. It panics if client is nil.
 func New(client redis.UniversalClient, config Config) *Store {
 	if client == nil {
 		panic("redisstore: the client is nil; pass one from redis.NewClient or redis.NewUniversalClient")
@@ -85,7 +86,9 @@ func New(client redis.UniversalClient, config Config) *Store {
 		names:   newNamer(config.Prefix, config.Secret),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.writer.nudge, s.writer.turn = make(chan struct{}, 1), make(chan struct{}, 1)
 	s.router.init(s)
+	s.warmUp()
 	return s
 }
 
@@ -98,8 +101,8 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 	if len(ops) > maxRequestOps {
 		return fmt.Errorf("redisstore: a batch has %d operations, and the most is %d", len(ops), maxRequestOps)
 	}
-	deadline := time.Now().Add(s.timeout)
-	err := s.exchange(ctx, ops, results, deadline, false)
+	deadline := store.Since(ctx).Add(s.timeout)
+	err := s.exchange(ctx, ops, results, deadline)
 	for i := range ops {
 		if ops[i].Refuses(&results[i]) {
 			// Only a batch that was split has anything to undo.
@@ -113,38 +116,37 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 	return err
 }
 
-// undo takes back what the ops spent, and corrects their results. It waits for
-// its refunds until the deadline, and they are sent even after it.
+// undo takes back what the ops spent, and corrects their results. Refunds that
+// miss the deadline are left to the watcher.
 func (s *Store) undo(ops []store.Op, results []strategy.Decision, deadline time.Time) {
 	undo.Spends(ops, results, func(refunds []store.Op, _ []int) []strategy.Decision {
 		after := make([]strategy.Decision, len(refunds))
-		_ = s.exchange(context.Background(), refunds, after, deadline, true) // a failure leaves its results Unknown
+		err := s.exchange(context.Background(), refunds, after, deadline)
+		if w := s.writer.watcher.Load(); w != nil {
+			(*w).Undone(refunds, after, err)
+		}
 		return after
 	})
 }
 
-// Watch implements [store.Remote]. A limiter calls it; a service need not.
-func (s *Store) Watch(w store.Watcher) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.watchers = append(s.watchers, w)
+// Reaches implements [store.Remote].
+func (s *Store) Reaches(op *store.Op) bool {
+	return s.ctx.Err() == nil && !s.router.lane(s.names.key(op)).isDown()
 }
 
-// watching returns the watchers.
-func (s *Store) watching() []store.Watcher {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.watchers
+// Stats implements [store.Reporter]. It does not wait for Redis, but it has any
+// server that has been silent for a second checked, for the next call to report.
+func (s *Store) Stats() store.Stats {
+	s.router.each((*lane).checkIfIdle)
+	return s.meter.stats()
 }
 
-// Stats implements [store.Reporter].
-func (s *Store) Stats() store.Stats { return s.meter.stats() }
-
-// Close stops the store's goroutines and leaves the client open. It waits for
-// calls that Redis has not answered: up to a second on one server or Sentinel,
-// and up to the client's ReadTimeout on a Cluster or a Ring. After Close, every
-// operation fails as in an outage.
+// Close tries once more to write back what Redis has missed, stops the store's
+// goroutines, and leaves the client open. It waits for calls that Redis has not
+// answered: up to three seconds on one server or Sentinel, and up to the client's
+// ReadTimeout on a Cluster or a Ring. After Close, every operation fails as in an outage.
 func (s *Store) Close() error {
+	s.writeBackAtClose()
 	s.mu.Lock()
 	s.cancel()
 	s.mu.Unlock()

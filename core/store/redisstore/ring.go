@@ -1,76 +1,96 @@
 package redisstore
 
 import (
-	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 )
 
-type ringClient interface {
-	Options() *redis.RingOptions
-	GetShardClients() []*redis.Client
-	GetShardClientForKey(key string) (*redis.Client, error)
-}
-
-var errShardDown = errors.New("the ring's shard for the key is down")
+var (
+	errShardDown  = errors.New("the ring's shard for the key is down")
+	errRingLayout = errors.New("this version of go-redis hides its Ring's shards; use the version that Sluice requires, or a cluster")
+)
 
 // A ring keeps each key on its own shard. The client hands the keys of a shard
 // that is down to the others, where they would have a fresh quota and no ban.
 // Here that is an outage, as it is in any other topology.
+//
+// A key's own shard follows from the names of all shards. After SetAddrs the client
+// tells those to nobody, so they are read from its private fields, under its own lock.
 type ring struct {
-	client  ringClient
-	hash    redis.ConsistentHash     // over the shards that the client was made with
-	byName  map[string]*redis.Client // those of them that were up at New
-	known   map[*redis.Client]bool
-	removed sync.Map // of *redis.Client, by Ring.SetAddrs
+	client *redis.Ring
+	mu     *sync.RWMutex // the client's; nil if its layout is not as expected
+	shards reflect.Value // a pointer, which SetAddrs replaces
+	known  atomic.Pointer[members]
 }
 
-func newRing(client ringClient) *ring {
-	options := client.Options()
-	r := &ring{
-		client: client,
-		hash:   options.NewConsistentHash(slices.Collect(maps.Keys(options.Addrs))),
-		byName: map[string]*redis.Client{},
-		known:  map[*redis.Client]bool{},
-	}
-	for _, shard := range client.GetShardClients() {
-		for name, addr := range options.Addrs {
-			if addr == shard.Options().Addr {
-				r.byName[name], r.known[shard] = shard, true
-			}
+// members are a ring's shards, up or down.
+type members struct {
+	of     reflect.Value // what ring.shards pointed at
+	hash   redis.ConsistentHash
+	byName map[string]*redis.Client
+}
+
+func newRing(client *redis.Ring) (r *ring) {
+	r = &ring{client: client}
+	defer func() {
+		if recover() != nil { // reflect has met another layout
+			r.mu = nil
 		}
-	}
+	}()
+	sharding := reflect.ValueOf(client).Elem().FieldByName("sharding").Elem()
+	r.mu, r.shards = pointerAs[sync.RWMutex](sharding.FieldByName("mu").Addr()), sharding.FieldByName("shards")
+	r.members()
 	return r
 }
 
-// shard returns key's own shard, and whether the client would now use another.
-// A shard that has been added, or one that has been removed, does move keys.
-func (r *ring) shard(key string) (own *redis.Client, displaced bool) {
-	current, _ := r.client.GetShardClientForKey(key) // after an error, the call itself reports it
-	own = r.byName[r.hash.Get(key[strings.IndexByte(key, '{')+1:strings.IndexByte(key, '}')])]
-	if own == current || own == nil || !r.known[current] {
-		return current, false
-	}
-	if _, gone := r.removed.Load(own); gone {
-		return current, false
-	}
-	return own, true
+// pointerAs returns v, which may come from a private field. It panics unless v is a *T.
+func pointerAs[T any](v reflect.Value) *T {
+	return reflect.NewAt(v.Type().Elem(), v.UnsafePointer()).Interface().(*T)
 }
 
-// check returns an error if a call for key would go to a stand-in. It may block.
-func (r *ring) check(ctx context.Context, key string) error {
-	own, displaced := r.shard(key)
-	if !displaced {
-		return nil
+func (r *ring) members() *members {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if m := r.known.Load(); m != nil && m.of.Addr().UnsafePointer() == r.shards.UnsafePointer() {
+		return m
 	}
-	if errors.Is(own.Ping(ctx).Err(), redis.ErrClosed) { // the only sign of a removal
-		r.removed.Store(own, true)
-		return nil
+	if r.shards.IsNil() {
+		return nil // the client is closed
 	}
-	return errShardDown
+	m := &members{of: r.shards.Elem(), byName: map[string]*redis.Client{}}
+	for name, shard := range m.of.FieldByName("m").Seq2() {
+		m.byName[name.String()] = pointerAs[redis.Client](shard.Elem().FieldByName("Client"))
+	}
+	m.hash = r.client.Options().NewConsistentHash(slices.Collect(maps.Keys(m.byName)))
+	r.known.Store(m)
+	return m
+}
+
+// shard returns key's own shard, and an error unless the client would now use it.
+// A shard that has been added, or one that has been removed, does move keys.
+func (r *ring) shard(key string) (own *redis.Client, err error) {
+	if r.mu == nil {
+		return nil, errRingLayout
+	}
+	for {
+		m := r.members()
+		current, err := r.client.GetShardClientForKey(key)
+		if m == nil {
+			return nil, err
+		}
+		own = m.byName[m.hash.Get(key[strings.IndexByte(key, '{')+1:strings.IndexByte(key, '}')])]
+		switch {
+		case own == current:
+			return own, err
+		case m == r.members(): // or else SetAddrs has just run
+			return own, errShardDown
+		}
+	}
 }

@@ -3,28 +3,21 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// The kinds of client, told by their methods so that wrappers count too.
-type (
-	oneServer interface{ Options() *redis.Options }
-	cluster   interface {
-		MasterForKey(ctx context.Context, key string) (*redis.Client, error)
-		ReloadState(ctx context.Context)
-	}
-)
-
-// A router gives each server a lane, so that one that fails holds up no other.
-// Calls still go through the client, which follows redirections.
+// A router gives each server that the client knows a lane, so that one that fails
+// holds up no other. Calls still go through the client, which follows redirections.
+// What lies behind each address is for the lane's [survey] to find.
 type router struct {
 	store    *Store
 	ring     *ring
-	cluster  cluster
-	bySlot   bool        // a script may touch the keys of only one digest
+	cluster  *redis.ClusterClient
+	tls      bool
 	mapped   atomic.Bool // the cluster client has its slots, so asking it does not block
 	first    *lane       // the only server's, or for keys with no known server
 	unmapped *lane       // where requests wait for a cluster client to load its slots
@@ -32,24 +25,45 @@ type router struct {
 }
 
 func (r *router) init(s *Store) {
-	r.store, r.first, r.unmapped = s, newLane(s), newLane(s)
-	switch client := s.client.(type) {
-	case oneServer:
-	case ringClient:
-		r.ring = newRing(client)
-	case cluster:
-		r.cluster, r.bySlot = client, true
-	default:
-		r.bySlot = true // right for any topology
+	switch client := unwrap(s.client).(type) {
+	case *redis.Client:
+		r.tls = client.Options().TLSConfig != nil
+	case *redis.Ring:
+		r.ring, r.tls = newRing(client), client.Options().TLSConfig != nil
+	case *redis.ClusterClient:
+		r.cluster, r.tls = client, client.Options().TLSConfig != nil
 	}
+	r.store = s
+	r.first, r.unmapped = newLane(s, nil), newLane(s, nil)
 }
 
-// ready reports whether lane may be called.
+// unwrap returns the client that a wrapper embeds, at any depth, or else client itself.
+func unwrap(client redis.UniversalClient) redis.UniversalClient {
+	switch client.(type) {
+	case *redis.Client, *redis.Ring, *redis.ClusterClient:
+		return client
+	}
+	if v := reflect.Indirect(reflect.ValueOf(client)); v.Kind() == reflect.Struct {
+		for _, field := range reflect.VisibleFields(v.Type()) {
+			if inner, err := v.FieldByIndexErr(field.Index); err == nil && field.Anonymous && inner.CanInterface() && !inner.IsZero() {
+				if embedded, ok := reflect.TypeAssert[redis.UniversalClient](inner); ok {
+					return unwrap(embedded)
+				}
+			}
+		}
+	}
+	return client
+}
+
+// ready reports whether each key's server is known.
 func (r *router) ready() bool { return r.cluster == nil || r.mapped.Load() }
 
+// lane returns key's lane. It does not block.
 func (r *router) lane(key string) *lane {
 	var server *redis.Client
 	switch { // after an error here, the call itself reports it
+	case !r.ready():
+		return r.unmapped
 	case r.ring != nil:
 		server, _ = r.ring.shard(key)
 	case r.cluster != nil:
@@ -60,7 +74,7 @@ func (r *router) lane(key string) *lane {
 	}
 	l, ok := r.lanes.Load(server)
 	if !ok {
-		l, _ = r.lanes.LoadOrStore(server, newLane(r.store))
+		l, _ = r.lanes.LoadOrStore(server, newLane(r.store, server))
 	}
 	return l.(*lane)
 }
@@ -69,7 +83,8 @@ func (r *router) lane(key string) *lane {
 // a cluster client must load its slots. It may block.
 func (r *router) prepare(ctx context.Context, key string) error {
 	if r.ring != nil {
-		return r.ring.check(ctx, key)
+		_, err := r.ring.shard(key)
+		return err
 	}
 	if r.ready() {
 		return nil

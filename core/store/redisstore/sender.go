@@ -2,91 +2,102 @@ package redisstore
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/sluice/sluice/core/store"
 )
 
-const (
-	// minWireTimeout lets a call outlast its callers: a reply that is only late
-	// keeps its connection, and tells what there is to undo.
-	minWireTimeout = time.Second
+// minWireTimeout lets a call outlast its callers: a reply that is only late
+// keeps its connection, and leaves no doubt about what has run.
+const minWireTimeout = 3 * time.Second
 
-	migrationPause = 2 * time.Millisecond
-)
+func (s *Store) wireTimeout() time.Duration { return max(s.timeout, minWireTimeout) }
+
+// wire returns client and a context for one round trip, which the wire timeout bounds.
+func (s *Store) wire(client redis.UniversalClient) (redis.UniversalClient, context.Context, context.CancelFunc) {
+	// By default, go-redis ignores the context once it has a connection. A timeout
+	// below zero says that the connections take no deadlines.
+	if c, ok := client.(*redis.Client); ok && c.Options().ReadTimeout >= 0 && c.Options().WriteTimeout >= 0 {
+		client = c.WithTimeout(s.wireTimeout())
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, s.wireTimeout())
+	return client, ctx, cancel
+}
 
 // A sender turns jobs into script calls and makes them, in one round trip. It
 // belongs to one goroutine.
 type sender struct {
-	store  *Store
-	calls  []*call // the first used are this round's
-	used   int
-	bySlot map[store.Digest]*call
+	lane    *lane
+	calls   []*call // the first used are this round's
+	used    int
+	byGroup map[string]*call
 }
 
-func newSender(s *Store) *sender {
-	return &sender{store: s, bySlot: map[store.Digest]*call{}}
-}
+func newSender(l *lane) *sender { return &sender{lane: l, byGroup: map[string]*call{}} }
 
 // once is a command that go-redis must not retry: it may have run already.
 type once struct{ *redis.StringCmd }
 
 func (once) NoRetry() bool { return true }
 
-// send fills in the jobs' results. It returns an error if the server answered
-// none of them, or took longer than a request waits.
-func (x *sender) send(jobs []*job) error {
-	s := x.store
-	calls := x.group(jobs)
-	timeout := max(s.timeout, minWireTimeout)
-	ctx, cancel := context.WithTimeout(s.ctx, timeout)
+// send fills in the jobs' results, and returns how long the server took. It
+// returns an error if that answered none of them.
+func (x *sender) send(jobs []*job) (took time.Duration, failure error) {
+	l, calls := x.lane, x.group(jobs)
+	client, ctx, cancel := l.store.wire(l.store.client)
 	defer cancel()
-	client := s.client
-	if c, ok := client.(*redis.Client); ok {
-		client = c.WithTimeout(timeout) // by default, go-redis ignores ctx once it has a connection
-	}
-
-	start := time.Now()
-	if err := s.router.prepare(ctx, jobs[0].keys[0]); err != nil || jobs[0].lane == s.router.unmapped {
-		for _, c := range calls {
-			c.err = err
-		}
-	} else {
+	key := jobs[0].keys[0]
+	err := l.store.router.prepare(ctx, key)
+	switch {
+	case err != nil:
+	case l == l.store.router.unmapped:
+		err = splitError{byTag} // each key now has a lane of its own
+	default:
+		trip := l.pool.enter(ctx, client, key, len(calls) > 1)
 		x.run(ctx, client, calls, "evalsha", script.sha)
 		x.reload(ctx, client, calls)
+		took = trip.end(calls[0].err)
 	}
-	took := time.Since(start)
-	s.meter.observe(took, len(jobs))
 
-	var failure error
 	answered := false
 	for _, c := range calls {
+		if err != nil {
+			c.err, c.input.written = err, false
+		}
 		if c.err != nil {
-			c.err = fmt.Errorf("redisstore: %w", c.err)
+			c.err = x.explain(c)
 			failure = c.err
 		}
-		answered = answered || c.err == nil || migrating(c.err)
+		_, split := errors.AsType[splitError](c.err)
+		answered = answered || c.err == nil || split
 	}
-	switch {
-	case !answered:
-		return failure
-	case took > s.timeout:
-		return errTimeout
+	if answered {
+		return took, nil
 	}
-	return nil
+	return took, failure
 }
 
-// group makes one call of the jobs, or one for each slot.
+// explain returns the error of a call that has failed, and learns from it.
+func (x *sender) explain(c *call) error {
+	if _, ok := errors.AsType[splitError](c.err); ok {
+		return c.err
+	}
+	err := explain(c.err, c.input.written, c.jobs[0].grain)
+	if split, ok := errors.AsType[splitError](err); ok && redis.HasErrorPrefix(c.err, "CROSSSLOT") {
+		x.lane.learn(split.grain)
+	}
+	return err
+}
+
+// group makes one call of the jobs of each group.
 func (x *sender) group(jobs []*job) []*call {
 	x.used = 0
-	clear(x.bySlot)
+	clear(x.byGroup)
 	var c *call
 	for _, j := range jobs {
-		if x.store.router.bySlot {
-			c = x.bySlot[j.ops[0].Key]
+		if c == nil || c.jobs[0].group != j.group {
+			c = x.byGroup[j.group]
 		}
 		if c == nil {
 			if x.used == len(x.calls) {
@@ -95,7 +106,7 @@ func (x *sender) group(jobs []*job) []*call {
 			c = x.calls[x.used]
 			c.jobs = c.jobs[:0]
 			x.used++
-			x.bySlot[j.ops[0].Key] = c
+			x.byGroup[j.group] = c
 		}
 		c.jobs = append(c.jobs, j)
 	}
@@ -104,7 +115,7 @@ func (x *sender) group(jobs []*job) []*call {
 
 func (x *sender) run(ctx context.Context, client redis.UniversalClient, calls []*call, command, script string) {
 	for _, c := range calls {
-		c.cmd = once{redis.NewStringCmd(ctx, c.arguments(command, script, x.store.lease)...)}
+		c.cmd = once{redis.NewStringCmd(ctx, c.arguments(command, script, x.lane.store.lease)...)}
 		c.cmd.SetFirstKeyPos(3)
 	}
 	// Each command holds its own error.
@@ -146,25 +157,12 @@ func unscripted(calls []*call) (missed []*call) {
 	return missed
 }
 
-// migrating reports whether a call did not run because its keys lie on two
-// nodes while their slot moves.
-func migrating(err error) bool { return err != nil && redis.HasErrorPrefix(err, "TRYAGAIN") }
-
 // finish hands the jobs of the last send back to their callers.
 func (x *sender) finish() {
 	for _, c := range x.calls[:x.used] {
 		for _, j := range c.jobs {
-			if !migrating(c.err) || time.Until(j.deadline) < 2*migrationPause || !x.retry(j) {
-				j.done <- c.err
-			}
+			j.done <- c.err
 		}
 		clear(c.jobs)
 	}
-}
-
-func (x *sender) retry(j *job) bool {
-	return x.store.spawn(func() {
-		time.Sleep(migrationPause)
-		j.lane.resubmit(j)
-	})
 }

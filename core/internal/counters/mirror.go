@@ -1,0 +1,98 @@
+package counters
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/core/internal/backlog"
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// This file keeps the mirror in step with the shared store's answers, so that it
+// always holds at least what this process has admitted.
+
+// A stripe has running totals of cost for some keys. What they grow by during a
+// call bounds what its answer may lack.
+type stripe struct {
+	answered atomic.Int64 // spent in the shared store, and followed
+	stoodIn  atomic.Int64 // spent in the mirror alone
+}
+
+// A mark is what was known of an operation's key when it was sent.
+type mark struct{ answered, stoodIn, unknown int64 }
+
+func (sh *shared) stripe(op *store.Op) *stripe { return &sh.stripes[backlog.Stripe(op)] }
+
+// weight returns what op's result adds to a stripe. A ban takes all that is left.
+func weight(op *store.Op, d *strategy.Decision) int64 {
+	switch {
+	case d.Ban > 0 && (op.Verb.Amends() || d.Receipt != 0):
+		return max(op.Counter.Limit.Capacity, 1)
+	case d.Spent:
+		return op.Cost
+	}
+	return 0
+}
+
+// mark prepares for sending the loaded operations. A slot is released in the mirror
+// first, or the request that gets it next could find it still held there.
+func (sh *shared) mark(b *Batch) {
+	b.marks = b.marks[:0]
+	sh.backlog.RLock()
+	defer sh.backlog.RUnlock()
+	for i := range b.ops {
+		op, stripe := &b.ops[i], sh.stripe(&b.ops[i])
+		b.marks = append(b.marks, mark{stripe.answered.Load(), stripe.stoodIn.Load(), sh.backlog.Unknown(op)})
+		if isSlot(op) && op.Verb.Returns() {
+			sh.applyOne(*op)
+		}
+	}
+}
+
+// follow takes in the answers to the loaded operations, and overrules those that the
+// store has allowed only because it has missed some of this process's charges.
+func (sh *shared) follow(b *Batch) {
+	clears := false
+	sh.backlog.RLock()
+	for i, it := range b.chosen {
+		op, d, then := &b.ops[i], b.results[i], &b.marks[i]
+		if d.Verdict == strategy.Unknown {
+			continue
+		}
+		stripe := sh.stripe(op)
+		sh.mirror.Follow(op, &d, func() strategy.Lag {
+			cost := weight(op, &d)
+			return strategy.Lag{
+				Unknown:   then.unknown + grown(then.stoodIn, stripe.stoodIn.Load()),
+				Overtaken: grown(then.answered, stripe.answered.Add(cost)-cost),
+			}
+		})
+		if !it.Shadow {
+			it.overruled, b.results[i] = d.Verdict != b.results[i].Verdict, d
+		}
+		clears = clears || isClear(op) && sh.backlog.Has(op)
+	}
+	sh.backlog.RUnlock()
+
+	if clears {
+		sh.backlog.Lock()
+		defer sh.backlog.Unlock()
+		for i := range b.ops {
+			if isClear(&b.ops[i]) && b.results[i].Verdict != strategy.Unknown {
+				sh.backlog.Clear(&b.ops[i])
+			}
+		}
+	}
+}
+
+// grown returns how much a total has grown, even if it has wrapped round.
+func grown(from, to int64) int64 { return int64(min(uint64(to-from), strategy.MaxCount)) }
+
+func isClear(op *store.Op) bool { return op.Verb == strategy.Reset || op.Verb == strategy.Unban }
+
+func (sh *shared) applyOne(op store.Op) strategy.Decision {
+	var results [1]strategy.Decision
+	_ = sh.mirror.Apply(context.Background(), []store.Op{op}, results[:]) // memory never fails
+	return results[0]
+}

@@ -1,0 +1,129 @@
+package counters
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/backlog"
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+const (
+	// The background sends one load at a time, of half what a call to Redis takes.
+	backgroundOps = 128
+	// A request takes all that its keys are likely to have.
+	catchUpOps = 1024
+)
+
+func (sh *shared) reaches(op *store.Op) bool { return sh.remote == nil || sh.remote.Reaches(op) }
+
+func (sh *shared) wake() {
+	sh.backlog.RLock()
+	empty := sh.backlog.IsEmpty()
+	sh.backlog.RUnlock()
+	if sh.remote != nil && !empty {
+		sh.remote.Wake()
+	}
+}
+
+// catchUp writes back what the store has missed of the keys of ops, so that its
+// decision on them reflects that. It returns a context that has the rest of the request's time.
+func (sh *shared) catchUp(ctx context.Context, ops []store.Op) context.Context {
+	var keys []store.Op
+	sh.backlog.RLock()
+	for i := 0; i < len(ops) && !sh.backlog.IsEmpty(); i++ {
+		if sh.backlog.Has(&ops[i]) && sh.reaches(&ops[i]) {
+			keys = append(keys, ops[i])
+		}
+	}
+	sh.backlog.RUnlock()
+	if keys == nil {
+		return ctx
+	}
+	start := store.Since(ctx)
+	busy, _ := sh.carry(start, keys, catchUpOps)
+	for _, back := range busy { // those began earlier, and so end in time
+		select {
+		case <-back:
+		case <-ctx.Done():
+			return ctx
+		}
+	}
+	if busy != nil {
+		sh.carry(start, keys, catchUpOps)
+	}
+	return store.WithSince(ctx, start)
+}
+
+// WriteBack implements [store.Watcher].
+func (sh *shared) WriteBack(ctx context.Context) (left bool) {
+	sh.backlog.RLock()
+	all := sh.backlog.Keys()
+	sh.backlog.RUnlock()
+	for keys := range slices.Chunk(all, backgroundOps) {
+		sh.backlog.Lock()
+		for i := range keys {
+			sh.backlog.Expire(&keys[i])
+		}
+		sh.backlog.Unlock()
+		keys = slices.DeleteFunc(keys, func(key store.Op) bool { return !sh.reaches(&key) })
+		for more := true; more && ctx.Err() == nil; {
+			_, more = sh.carry(time.Now(), keys, backgroundOps)
+		}
+	}
+	sh.backlog.RLock()
+	defer sh.backlog.RUnlock()
+	return !sh.backlog.IsEmpty()
+}
+
+// carry sends up to room entries of the keys, in one batch. It returns the channels
+// of other loads that have some of the keys, and whether a full load has got through.
+func (sh *shared) carry(start time.Time, keys []store.Op, room int) (busy []<-chan struct{}, more bool) {
+	var load backlog.Load
+	sh.backlog.Lock()
+	for i := range keys {
+		if back := sh.backlog.Take(&load, &keys[i], room); back != nil {
+			busy = append(busy, back)
+		}
+	}
+	sh.backlog.Unlock()
+	if len(load.Ops) == 0 {
+		return busy, false
+	}
+
+	// No context may end this call, or its answer would be lost.
+	results := make([]strategy.Decision, len(load.Ops))
+	err := sh.store.Apply(store.WithSince(context.Background(), start), load.Ops, results)
+	sh.refusals.forgetAmended(load.Ops)
+	unanswered, _ := errors.AsType[*store.Unanswered](err)
+	sh.backlog.Lock()
+	for i, e := range load.Entries {
+		if results[i].Verdict != strategy.Unknown {
+			sh.backlog.Resolve(e, &results[i], store.Awaited)
+		} else if fate := fate(unanswered, i); fate != store.Awaited {
+			sh.backlog.Resolve(e, &results[i], fate)
+		}
+	}
+	sh.backlog.Return(&load)
+	sh.backlog.Unlock()
+	sh.await(unanswered, load.Entries)
+	return busy, err == nil && len(load.Ops) == room
+}
+
+// Undone implements [store.Watcher].
+func (sh *shared) Undone(refunds []store.Op, results []strategy.Decision, err error) {
+	sh.refusals.forgetAmended(refunds)
+	if err == nil {
+		return
+	}
+	sh.record(err, len(refunds), func(add func(int, *backlog.Miss) *backlog.Entry) {
+		for i := range refunds {
+			if results[i].Verdict == strategy.Unknown {
+				add(i, &backlog.Miss{Op: refunds[i]})
+			}
+		}
+	})
+}
