@@ -17,7 +17,7 @@ return {
   end,
 
   restore = function(s, l, now, cost, span)
-    return l.how.spend(s, l, now, 0, math.min(cost, math.ceil(span * l.n / l.window)))
+    return set_level(s, l, now, level(s, l, now) + math.min(cost, span * l.n / l.window))
   end,
 
   refund = function(s, l, now, cost, receipt, cancel)

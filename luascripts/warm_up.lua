@@ -29,6 +29,13 @@ local function warm_slack(s, l, now)
   return heat(s, l, now) >= l.warm_up / 2 and l.slack or 0
 end
 
+local function warm(s, l, now, cost, most)
+  local h = heat(s, l, now)
+  local level = bucket.level(s, l, now) + min(weigh(l, h, cost), most)
+  s.heat = min(h + intervals(l, cost), l.warm_up)
+  return bucket.set_level(s, l, now, level)
+end
+
 return {
   turn = function(s, l, now, cost)
     local wait = bucket.time_to(s, l, now, min(max(warm_slack(s, l, now) + 1 - cost, 0), l.slack))
@@ -36,14 +43,11 @@ return {
   end,
 
   spend = function(s, l, now, _, cost)
-    local h = heat(s, l, now)
-    local level = bucket.level(s, l, now) + weigh(l, h, cost)
-    s.heat = min(h + intervals(l, cost), l.warm_up)
-    return bucket.set_level(s, l, now, level)
+    return warm(s, l, now, cost, math.huge)
   end,
 
-  restore = function(...)
-    return use('token_bucket').restore(...)
+  restore = function(s, l, now, cost, span)
+    return warm(s, l, now, cost, span * l.n / l.window)
   end,
 
   refund = function(s, l, now, cost, receipt, cancel)

@@ -81,11 +81,6 @@ func (s *State) owed(l *Limit, now int64, op *Op, amount float64) float64 {
 	return min(amount, left, level)
 }
 
-// undrained returns a Spend of as much of a Restore's cost as has not drained.
-func undrained(l *Limit, op *Op) *Op {
-	return &Op{Cost: int64(min(float64(op.Cost), math.Ceil(drained(l, op.Span))))}
-}
-
 // bucketUsage is usage for a bucket that holds size.
 func (s *State) bucketUsage(l *Limit, now, size int64) (used, remaining, reset int64) {
 	level := s.level(l, now)

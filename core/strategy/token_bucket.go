@@ -24,8 +24,8 @@ func (tokenBucket) spend(s *State, l *Limit, now, _ int64, op *Op) int64 {
 	return s.setLevel(l, now, s.level(l, now)+float64(op.Cost))
 }
 
-func (b tokenBucket) restore(s *State, l *Limit, now int64, op *Op) int64 {
-	return b.spend(s, l, now, 0, undrained(l, op))
+func (tokenBucket) restore(s *State, l *Limit, now int64, op *Op) int64 {
+	return s.setLevel(l, now, s.level(l, now)+min(float64(op.Cost), drained(l, op.Span)))
 }
 
 func (tokenBucket) refund(s *State, l *Limit, now int64, op *Op) bool {

@@ -1,5 +1,7 @@
 package strategy
 
+import "math"
+
 // WarmUp follows the curve of Guava's SmoothWarmingUp. Each unit spent adds
 // its interval at the full rate to the key's heat, and idle time takes heat
 // away. A unit weighs 3 on a cold key, falling evenly to 1 at half of WarmUp,
@@ -51,14 +53,19 @@ func (warmUp) turn(s *State, l *Limit, now, cost int64) (wait, blocked int64) {
 }
 
 func (warmUp) spend(s *State, l *Limit, now, _ int64, op *Op) int64 {
-	h := heat(s, l, now)
-	level := s.level(l, now) + weigh(l, h, op.Cost)
-	s.Heat = min(h+intervals(l, op.Cost), float64(l.WarmUp))
-	return s.setLevel(l, now, level)
+	return warm(s, l, now, op.Cost, math.Inf(1))
 }
 
-func (w warmUp) restore(s *State, l *Limit, now int64, op *Op) int64 {
-	return w.spend(s, l, now, 0, undrained(l, op))
+func (warmUp) restore(s *State, l *Limit, now int64, op *Op) int64 {
+	return warm(s, l, now, op.Cost, drained(l, op.Span))
+}
+
+// warm charges cost, at a weight of no more than most.
+func warm(s *State, l *Limit, now, cost int64, most float64) int64 {
+	h := heat(s, l, now)
+	level := s.level(l, now) + min(weigh(l, h, cost), most)
+	s.Heat = min(h+intervals(l, cost), float64(l.WarmUp))
+	return s.setLevel(l, now, level)
 }
 
 func (warmUp) refund(s *State, l *Limit, now int64, op *Op) bool {

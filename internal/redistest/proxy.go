@@ -2,28 +2,50 @@ package redistest
 
 import (
 	"bytes"
+	"crypto/tls"
 	"io"
 	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
-// A Proxy stands between clients and a server, and can lose a reply.
+// A Proxy stands between clients and a server, as a network or a managed service does.
 type Proxy struct {
 	Addr string
-	lose atomic.Bool
+	Link
+
+	lose    atomic.Bool
+	clients sync.Map // of net.Conn
+}
+
+// A Link is what a proxy does to its traffic. The zero Link passes it on.
+type Link struct {
+	Delay time.Duration // of each reply
+	TLS   *tls.Config   // towards clients
+	// NoHandshake answers HELLO and CLIENT with an error, as Envoy does.
+	NoHandshake bool
 }
 
 // StartProxy starts a proxy for the server, which ends with t. Its clients must
 // be closed by then.
 func StartProxy(t testing.TB, server *Server) *Proxy {
 	t.Helper()
+	return Link{}.Start(t, server.Addr)
+}
+
+// Start is [StartProxy] for any address, over the link.
+func (link Link) Start(t testing.TB, addr string) *Proxy {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &Proxy{Addr: listener.Addr().String()}
+	if link.TLS != nil {
+		listener = tls.NewListener(listener, link.TLS)
+	}
+	p := &Proxy{Addr: listener.Addr().String(), Link: link}
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for {
@@ -31,7 +53,7 @@ func StartProxy(t testing.TB, server *Server) *Proxy {
 			if err != nil {
 				return
 			}
-			wg.Go(func() { p.serve(client, server.Addr) })
+			wg.Go(func() { p.serve(client, addr) })
 		}
 	})
 	t.Cleanup(func() {
@@ -45,7 +67,16 @@ func StartProxy(t testing.TB, server *Server) *Proxy {
 // the reply.
 func (p *Proxy) LoseReply() { p.lose.Store(true) }
 
+// CloseAll closes every connection, as a server does with idle ones.
+func (p *Proxy) CloseAll() {
+	for client := range p.clients.Range {
+		_ = client.(net.Conn).Close()
+	}
+}
+
 func (p *Proxy) serve(client net.Conn, addr string) {
+	p.clients.Store(client, true)
+	defer p.clients.Delete(client)
 	defer client.Close()
 	server, err := net.Dial("tcp", addr)
 	if err != nil {
@@ -56,6 +87,10 @@ func (p *Proxy) serve(client net.Conn, addr string) {
 	wg.Go(func() {
 		defer server.Close()
 		_, _ = io.Copy(writerFunc(func(b []byte) (int, error) {
+			if n := bytes.Count(b, []byte("\nhello\r")) + bytes.Count(b, []byte("\nclient\r")); n > 0 && p.NoHandshake {
+				_, err := client.Write(bytes.Repeat([]byte("-ERR unknown command\r\n"), n))
+				return len(b), err
+			}
 			if bytes.Contains(b, []byte("evalsha")) && p.lose.Swap(false) {
 				doomed.Store(true)
 			}
@@ -66,6 +101,7 @@ func (p *Proxy) serve(client net.Conn, addr string) {
 		if doomed.Load() {
 			return 0, net.ErrClosed
 		}
+		time.Sleep(p.Delay)
 		return client.Write(b)
 	}), server)
 	_ = client.Close()

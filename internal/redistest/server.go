@@ -162,7 +162,8 @@ func (s *Server) Kill() {
 	}
 }
 
-// Restart kills the process and starts an empty one on the same port.
+// Restart kills the process and starts another on the same port, which is empty
+// unless it has persistence.
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()

@@ -50,11 +50,11 @@ const clusterSlots = 16384
 type Cluster []*Server
 
 // StartCluster starts three nodes, each with a third of the slots.
-func StartCluster(t testing.TB) Cluster {
+func StartCluster(t testing.TB, config ...string) Cluster {
 	t.Helper()
 	c := make(Cluster, 3)
 	for i := range c {
-		c[i] = startNode(t)
+		c[i] = startNode(t, config...)
 		args := []any{"cluster", "addslots"}
 		for slot := i * clusterSlots / len(c); slot < (i+1)*clusterSlots/len(c); slot++ {
 			args = append(args, slot)
@@ -74,8 +74,8 @@ func StartCluster(t testing.TB) Cluster {
 	return c
 }
 
-func startNode(t testing.TB) *Server {
-	return Start(t, "cluster-enabled yes", "cluster-require-full-coverage no", "repl-diskless-sync-delay 0")
+func startNode(t testing.TB, config ...string) *Server {
+	return Start(t, append([]string{"cluster-enabled yes", "cluster-require-full-coverage no", "repl-diskless-sync-delay 0"}, config...)...)
 }
 
 // AddReplica starts a replica of primary, and returns once every node knows it.

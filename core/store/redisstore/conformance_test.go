@@ -72,7 +72,6 @@ func testConformance(t *testing.T, client redis.UniversalClient) {
 
 func testExact(t *testing.T, connect connector) {
 	const replicas, goroutines, each, n = 4, 64, 8, 1000
-	const year = 365 * 24 * time.Hour // a bucket regains nothing during the test
 	for _, limit := range []core.Limit{core.TokenBucket(n, year), core.SlidingWindow(n, year), core.FixedWindow(n, year)} {
 		var all []*replica
 		for range replicas {

@@ -173,6 +173,7 @@ func TestNoValueFailsACall(t *testing.T) {
 const (
 	acl        = "ACL SETUSER sluice on >password ~sluice:* +evalsha +eval +time +mget +set +del +pttl +pexpireat"
 	clusterACL = "ACL SETUSER sluice +cluster|slots +cluster|shards +command +asking"
+	namedACL   = "ACL SETUSER sluice +select +client|setname"
 	ringACL    = "ACL SETUSER sluice +ping"
 )
 
@@ -180,7 +181,7 @@ func TestACL(t *testing.T) {
 	t.Parallel()
 	manual, err := os.ReadFile("../../../docs/redis.md")
 	want(t, "error", err, nil)
-	for _, line := range []string{acl, clusterACL, ringACL} {
+	for _, line := range []string{acl, clusterACL, ringACL, namedACL} {
 		want(t, "the manual has "+line, strings.Contains(string(manual), line), true)
 	}
 	grant := func(servers []*redistest.Server, lines ...string) {
@@ -219,6 +220,11 @@ func TestACL(t *testing.T) {
 		servers := []*redistest.Server{redistest.Start(t)}
 		grant(servers, acl)
 		check(t, redis.NewClient(&redis.Options{Addr: servers[0].Addr, Username: "sluice", Password: "password"}), servers)
+	})
+	t.Run("with a DB and a name", func(t *testing.T) {
+		server := redistest.Start(t)
+		grant([]*redistest.Server{server}, acl, namedACL)
+		check(t, redis.NewClient(&redis.Options{Addr: server.Addr, Username: "sluice", Password: "password", DB: 1, ClientName: "api"}), nil)
 	})
 	t.Run("cluster", func(t *testing.T) {
 		cluster := redistest.StartCluster(t)

@@ -117,6 +117,15 @@ func (r *replica) awaitRecovery() {
 	redistest.Eventually(r.t, "the store is back", func() bool { return !r.store.Stats().Degraded })
 }
 
+// awaitWriteBack waits until Redis has all that the replica has decided.
+func (r *replica) awaitWriteBack() {
+	r.t.Helper()
+	redistest.Eventually(r.t, "the backlog is empty", func() bool {
+		stats := r.limiter.Stats().Shared
+		return stats.Backlog == 0 && !stats.Degraded
+	})
+}
+
 // wantLog checks how often the log says that the store went and came back.
 func (r *replica) wantLog(went, back int) {
 	r.t.Helper()

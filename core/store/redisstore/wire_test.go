@@ -2,7 +2,9 @@ package redisstore_test
 
 import (
 	"context"
+	"encoding"
 	"errors"
+	"io"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -59,10 +61,11 @@ func bridge(t *testing.T) around {
 // A wire leads from a bubble to a real Redis that follows the bubble's clock.
 type wire struct {
 	*redis.Client
-	admin *redis.Client // runs other scripts, on the server's own clock
-	delay atomic.Int64  // before a call reaches Redis
-	cut   atomic.Bool   // calls fail at once
-	calls atomic.Int64  // of EVALSHA
+	admin   *redis.Client // runs other scripts, on the server's own clock
+	delay   atomic.Int64  // before a call reaches Redis
+	cut     atomic.Bool   // calls fail at once
+	swallow atomic.Bool   // calls are written, and never arrive
+	calls   atomic.Int64  // of EVALSHA
 }
 
 func (w *wire) slow(d time.Duration) { w.delay.Store(int64(d)) }
@@ -71,6 +74,10 @@ func (w *wire) carry(ctx context.Context, cmds []redis.Cmder, send func(context.
 	if cmds[0].Name() == "evalsha" {
 		if w.cut.Load() {
 			return errors.New("the wire is cut")
+		}
+		if args := cmds[0].Args(); w.swallow.Load() {
+			_, _ = args[len(args)-1].(encoding.BinaryMarshaler).MarshalBinary()
+			return io.EOF
 		}
 		w.calls.Add(1)
 		time.Sleep(time.Duration(w.delay.Load()))

@@ -1,0 +1,362 @@
+package redisstore_test
+
+import (
+	"bytes"
+	"context"
+	"encoding"
+	"encoding/binary"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/chilimit"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/store/redisstore"
+	"github.com/sluice/sluice/internal/redistest"
+)
+
+var (
+	faultRounds = flag.Int("faults.rounds", 1, "how often TestRandomFaults causes each kind of fault")
+	faultSeed   = flag.Uint64("faults.seed", 1, "the seed of TestRandomFaults")
+)
+
+const (
+	fleetSize  = 3
+	chaosSlots = 3
+	chaosRate  = 200_000 // bytes a second
+)
+
+// A subject is one strategy under test. Nothing of it lapses during a run.
+type subject struct {
+	name   string
+	limit  core.Limit
+	most   int64 // that one key may be served
+	weight int64 // of a request in Usage.Used
+}
+
+func subjects() []subject {
+	noon := time.FixedZone("noon", (12-time.Now().UTC().Hour())*3600)
+	return []subject{
+		{"sliding", core.SlidingWindow(20, year), 20, 1},
+		{"fixed", core.FixedWindow(20, year), 20, 1},
+		{"calendar", core.Calendar(20, core.Day, noon), 20, 1},
+		{"bucket", core.TokenBucket(20, year), 20, 1},
+		{"warm", core.TokenBucket(1000, year).WarmUp(year), 1, 3},
+		{"leaky", core.LeakyBucket(20, year).Queue(0), 1, 1},
+		{"cooldown", core.Cooldown(year), 1, 1},
+	}
+}
+
+// A record is what the handlers really did, and what was in calls whose reply was lost.
+type record struct {
+	mu       sync.Mutex
+	requests int
+	served   map[[2]string]*[fleetSize]int64 // by rule and user
+	doubt    map[string]int64                // by Redis key
+	running  [fleetSize]int
+	bytes    [fleetSize]int
+}
+
+func (rec *record) do(f func()) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	f()
+}
+
+// noteDoubt is a hook. It reads the costs from the script's input, as driver.lua lays it out.
+func (rec *record) noteDoubt(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
+	var inputs []*seenInput
+	for _, cmd := range cmds {
+		args, seen := cmd.Args(), new(seenInput)
+		if seen.input, _ = args[len(args)-1].(encoding.BinaryMarshaler); seen.input != nil {
+			args[len(args)-1] = seen
+		}
+		inputs = append(inputs, seen)
+	}
+	err := send(ctx)
+	for i, cmd := range cmds {
+		failure, input := cmd.Err(), inputs[i].written
+		if len(cmds) == 1 {
+			failure = err
+		}
+		if _, answered := errors.AsType[redis.Error](failure); failure == nil || answered || input == nil {
+			continue
+		}
+		const opSize = 34
+		for op := range slices.Chunk(input[len(input)-opSize*int(binary.LittleEndian.Uint16(input[2:])):], opSize) {
+			key := cmd.Args()[2+binary.LittleEndian.Uint16(op[2:])].(string)
+			cost := int64(math.Float64frombits(binary.LittleEndian.Uint64(op[8:]))) * int64(binary.LittleEndian.Uint16(op[32:]))
+			rec.do(func() { rec.doubt[key] += cost })
+		}
+	}
+	return err
+}
+
+type seenInput struct {
+	input   encoding.BinaryMarshaler
+	written []byte
+}
+
+func (s *seenInput) MarshalBinary() (_ []byte, err error) {
+	s.written, err = s.input.MarshalBinary()
+	return s.written, err
+}
+
+// A lossyConn loses a script's reply while there are losses to make.
+type lossyConn struct {
+	*net.TCPConn
+	losses *atomic.Int64
+	doomed bool
+}
+
+func (c *lossyConn) Write(b []byte) (int, error) {
+	c.doomed = c.doomed || bytes.Contains(b, []byte("evalsha")) && c.losses.Add(-1) >= 0
+	return c.TCPConn.Write(b)
+}
+
+func (c *lossyConn) Read(b []byte) (int, error) {
+	n, err := c.TCPConn.Read(b)
+	if c.doomed {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+// A fleet is replicas under load. New users keep coming, so that each fault meets
+// keys that are fresh, half used and full.
+type fleet struct {
+	t        *testing.T
+	servers  redistest.Cluster
+	subjects []subject
+	replicas [fleetSize]*replica
+	gates    [fleetSize][]*core.Gate
+	start    time.Time
+	losses   atomic.Int64
+	record
+}
+
+func (f *fleet) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	if err != nil {
+		return nil, err
+	}
+	return &lossyConn{TCPConn: conn.(*net.TCPConn), losses: &f.losses}, nil
+}
+
+func (f *fleet) gate(n int, rules ...core.Rule) *core.Gate {
+	gate, err := f.replicas[n].limiter.Gate(rules...)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	return gate
+}
+
+func (f *fleet) connect() redis.UniversalClient {
+	return closing(f.t, redis.NewUniversalClient(&redis.UniversalOptions{Addrs: f.servers.Options().Addrs, Dialer: f.dial}))
+}
+
+func (f *fleet) join(n int) {
+	client := f.connect()
+	client.AddHook(around(f.noteDoubt))
+	f.replicas[n] = newReplica(f.t, client, impatient, perUser("slots", core.Concurrency(chaosSlots)))
+	for _, s := range f.subjects {
+		rule := perUser(s.name, s.limit)
+		rule.Refund = func(status int) bool { return status == http.StatusInternalServerError }
+		f.gates[n] = append(f.gates[n], f.gate(n, rule, perUser("burst", core.FixedWindow(1e6, 50*time.Millisecond))))
+	}
+}
+
+func (f *fleet) newestUser() int { return int(time.Since(f.start) / (600 * time.Millisecond)) }
+
+// request asks one replica under one strategy. Every other user keeps to one replica.
+func (f *fleet) request(r *rand.Rand) {
+	n, which, id := r.IntN(fleetSize), r.IntN(len(f.subjects)), f.newestUser()+r.IntN(3)
+	if id%2 == 0 {
+		n = id % fleetSize
+	}
+	name, status := fmt.Sprint(id), []int{200, 200, 200, 500}[r.IntN(4)]
+	pass, _ := f.gates[n][which].Enter(context.Background(), user(name))
+	f.do(func() {
+		key := [2]string{f.subjects[which].name, name}
+		if f.requests++; f.served[key] == nil {
+			f.served[key] = new([fleetSize]int64)
+		}
+		if pass.Allowed && status == 200 {
+			f.served[key][n]++
+		}
+	})
+	time.Sleep(time.Duration(r.IntN(3)) * time.Millisecond)
+	pass.Done(status)
+}
+
+func (f *fleet) holdSlot(n int) {
+	_ = f.replicas[n].gate.Do(context.Background(), user("u"), func(context.Context) error { // most are refused
+		f.do(func() {
+			if f.running[n]++; f.running[n] > chaosSlots {
+				f.t.Errorf("replica %d runs %d handlers", n, f.running[n])
+			}
+		})
+		time.Sleep(20 * time.Millisecond)
+		f.do(func() { f.running[n]-- })
+		return nil
+	})
+	time.Sleep(10 * time.Millisecond)
+}
+
+func (f *fleet) download(n int) func() {
+	rule := core.Rule{Name: "bytes", Limit: core.Bandwidth(chaosRate, time.Second)}
+	handler := chilimit.FromGate(f.gate(n, rule))(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		written, _ := w.Write(make([]byte, chaosRate/10))
+		f.do(func() { f.bytes[n] += written })
+	}))
+	return func() { handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)) }
+}
+
+// load runs until stop is called.
+func (f *fleet) load() (stop func()) {
+	ctx, cancel := context.WithTimeout(f.t.Context(), time.Hour)
+	var wg sync.WaitGroup
+	repeat := func(work func()) {
+		wg.Go(func() {
+			for ctx.Err() == nil {
+				work()
+				time.Sleep(4 * time.Millisecond)
+			}
+		})
+	}
+	for i := range 4 * fleetSize {
+		r := rand.New(rand.NewPCG(*faultSeed, uint64(i)))
+		repeat(func() { f.request(r) })
+		repeat(func() { f.holdSlot(i % fleetSize) })
+	}
+	for n := range fleetSize {
+		repeat(f.download(n))
+	}
+	stop = func() {
+		cancel()
+		wg.Wait()
+	}
+	f.t.Cleanup(stop)
+	return stop
+}
+
+// faults returns the faults that servers can have. Each ends before it returns.
+func (f *fleet) faults(r *rand.Rand) []func() {
+	servers := f.servers
+	some := func() *redistest.Server { return servers[r.IntN(len(servers))] }
+	freeze := func() {
+		server := some()
+		server.Freeze()
+		time.Sleep(time.Duration(100+r.IntN(700)) * time.Millisecond)
+		server.Thaw()
+	}
+	kill := func() {
+		server := some()
+		server.Kill()
+		time.Sleep(time.Duration(r.IntN(500)) * time.Millisecond)
+		if server.Restart(); len(servers) > 1 {
+			server.AwaitCluster()
+		}
+	}
+	lose := func() { f.losses.Store(1 + r.Int64N(8)) }
+	if len(servers) == 1 {
+		return []func(){freeze, freeze, kill, lose}
+	}
+	migrate := func() {
+		at := r.IntN(len(servers))
+		keys := slices.DeleteFunc(keysOf(servers[at]), func(key string) bool { return !strings.Contains(key, ":burst:") })
+		if len(keys) > 0 {
+			slot, _ := servers[at].Do("cluster", "keyslot", keys[0]).Int64()
+			servers.Migrate(slot, servers[at], servers[(at+1)%len(servers)], func() { time.Sleep(5 * time.Millisecond) })
+		}
+	}
+	return []func(){freeze, freeze, kill, lose, migrate, migrate}
+}
+
+func (f *fleet) check() {
+	t, elapsed := f.t, time.Since(f.start)
+	f.losses.Store(0)
+	for n, r := range f.replicas {
+		r.awaitWriteBack()
+		if most := chaosRate * (1 + elapsed.Seconds()); float64(f.bytes[n]) > most {
+			t.Errorf("replica %d sent %d bytes, and may send %.0f", n, f.bytes[n], most)
+		}
+	}
+	// One more replica reads the counts, and shows which key it has read.
+	var read atomic.Pointer[string]
+	client := f.connect()
+	client.AddHook(around(func(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
+		if cmds[0].Name() == "evalsha" {
+			read.Store(new(cmds[0].Args()[3].(string)))
+		}
+		return send(ctx)
+	}))
+	rules := []core.Rule{perUser("slots", core.Concurrency(chaosSlots))}
+	for _, s := range f.subjects {
+		rules = append(rules, perUser(s.name, s.limit))
+	}
+	observer := newReplica(t, client, redisstore.Config{}, rules...)
+	var served, missing, extra, doubt, worst int64
+	for key, byReplica := range f.served {
+		s := f.subjects[slices.IndexFunc(f.subjects, func(s subject) bool { return s.name == key[0] })]
+		if slices.Max(byReplica[:]) > s.most {
+			t.Errorf("%v: the replicas served %v, and each may serve %d", key, *byReplica, s.most)
+		}
+		used := (observer.used(s.name, key[1]) + s.weight/2) / s.weight
+		all, inDoubt := byReplica[0]+byReplica[1]+byReplica[2], f.doubt[*read.Load()]
+		if used < all-inDoubt || used > all+inDoubt {
+			t.Errorf("%v: Redis counts %d, with %v served and %d in doubt", key, used, *byReplica, inDoubt)
+		}
+		served, missing, extra, doubt = served+all, missing+max(all-used, 0), extra+max(used-all, 0), doubt+inDoubt
+		worst = max(worst, 100*all/s.most)
+	}
+	want(t, "slots held", observer.used("slots", "u"), 0)
+	t.Logf("%v: %d requests on %d keys, %d served; Redis lacks %d and has %d too many, with %d in doubt; the most for a key was %d%% of its limit",
+		elapsed.Round(time.Second), f.requests, len(f.served), served, missing, extra, doubt, worst)
+}
+
+// TestMain checks that no goroutine is left.
+func TestRandomFaults(t *testing.T) {
+	t.Parallel()
+	persistence := []string{"appendonly yes", "appendfsync no"}
+	for _, topology := range []string{"one server", "cluster"} {
+		t.Run(topology, func(t *testing.T) {
+			t.Parallel()
+			f := &fleet{t: t, subjects: subjects()}
+			f.served, f.doubt = map[[2]string]*[fleetSize]int64{}, map[string]int64{}
+			if topology == "cluster" {
+				f.servers = redistest.StartCluster(t, persistence...)
+			} else {
+				f.servers = append(f.servers, redistest.Start(t, persistence...))
+			}
+			for n := range fleetSize {
+				f.join(n)
+			}
+			f.start = time.Now()
+			stop, r := f.load(), rand.New(rand.NewPCG(*faultSeed, 0))
+			faults := slices.Repeat(f.faults(r), *faultRounds)
+			for _, i := range r.Perm(len(faults)) {
+				time.Sleep(time.Duration(100+r.IntN(500)) * time.Millisecond)
+				faults[i]()
+			}
+			time.Sleep(300 * time.Millisecond)
+			stop()
+			t.Logf("seed %d, %d faults", *faultSeed, len(faults))
+			f.check()
+		})
+	}
+}
