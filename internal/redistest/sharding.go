@@ -6,7 +6,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // StartOneNodeCluster starts a server that has every slot, and so refuses a call
@@ -26,7 +29,11 @@ func StartOneNodeCluster(t testing.TB) *Server {
 // AwaitCluster waits until the node serves its slots.
 func (s *Server) AwaitCluster() {
 	s.t.Helper()
-	Eventually(s.t, "the node serves", func() bool { return s.says("cluster_state:ok", "cluster", "info") })
+	client := redis.NewClient(&redis.Options{Addr: s.Addr})
+	defer client.Close()
+	Eventually(s.t, "the node serves", func() bool { // it answers with an error while it loads its data
+		return strings.Contains(client.ClusterInfo(s.t.Context()).Val(), "cluster_state:ok")
+	})
 }
 
 // StartShardingProxy starts twemproxy before three servers, and returns its address.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,6 +23,15 @@ const roundTrip = 10 * time.Millisecond
 
 // ran returns how often the server has run a command since resetStats.
 func (w *wire) ran(command string) int { return w.stat("cmdstat_" + command + ":calls=") }
+
+// extra returns n on Redis 6.0, where each call tries a SET with PXAT and then
+// looks at the expiry of what it has written, and otherwise 0.
+func (w *wire) extra(n int) int {
+	if strings.Contains(w.Info(context.Background(), "server").Val(), "redis_version:6.0.") {
+		return n
+	}
+	return 0
+}
 
 func (w *wire) stat(label string) int { return stat(w.Client, label) }
 
@@ -69,7 +79,7 @@ func TestLoneCallerMakesOneCallAtOnce(t *testing.T) {
 		r.enter("u")
 		w.resetStats(t)
 		want(t, "wait", timed(func() { r.enter("u") }), 0)
-		for command, n := range map[string]int{"evalsha": 1, "eval": 0, "mget": 1, "set": 3} {
+		for command, n := range map[string]int{"evalsha": 1, "eval": 0, "mget": 1, "set": 3 + w.extra(1)} {
 			want(t, command, w.ran(command), n)
 		}
 	})
@@ -90,8 +100,8 @@ func TestQueuedRequestsShareACall(t *testing.T) {
 				want(t, "the sum of each caller's own count", int(sum.Load()), requests*(requests+1)/2)
 				want(t, "calls", w.ran("evalsha")-redisstore.MaxWorkers, calls)
 				want(t, "reads", w.ran("mget")-redisstore.MaxWorkers, calls)
-				want(t, "writes", w.ran("set"), calls)
-				want(t, "keys read", w.stat(`keyspace_hits:`)+w.stat(`keyspace_misses:`)-redisstore.MaxWorkers, calls)
+				want(t, "writes", w.ran("set"), calls+w.extra(calls))
+				want(t, "keys read", w.stat(`keyspace_hits:`)+w.stat(`keyspace_misses:`)-redisstore.MaxWorkers, calls+w.extra(calls))
 			})
 		})
 	}

@@ -45,7 +45,7 @@ var (
 // explain returns the error of a call, which was written to a connection or not.
 func explain(err error, written bool, g grain) error {
 	switch {
-	case redis.HasErrorPrefix(err, "CROSSSLOT") && g < byKey:
+	case crossesSlots(err) && g < byKey:
 		return splitError{g + 1}
 	case redis.HasErrorPrefix(err, "TRYAGAIN") && g < byKey: // their slot is moving, and some are on each side
 		return splitError{byKey}
@@ -68,6 +68,11 @@ func explain(err error, written bool, g grain) error {
 		return doubtError{err}
 	}
 	return err
+}
+
+// crossesSlots also knows the words of proxies that do not use Redis's own.
+func crossesSlots(err error) bool {
+	return redis.HasErrorPrefix(err, "CROSSSLOT") || isFromServer(err) && strings.Contains(err.Error(), "same slot")
 }
 
 func isFromServer(err error) bool {

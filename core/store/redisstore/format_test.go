@@ -142,7 +142,8 @@ func TestFormat1IsRead(t *testing.T) {
 			fields := strings.Fields(line)
 			expiry, _ := strconv.Atoi(fields[1])
 			value, _ := hex.DecodeString(fields[2])
-			want(t, "SET", w.Do(t.Context(), "set", fields[0], value, "exat", expiry).Err(), nil)
+			want(t, "SET", w.Do(t.Context(), "set", fields[0], value).Err(), nil)
+			want(t, "EXPIREAT", w.Do(t.Context(), "expireat", fields[0], expiry).Err(), nil)
 		}
 		time.Sleep(3 * time.Second)
 		for _, s := range append(samples(t), sample{rule: perUser("slots", core.Concurrency(5)), used: 2}) {

@@ -84,7 +84,7 @@ func (x *sender) explain(c *call) error {
 		return c.err
 	}
 	err := explain(c.err, c.input.written, c.jobs[0].grain)
-	if split, ok := errors.AsType[splitError](err); ok && redis.HasErrorPrefix(c.err, "CROSSSLOT") {
+	if split, ok := errors.AsType[splitError](err); ok && crossesSlots(c.err) {
 		x.lane.learn(split.grain)
 	}
 	return err

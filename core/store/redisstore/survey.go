@@ -46,7 +46,7 @@ type survey struct {
 const (
 	// surveyKeys of each kind land on the right one of two shards, by chance, once in 2^31.
 	surveyKeys  = 32
-	retrySurvey = time.Second
+	retrySurvey = 5 * time.Second
 )
 
 var surveyCounters = func() (counters [surveyKeys]*store.Counter) {
@@ -143,7 +143,7 @@ func (l *lane) findGrain() (grain, error) {
 	newSender(l).run(ctx, client, []*call{c}, "eval", script.source)
 	trip.end(c.err)
 	switch {
-	case redis.HasErrorPrefix(c.err, "CROSSSLOT"):
+	case crossesSlots(c.err):
 		return byTag, nil
 	case c.err != nil:
 		return 0, c.err

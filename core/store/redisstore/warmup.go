@@ -59,6 +59,9 @@ func (s *Store) sampleKeys() map[*lane]store.Digest {
 		binary.LittleEndian.PutUint64(op.Key[:], rand.Uint64())
 		keys[s.router.lane(s.names.key(&op))] = op.Key
 	}
+	if tries > 1 {
+		delete(keys, s.router.first) // which has no server
+	}
 	return keys
 }
 
