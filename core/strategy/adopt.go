@@ -60,6 +60,7 @@ func (s *State) lower(l *Limit, now, top int64) {
 type Lag struct {
 	Unknown   int64 // that the other store had not been told of
 	Overtaken int64 // whose answers came first
+	Latest    bool  // no other answer has come since the question
 }
 
 // Follow is [Adopt] for d, the answer to this process's own op. It keeps in s
@@ -85,12 +86,12 @@ func Follow(s *State, l *Limit, op *Op, now int64, d *Decision, lag Lag) {
 	switch {
 	case d.Spent:
 		how.spend(s, l, now, d.Wait, op)
-	case op.Verb.Returns() && verdict == Allowed && l.N > 0:
+	case op.Verb.Returns() && verdict == Allowed && lag.Latest && l.N > 0: // or else another answer may have shown it
 		used, _, _ := how.usage(s, l, now)
-		top = min(top, max(used-op.Cost, d.Used+lag.Overtaken))
+		top = min(top, max(used-op.Cost, d.Used))
 	}
 	s.lower(l, now, top)
-	Adopt(s, l, now, d, lag == Lag{})
+	Adopt(s, l, now, d, lag.Latest && lag.Unknown == 0)
 	d.Verdict, d.Wait = verdict, max(d.Wait, wait)
 }
 

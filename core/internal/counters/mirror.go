@@ -15,24 +15,30 @@ import (
 // A stripe has running totals of cost for some keys. What they grow by during a
 // call bounds what its answer may lack.
 type stripe struct {
+	answers  atomic.Int64 // not a cost, but their number
 	answered atomic.Int64 // spent in the shared store, and followed
 	stoodIn  atomic.Int64 // spent in the mirror alone
 }
 
 // A mark is what was known of an operation's key when it was sent.
-type mark struct{ answered, stoodIn, unknown int64 }
+type mark struct{ answers, answered, stoodIn, unknown int64 }
 
 func (sh *shared) stripe(op *store.Op) *stripe { return &sh.stripes[backlog.Stripe(op)] }
 
-// weight returns what op's result adds to a stripe. A ban takes all that is left.
-func weight(op *store.Op, d *strategy.Decision) int64 {
-	switch {
-	case d.Ban > 0 && (op.Verb.Amends() || d.Receipt != 0):
-		return max(op.Counter.Limit.Capacity, 1)
-	case d.Spent:
+// spent returns the cost that op has charged.
+func spent(op *store.Op, d *strategy.Decision) int64 {
+	if d.Spent {
 		return op.Cost
 	}
 	return 0
+}
+
+// standIn counts the mirror's answer to the item. A new ban takes all that is left.
+func (s *stripe) standIn(it *Item) {
+	if d := &it.Result; d.Ban > 0 && (it.Verb.Amends() || d.Receipt != 0) {
+		s.stoodIn.Add(it.Counter.Limit.Capacity)
+	}
+	s.stoodIn.Add(spent(&it.Op, &it.Result))
 }
 
 // mark prepares for sending the loaded operations. A slot is released in the mirror
@@ -43,7 +49,7 @@ func (sh *shared) mark(b *Batch) {
 	defer sh.backlog.RUnlock()
 	for i := range b.ops {
 		op, stripe := &b.ops[i], sh.stripe(&b.ops[i])
-		b.marks = append(b.marks, mark{stripe.answered.Load(), stripe.stoodIn.Load(), sh.backlog.Unknown(op)})
+		b.marks = append(b.marks, mark{stripe.answers.Load(), stripe.answered.Load(), stripe.stoodIn.Load(), sh.backlog.Unknown(op)})
 		if isSlot(op) && op.Verb.Returns() {
 			sh.applyOne(*op)
 		}
@@ -62,10 +68,11 @@ func (sh *shared) follow(b *Batch) {
 		}
 		stripe := sh.stripe(op)
 		sh.mirror.Follow(op, &d, func() strategy.Lag {
-			cost := weight(op, &d)
+			cost := spent(op, &d)
 			return strategy.Lag{
 				Unknown:   then.unknown + grown(then.stoodIn, stripe.stoodIn.Load()),
 				Overtaken: grown(then.answered, stripe.answered.Add(cost)-cost),
+				Latest:    stripe.answers.Add(1) == then.answers+1,
 			}
 		})
 		if !it.Shadow {

@@ -18,10 +18,13 @@ func (sh *shared) failOver(b *Batch) {
 			asked[i] = nil
 		}
 	}
-	sh.record(b.Failure, len(sent), func(add func(int, *backlog.Miss) *backlog.Entry) {
-		for _, it := range asked {
+	unanswered, _ := errors.AsType[*store.Unanswered](b.Failure)
+	sh.record(unanswered, len(sent), func(add func(int, *backlog.Miss) *backlog.Entry) {
+		for i, it := range asked {
 			switch {
 			case it == nil:
+			case it.Verb.Returns() && !it.IsSlot() && fate(unanswered, i) != store.NotRun:
+				// If it has run, the mirror may have followed an answer that shows it.
 			case it.OnFailure == FailLocal || !it.Verb.Asks():
 				it.StandIn = true
 			default:
@@ -32,7 +35,7 @@ func (sh *shared) failOver(b *Batch) {
 		refused := b.refused()
 		for i, it := range asked {
 			if it != nil {
-				sh.stripe(&it.Op).stoodIn.Add(weight(&it.Op, &it.Result))
+				sh.stripe(&it.Op).standIn(it)
 				it.entry = add(i, &backlog.Miss{Op: sent[i], Here: it.Result, Uncounted: it.Uncounted && !refused})
 			}
 		}
@@ -56,8 +59,7 @@ func (sh *shared) openOrClose(it *Item) {
 
 // record runs misses under the backlog's lock. That calls add for each of a failed
 // call's n operations that got no answer.
-func (sh *shared) record(failure error, n int, misses func(add func(i int, m *backlog.Miss) *backlog.Entry)) {
-	unanswered, _ := errors.AsType[*store.Unanswered](failure)
+func (sh *shared) record(unanswered *store.Unanswered, n int, misses func(add func(i int, m *backlog.Miss) *backlog.Entry)) {
 	entries := make([]*backlog.Entry, n)
 	sh.backlog.Lock()
 	misses(func(i int, m *backlog.Miss) *backlog.Entry {

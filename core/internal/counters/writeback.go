@@ -119,7 +119,8 @@ func (sh *shared) Undone(refunds []store.Op, results []strategy.Decision, err er
 	if err == nil {
 		return
 	}
-	sh.record(err, len(refunds), func(add func(int, *backlog.Miss) *backlog.Entry) {
+	unanswered, _ := errors.AsType[*store.Unanswered](err)
+	sh.record(unanswered, len(refunds), func(add func(int, *backlog.Miss) *backlog.Entry) {
 		for i := range refunds {
 			if results[i].Verdict == strategy.Unknown {
 				add(i, &backlog.Miss{Op: refunds[i]})

@@ -61,11 +61,12 @@ func bridge(t *testing.T) around {
 // A wire leads from a bubble to a real Redis that follows the bubble's clock.
 type wire struct {
 	*redis.Client
-	admin   *redis.Client // runs other scripts, on the server's own clock
-	delay   atomic.Int64  // before a call reaches Redis
-	cut     atomic.Bool   // calls fail at once
-	swallow atomic.Bool   // calls are written, and never arrive
-	calls   atomic.Int64  // of EVALSHA
+	admin     *redis.Client // runs other scripts, on the server's own clock
+	delay     atomic.Int64  // before a call reaches Redis
+	cut       atomic.Bool   // calls fail at once
+	loseReply atomic.Bool   // the next call runs, and fails a round trip later
+	swallow   atomic.Bool   // calls are written, and never arrive
+	calls     atomic.Int64  // of EVALSHA
 }
 
 func (w *wire) slow(d time.Duration) { w.delay.Store(int64(d)) }
@@ -77,6 +78,11 @@ func (w *wire) carry(ctx context.Context, cmds []redis.Cmder, send func(context.
 		}
 		if args := cmds[0].Args(); w.swallow.Load() {
 			_, _ = args[len(args)-1].(encoding.BinaryMarshaler).MarshalBinary()
+			return io.EOF
+		}
+		if w.loseReply.Swap(false) {
+			_ = send(ctx)
+			time.Sleep(roundTrip)
 			return io.EOF
 		}
 		w.calls.Add(1)

@@ -116,6 +116,25 @@ func TestRefundsFollowTheirCharge(t *testing.T) {
 	})
 }
 
+// The refund runs, another answer shows it, and only then is its own reply found to be lost.
+func TestRefundInDoubtCountsOnce(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		rule := perUser("api", core.TokenBucket(10, year))
+		rule.Refund = core.Succeeded
+		r := newReplica(t, w.Client, impatient, rule)
+		r.admitted("u", 4)
+		pass := r.enter("u")
+		w.loseReply.Store(true)
+		go pass.Done(200)
+		synctest.Wait()
+		r.enter("u")
+		w.outage(func() {
+			time.Sleep(2 * roundTrip)
+			want(t, "admitted", r.admitted("u", 10), 5)
+		})
+	})
+}
+
 func TestResetInAnOutageKeepsLaterCharges(t *testing.T) {
 	onWire(t, func(t *testing.T, w *wire) {
 		rule := tenAnHour(core.FailLocal)
