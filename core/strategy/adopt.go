@@ -56,10 +56,12 @@ func (s *State) lower(l *Limit, now, top int64) {
 	}
 }
 
-// A Lag bounds what one process has charged to a key and an answer may lack.
+// A Lag says how an answer may differ from what one process has admitted for a key.
+// Its costs are upper bounds.
 type Lag struct {
-	Unknown   int64 // that the other store had not been told of
-	Overtaken int64 // whose answers came first
+	Unknown   int64 // charged here, and the other store had not been told
+	Overtaken int64 // charged there, perhaps later, and followed already
+	Out       int64 // asked for, perhaps earlier, and not followed yet
 	Latest    bool  // no other answer has come since the question
 }
 
@@ -76,22 +78,25 @@ func Follow(s *State, l *Limit, op *Op, now int64, d *Decision, lag Lag) {
 	if d.Spent {
 		spent = op.Cost
 	}
-	top := d.Used + lag.Unknown + lag.Overtaken
-	verdict, wait := d.Verdict, d.Wait
-	if op.Verb.Asks() && verdict == Allowed && lag.Unknown > 0 && d.Remaining+spent < lag.Unknown+op.Cost {
+	how, lacks := kinds[l.Kind].strategy, lag.Unknown+lag.Overtaken
+	top, verdict, wait := d.Used+lacks, d.Verdict, d.Wait
+	switch {
+	case verdict != Allowed || lag.Unknown == 0 || l.N == 0:
+	case op.Verb.Asks() && d.Remaining+spent < lacks+op.Cost:
 		s.lower(l, now, top-spent)
 		verdict, wait = Judge(s, l, op, now)
-	}
-	how := kinds[l.Kind].strategy
-	switch {
-	case d.Spent:
-		how.spend(s, l, now, d.Wait, op)
-	case op.Verb.Returns() && verdict == Allowed && lag.Latest && l.N > 0: // or else another answer may have shown it
+	case op.Verb.Returns() && lag.Latest: // or else another answer may have shown it
 		used, _, _ := how.usage(s, l, now)
 		top = min(top, max(used-op.Cost, d.Used))
 	}
+	if d.Spent {
+		how.spend(s, l, now, d.Wait, op)
+	}
 	s.lower(l, now, top)
-	Adopt(s, l, now, d, lag.Latest && lag.Unknown == 0)
+	// What is still out will be added when its own answer comes.
+	seen := *d
+	seen.Used = max(d.Used-lag.Out, min(spent, d.Used))
+	Adopt(s, l, now, &seen, lag.Latest && lag.Unknown+lag.Out == 0)
 	d.Verdict, d.Wait = verdict, max(d.Wait, wait)
 }
 

@@ -15,8 +15,8 @@ import (
 // MaxEntries bounds a backlog, at about 30 MB.
 const MaxEntries = 100_000
 
-// A Backlog's methods need its lock: for reading where they say so, and otherwise
-// for writing. The caller takes it, so that its own count changes in the same step.
+// A Backlog is the open entries of all keys. Its methods need its lock: for reading where
+// they say so, and otherwise for writing. The caller takes it, so that its own count changes in the same step.
 type Backlog struct {
 	sync.RWMutex
 	now      func() int64

@@ -18,12 +18,21 @@ type stripe struct {
 	answers  atomic.Int64 // not a cost, but their number
 	answered atomic.Int64 // spent in the shared store, and followed
 	stoodIn  atomic.Int64 // spent in the mirror alone
+	out      atomic.Int64 // asked for, and not yet answered; this one also falls
 }
 
 // A mark is what was known of an operation's key when it was sent.
 type mark struct{ answers, answered, stoodIn, unknown int64 }
 
 func (sh *shared) stripe(op *store.Op) *stripe { return &sh.stripes[backlog.Stripe(op)] }
+
+// asked returns the cost that op may charge.
+func asked(op *store.Op) int64 {
+	if op.Verb == strategy.Spend || op.Verb == strategy.Charge {
+		return op.Cost
+	}
+	return 0
+}
 
 // spent returns the cost that op has charged.
 func spent(op *store.Op, d *strategy.Decision) int64 {
@@ -50,6 +59,7 @@ func (sh *shared) mark(b *Batch) {
 	for i := range b.ops {
 		op, stripe := &b.ops[i], sh.stripe(&b.ops[i])
 		b.marks = append(b.marks, mark{stripe.answers.Load(), stripe.answered.Load(), stripe.stoodIn.Load(), sh.backlog.Unknown(op)})
+		stripe.out.Add(asked(op))
 		if isSlot(op) && op.Verb.Returns() {
 			sh.applyOne(*op)
 		}
@@ -63,15 +73,17 @@ func (sh *shared) follow(b *Batch) {
 	sh.backlog.RLock()
 	for i, it := range b.chosen {
 		op, d, then := &b.ops[i], b.results[i], &b.marks[i]
+		stripe := sh.stripe(op)
 		if d.Verdict == strategy.Unknown {
+			stripe.out.Add(-asked(op))
 			continue
 		}
-		stripe := sh.stripe(op)
 		sh.mirror.Follow(op, &d, func() strategy.Lag {
 			cost := spent(op, &d)
 			return strategy.Lag{
 				Unknown:   then.unknown + grown(then.stoodIn, stripe.stoodIn.Load()),
 				Overtaken: grown(then.answered, stripe.answered.Add(cost)-cost),
+				Out:       grown(0, stripe.out.Add(-asked(op))),
 				Latest:    stripe.answers.Add(1) == then.answers+1,
 			}
 		})

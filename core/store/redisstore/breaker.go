@@ -146,7 +146,7 @@ func (l *lane) watch(key store.Digest) {
 // probe writes, since a server that is read-only or out of memory still answers reads.
 func (l *lane) probe(key store.Digest) error {
 	took, err := newSender(l).send([]*job{l.probeJob(strategy.Charge, key)})
-	if err == nil && took > l.store.timeout && !l.store.isLate(time.Now()) {
+	if err == nil && took > l.store.timeout && !l.store.stalls.measure(time.Now()) {
 		return errTimeout
 	}
 	return err

@@ -64,13 +64,13 @@ func (x *exchange) place(jobs []*job, place int, g grain) []*job {
 func (x *exchange) run(ctx context.Context, jobs []*job) {
 	s, now := x.store, time.Now()
 	if !now.Before(x.deadline) {
-		if !s.isLate(now) {
+		if !s.stalls.measure(now) {
 			for _, j := range jobs {
 				x.fail(j, errTimeout, store.NotRun, true)
 			}
 			return
 		}
-		x.deadline = time.Now().Add(s.slice())
+		x.deadline = time.Now().Add(s.stalls.slice)
 	}
 	for _, j := range jobs {
 		j.deadline, j.hurried = x.deadline, x.deadline.Sub(now) < s.timeout/2

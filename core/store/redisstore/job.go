@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -22,10 +21,11 @@ type job struct {
 	results []strategy.Decision
 
 	deadline time.Time
-	replies  uint64      // how many the lane had had when the job joined it
-	hurried  bool        // it had less than half of the timeout left by then
-	claimed  atomic.Bool // by a worker, to send it, or by its caller, to drop it
-	done     chan error  // gets one value
+	stalled  time.Duration // the store's total when the job joined the lane
+	replies  uint64        // how many the lane had had when the job joined it
+	hurried  bool          // it had less than half of the timeout left by then
+	claimed  atomic.Bool   // by a worker, to send it, or by its caller, to drop it
+	done     chan error    // gets one value
 
 	// The timer is left running from one use of the job to the next, as that is
 	// cheaper than setting and stopping it each time.
@@ -60,16 +60,12 @@ func (j *job) add(op *store.Op, key string, place int) {
 // claim reports whether the caller is the first to say what becomes of the job.
 func (j *job) claim() bool { return j.claimed.CompareAndSwap(false, true) }
 
-// graceSlices is how many times in a row a process that has been late must be
-// on time, before the server is blamed.
-const graceSlices = 4
-
 // wait waits for the job's error. If the job is not done, it is still the lane's.
-//
-// A process that was stopped, or has no core free, has not given the server its
-// time. So the wait goes on for as long as the process itself is late.
+// Time in which the process was held up does not count, as the server has not had it.
 func (j *job) wait(ctx context.Context) (done bool, err error) {
-	s, until, grace := j.lane.store, j.deadline, 0
+	s, until := j.lane.store, j.deadline
+	s.stalls.watch()
+	defer s.stalls.unwatch()
 	for len(j.done) == 0 {
 		if j.alarmAt.IsZero() || until.Before(j.alarmAt) {
 			j.alarmAt = until
@@ -86,25 +82,10 @@ func (j *job) wait(ctx context.Context) (done bool, err error) {
 		if time.Now().Before(until) {
 			continue
 		}
-		if s.isLate(until) && time.Since(j.deadline) < s.wireTimeout() {
-			grace = graceSlices
-		}
-		if grace == 0 && len(j.done) == 0 {
+		until = j.deadline.Add(min(s.stalls.totalNow()-j.stalled, s.wireTimeout()))
+		if !time.Now().Before(until) && len(j.done) == 0 {
 			return false, errTimeout
 		}
-		until, grace = time.Now().Add(s.slice()), grace-1
 	}
 	return true, <-j.done
-}
-
-// slice is how late the process may be before that counts.
-func (s *Store) slice() time.Duration {
-	return max(min(s.timeout/8, 25*time.Millisecond), time.Millisecond)
-}
-
-// isLate reports whether the process has been held up since due. A timer's
-// goroutine runs ahead of others, so this first goes to the back of the queue.
-func (s *Store) isLate(due time.Time) bool {
-	runtime.Gosched()
-	return time.Since(due) > s.slice()
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxQueue    = 16384 // jobs waiting for one server
+	maxQueue    = 65536 // jobs waiting for one server
 	maxBatchOps = 256   // in one call, which then holds Redis for about a millisecond
 	maxWorkers  = 4     // calls out to one server; more than one hides the network's delay
 
@@ -63,7 +63,7 @@ func newLane(s *Store, node *redis.Client) *lane {
 func (l *lane) submit(j *job) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	j.replies, l.key = l.replies, j.ops[0].Key
+	j.replies, j.stalled, l.key = l.replies, l.store.stalls.total(), j.ops[0].Key
 	switch {
 	case l.store.ctx.Err() != nil:
 		j.done <- errClosed
