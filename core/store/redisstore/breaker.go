@@ -89,7 +89,6 @@ func (l *lane) probeJob(verb strategy.Verb, key store.Digest) *job {
 	op := store.Op{Op: strategy.Op{Verb: verb, Cost: 1}, Counter: probeCounter, Key: key}
 	j := l.store.newJob(l, byKey, l.store.names.key(&op))
 	j.add(&op, j.group, 0)
-	j.deadline, j.hurried = time.Now().Add(l.store.timeout), false
 	return j
 }
 
@@ -106,6 +105,8 @@ func (l *lane) checkIfIdle() {
 		if l.store.router.lane(j.keys[0]) != l {
 			return // the server has lost its keys, or the lane is not in use
 		}
+		j.deadline, j.hurried = l.store.startWait(l.store.ctx), false
+		defer l.store.endWait()
 		l.submit(j)
 		if done, _ := j.wait(context.Background()); !done {
 			l.timedOut(j)
@@ -145,8 +146,11 @@ func (l *lane) watch(key store.Digest) {
 
 // probe writes, since a server that is read-only or out of memory still answers reads.
 func (l *lane) probe(key store.Digest) error {
+	s := l.store
+	deadline := s.startWait(s.ctx)
+	defer s.endWait()
 	took, err := newSender(l).send([]*job{l.probeJob(strategy.Charge, key)})
-	if err == nil && took > l.store.timeout && !l.store.stalls.measure(time.Now()) {
+	if stalled := s.until(deadline).Sub(deadline.at); err == nil && took > s.timeout+stalled {
 		return errTimeout
 	}
 	return err

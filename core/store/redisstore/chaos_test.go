@@ -23,7 +23,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/chilimit"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/store/redisstore"
 	"github.com/sluice/sluice/internal/redistest"
@@ -219,7 +218,7 @@ func (f *fleet) holdSlot(n int) {
 
 func (f *fleet) download(n int) func() {
 	rule := core.Rule{Name: "bytes", Limit: core.Bandwidth(chaosRate, time.Second)}
-	handler := chilimit.FromGate(f.gate(n, rule))(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	handler := limited(f.gate(n, rule), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		written, _ := w.Write(make([]byte, chaosRate/10))
 		f.do(func() { f.bytes[n] += written })
 	}))

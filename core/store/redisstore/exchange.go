@@ -15,7 +15,7 @@ type exchange struct {
 	store    *Store
 	ops      []store.Op
 	results  []strategy.Decision
-	deadline time.Time
+	deadline deadline
 
 	failure *store.Unanswered
 	late    []*job // sent, and not answered in time
@@ -23,7 +23,7 @@ type exchange struct {
 
 // exchange sends a batch and waits for its results until the deadline. The error
 // is ctx's or a [*store.Unanswered].
-func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy.Decision, deadline time.Time) error {
+func (s *Store) exchange(ctx context.Context, ops []store.Op, results []strategy.Decision, deadline deadline) error {
 	x := exchange{store: s, ops: ops, results: results, deadline: deadline}
 	jobs := make([]*job, 0, 4)
 	for place := range ops {
@@ -62,18 +62,19 @@ func (x *exchange) place(jobs []*job, place int, g grain) []*job {
 // run submits the jobs and waits for them. Those that turn out to span servers
 // have not run, and go again in smaller parts.
 func (x *exchange) run(ctx context.Context, jobs []*job) {
-	s, now := x.store, time.Now()
-	if !now.Before(x.deadline) {
-		if !s.stalls.measure(now) {
-			for _, j := range jobs {
-				x.fail(j, errTimeout, store.NotRun, true)
-			}
-			return
+	s := x.store
+	left := time.Until(x.deadline.at)
+	if left < s.timeout/2 {
+		left = time.Until(s.until(x.deadline))
+	}
+	if left <= 0 {
+		for _, j := range jobs {
+			x.fail(j, errTimeout, store.NotRun, true)
 		}
-		x.deadline = time.Now().Add(s.stalls.slice)
+		return
 	}
 	for _, j := range jobs {
-		j.deadline, j.hurried = x.deadline, x.deadline.Sub(now) < s.timeout/2
+		j.deadline, j.hurried = x.deadline, left < s.timeout/2
 		j.lane.submit(j)
 	}
 	var again []*job
@@ -147,6 +148,8 @@ func (s *Store) abandon(late []*job, ops []store.Op, results []strategy.Decision
 		return
 	}
 	s.spawn(func() {
+		s.startWait(s.ctx)
+		defer s.endWait()
 		for _, j := range late {
 			// Callers that all leave early must not hide an outage.
 			done, err := j.wait(context.Background())
@@ -161,6 +164,7 @@ func (s *Store) abandon(late []*job, ops []store.Op, results []strategy.Decision
 				results[i] = d
 			})
 		}
-		s.undo(ops, results, time.Now().Add(s.timeout))
+		defer s.endWait()
+		s.undo(ops, results, s.startWait(s.ctx))
 	})
 }

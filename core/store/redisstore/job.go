@@ -20,12 +20,11 @@ type job struct {
 	places  []int // of ops in the batch
 	results []strategy.Decision
 
-	deadline time.Time
-	stalled  time.Duration // the store's total when the job joined the lane
-	replies  uint64        // how many the lane had had when the job joined it
-	hurried  bool          // it had less than half of the timeout left by then
-	claimed  atomic.Bool   // by a worker, to send it, or by its caller, to drop it
-	done     chan error    // gets one value
+	deadline deadline
+	replies  uint64      // how many the lane had had when the job joined it
+	hurried  bool        // it had less than half of the timeout left by then
+	claimed  atomic.Bool // by a worker, to send it, or by its caller, to drop it
+	done     chan error  // gets one value
 
 	// The timer is left running from one use of the job to the next, as that is
 	// cheaper than setting and stopping it each time.
@@ -63,9 +62,7 @@ func (j *job) claim() bool { return j.claimed.CompareAndSwap(false, true) }
 // wait waits for the job's error. If the job is not done, it is still the lane's.
 // Time in which the process was held up does not count, as the server has not had it.
 func (j *job) wait(ctx context.Context) (done bool, err error) {
-	s, until := j.lane.store, j.deadline
-	s.stalls.watch()
-	defer s.stalls.unwatch()
+	s, until := j.lane.store, j.deadline.at
 	for len(j.done) == 0 {
 		if j.alarmAt.IsZero() || until.Before(j.alarmAt) {
 			j.alarmAt = until
@@ -79,10 +76,7 @@ func (j *job) wait(ctx context.Context) (done bool, err error) {
 		case <-j.alarm:
 			j.alarmAt = time.Time{}
 		}
-		if time.Now().Before(until) {
-			continue
-		}
-		until = j.deadline.Add(min(s.stalls.totalNow()-j.stalled, s.wireTimeout()))
+		until = s.until(j.deadline)
 		if !time.Now().Before(until) && len(j.done) == 0 {
 			return false, errTimeout
 		}

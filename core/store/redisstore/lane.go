@@ -63,7 +63,7 @@ func newLane(s *Store, node *redis.Client) *lane {
 func (l *lane) submit(j *job) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	j.replies, j.stalled, l.key = l.replies, l.store.stalls.total(), j.ops[0].Key
+	j.replies, l.key = l.replies, j.ops[0].Key
 	switch {
 	case l.store.ctx.Err() != nil:
 		j.done <- errClosed

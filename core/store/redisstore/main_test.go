@@ -197,3 +197,23 @@ func (userRoute) Param(*http.Request, string) (string, bool)         { return "7
 func (userRoute) Base(w http.ResponseWriter) http.ResponseWriter     { return w }
 func (userRoute) Value(any) any                                      { return nil }
 func (userRoute) Next(http.ResponseWriter, *http.Request, func(int)) {}
+
+// chain is userRoute with a handler.
+type chain struct {
+	userRoute
+	handler http.Handler
+}
+
+func (c chain) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
+	if c.handler.ServeHTTP(w, r); done != nil {
+		done(http.StatusOK)
+	}
+}
+
+func limited(gate *core.Gate, handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if refused := gate.Serve(w, r, chain{handler: handler}); refused != nil {
+			refused.ServeHTTP(w, r)
+		}
+	})
+}

@@ -17,7 +17,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/chilimit"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/store/redisstore"
 	"github.com/sluice/sluice/internal/redistest"
@@ -221,7 +220,7 @@ func TestClientThatHalfClosesGetsItsAnswer(t *testing.T) {
 	t.Parallel()
 	proxy := redistest.Link{Delay: 5 * time.Millisecond}.Start(t, redistest.Start(t).Addr)
 	r := newReplica(t, dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{}, core.Rule{Name: "api", Limit: core.FixedWindow(2, time.Hour)})
-	server := httptest.NewServer(chilimit.FromGate(r.gate)(http.NotFoundHandler()))
+	server := httptest.NewServer(limited(r.gate, http.NotFoundHandler()))
 	defer server.Close()
 	for _, status := range []int{404, 404, 429} {
 		conn, err := net.Dial("tcp", server.Listener.Addr().String())

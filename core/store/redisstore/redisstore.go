@@ -103,7 +103,8 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 	if len(ops) > maxRequestOps {
 		return fmt.Errorf("redisstore: a batch has %d operations, and the most is %d", len(ops), maxRequestOps)
 	}
-	deadline := store.Since(ctx).Add(s.timeout)
+	deadline := s.startWait(ctx)
+	defer s.endWait()
 	err := s.exchange(ctx, ops, results, deadline)
 	for i := range ops {
 		if ops[i].Refuses(&results[i]) {
@@ -120,7 +121,7 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 
 // undo takes back what the ops spent, and corrects their results. Refunds that
 // miss the deadline are left to the watcher.
-func (s *Store) undo(ops []store.Op, results []strategy.Decision, deadline time.Time) {
+func (s *Store) undo(ops []store.Op, results []strategy.Decision, deadline deadline) {
 	undo.Spends(ops, results, func(refunds []store.Op, _ []int) []strategy.Decision {
 		after := make([]strategy.Decision, len(refunds))
 		err := s.exchange(context.Background(), refunds, after, deadline)

@@ -1,10 +1,13 @@
 package redisstore
 
 import (
+	"context"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluice/sluice/core/store"
 )
 
 // stalls adds up the time in which this process was stopped or had no core free,
@@ -26,26 +29,42 @@ func sliceOf(timeout time.Duration) time.Duration {
 
 func (s *stalls) total() time.Duration { return time.Duration(s.sum.Load()) }
 
-func (s *stalls) watch() {
-	s.waiting.Add(1)
-	s.arm()
+// A deadline is the end of a wait, which the stalls since its start put off.
+type deadline struct {
+	at      time.Time
+	stalled time.Duration // the total at the start
 }
 
-func (s *stalls) unwatch() { s.waiting.Add(-1) }
+// startWait returns the deadline of a request. The caller must call endWait.
+func (s *Store) startWait(ctx context.Context) deadline {
+	s.stalls.waiting.Add(1)
+	s.stalls.arm()
+	stalled := s.stalls.total()
+	return deadline{store.Since(ctx).Add(s.timeout), stalled}
+}
+
+func (s *Store) endWait() { s.stalls.waiting.Add(-1) }
+
+// until returns the time to which d has been put off.
+func (s *Store) until(d deadline) time.Time {
+	return d.at.Add(min(s.stalls.totalNow()-d.stalled, s.wireTimeout()))
+}
 
 func (s *stalls) arm() {
 	if !s.armed.Load() && s.waiting.Load() > 0 && !s.armed.Swap(true) {
-		s.set()
+		s.set(time.Now())
 	}
 }
 
-func (s *stalls) set() {
-	due := time.Now().Add(s.slice)
+func (s *stalls) set(now time.Time) {
+	due := now.Add(s.slice)
 	s.setDue(due)
-	time.AfterFunc(s.slice, func() {
-		s.measure(due)
+	time.AfterFunc(time.Until(due), func() {
+		runtime.Gosched() // a timer's goroutine runs ahead of the others
+		now := time.Now()
+		s.totalNow()
 		if s.waiting.Load() > 0 {
-			s.set()
+			s.set(now)
 			return
 		}
 		s.setDue(time.Time{})
@@ -60,36 +79,18 @@ func (s *stalls) setDue(due time.Time) {
 	s.due = due
 }
 
-// measure reports whether the process has been held up since due, and counts that. A
-// timer's goroutine runs ahead of others, so this first goes to the back of the queue.
-func (s *stalls) measure(due time.Time) (late bool) {
-	runtime.Gosched()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.count(due)
-}
-
 // totalNow is total with the present stall, in which the timer has not had its turn.
 func (s *stalls) totalNow() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.due.IsZero() {
-		s.count(s.due)
+	if now := time.Now(); !s.due.IsZero() && now.Sub(s.due) > s.slice {
+		// The slice before it counts too, or a process that is always late would still run out of time.
+		from := s.due.Add(-s.slice)
+		if from.Before(s.counted) {
+			from = s.counted
+		}
+		s.sum.Add(int64(now.Sub(from)))
+		s.counted = now
 	}
 	return s.total()
-}
-
-func (s *stalls) count(due time.Time) (late bool) {
-	now := time.Now()
-	if now.Sub(due) <= s.slice {
-		return false
-	}
-	// The slice before due is counted too, or a process that is always late would still run out of time.
-	from := due.Add(-s.slice)
-	if from.Before(s.counted) {
-		from = s.counted
-	}
-	s.sum.Add(int64(now.Sub(from)))
-	s.counted = now
-	return true
 }
