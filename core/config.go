@@ -26,6 +26,11 @@ type Config struct {
 	// addresses, "private" for loopback, private and link-local addresses, and
 	// "unix" for a Unix socket.
 	TrustedProxies []string
+	// ProxyHops is how many proxies every request passes, for a chain whose addresses
+	// are unknown or are also clients'. The client is then that many entries from the
+	// right of the header. If TrustedProxies is set, the peer must still be in it. If
+	// not, any peer is believed, so nobody may be able to go round the proxies.
+	ProxyHops int
 	// ClientIPHeader is where those proxies put the client's address:
 	// X-Forwarded-For (the default), Forwarded, or a header with one address.
 	ClientIPHeader string
@@ -91,8 +96,9 @@ func (c *Config) check() error {
 	}
 	report(c.ClientIPHeader != "" && !headerSyntax.MatchString(c.ClientIPHeader),
 		`ClientIPHeader: %q is not a header's name; use one such as "X-Forwarded-For"`, c.ClientIPHeader)
-	report(c.ClientIPHeader != "" && len(c.TrustedProxies) == 0,
+	report(c.ClientIPHeader != "" && len(c.TrustedProxies) == 0 && c.ProxyHops == 0,
 		"ClientIPHeader: %q would never be read; list the proxies that set it in TrustedProxies", c.ClientIPHeader)
+	report(c.ProxyHops < 0, "ProxyHops: it is %d; give the number of proxies in front, or 0 to go by TrustedProxies", c.ProxyHops)
 	report(c.IPv6Prefix < 0 || c.IPv6Prefix > 128, "IPv6Prefix: it is %d; it must be from 1 to 128", c.IPv6Prefix)
 	report(c.MaxBody < 0, "MaxBody: it is %d; give a size in bytes, or 0 for 4 MiB", c.MaxBody)
 	report(c.MaxWaiters < 0, "MaxWaiters: it is %d; give a count, or 0 for 10,000", c.MaxWaiters)

@@ -43,7 +43,7 @@ type Limiter struct {
 
 // New returns a limiter, or an error that names each mistake in config.
 func New(config Config) (*Limiter, error) {
-	finder, err := clientip.New(config.TrustedProxies, config.ClientIPHeader)
+	finder, err := clientip.New(config.TrustedProxies, config.ClientIPHeader, config.ProxyHops)
 	if err != nil {
 		err = fmt.Errorf("sluice: Config.TrustedProxies: %w", err)
 	}

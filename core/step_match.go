@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
@@ -30,7 +31,7 @@ func (a *admission) deadline() time.Time {
 func (a *admission) identify() {
 	req, ours, limiters := &a.req, &a.policy.lists, &a.limiter.lists
 	a.limiter.identify(req, a.policy.needsUser, a.policy.needsPlan)
-	if limiters.Deny.Has(req.IP, req.User) || ours.Deny.Has(req.IP, req.User) {
+	if limiters.Denies(req.IP, req.User) || ours.Denies(req.IP, req.User) {
 		a.refuseOutright(nil, ReasonDenied)
 		return
 	}
@@ -74,7 +75,7 @@ func (a *admission) readKeys() {
 func (a *admission) readKey(it *item) {
 	req := &a.req
 	req.unsure, it.from = it.unsure, len(a.keys)
-	a.keys, it.keyState = it.rule.key.Append(a.keys, req, &keypart.Client{IP: req.IP, IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
+	a.keys, it.keyState = it.rule.key.Append(a.keys, req, &keypart.Client{IP: clientip.Origin(req.IP), IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
 	it.unsure, it.to = req.unsure, len(a.keys)
 	a.limiter.counters.Digest(&it.Key, a.key(it))
 }

@@ -47,6 +47,9 @@ func check(w io.Writer, path string) error {
 			line("  %s: %s", list.name, abridged(list.entries))
 		}
 	}
+	if hops := doc.Limiter.ProxyHops; hops > 0 {
+		line("  proxy hops: %d", hops)
+	}
 	for _, rule := range doc.Rules {
 		line("")
 		line("%s (line %d)", rule.Name, rule.Line)

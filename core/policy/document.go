@@ -55,7 +55,7 @@ func Read(path string) (*Document, error) {
 
 var topFields = []string{
 	"rules", "strategy", "allow", "deny",
-	"trusted_proxies", "client_ip_header", "ipv6_prefix", "max_body", "max_waiters", "headers",
+	"trusted_proxies", "proxy_hops", "client_ip_header", "ipv6_prefix", "max_body", "max_waiters", "headers",
 }
 
 // A draft is a Document with its mistakes, and the lines that its parts come from.
@@ -101,6 +101,7 @@ func (d *draft) readRules(root *yaml.Node) {
 	case rules.Kind != yaml.SequenceNode:
 		d.errorf(rules, `rules: this is not a list; start each rule with a dash, as in "- name: api"`)
 	default:
+		d.Policy.Rules = []core.Rule{}
 		for i, n := range items(rules) {
 			if d.full() {
 				break

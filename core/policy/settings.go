@@ -16,24 +16,27 @@ var headerStyles = map[string]core.HeaderStyle{
 	"x": core.HeadersX, "ietf": core.HeadersIETF, "both": core.HeadersBoth, "none": core.HeadersNone,
 }
 
+const maxProxyHops = 100
+
 // settings reads the fields that configure the limiter.
 func (r *reader) settings(m mapping) core.Config {
 	c := core.Config{
 		TrustedProxies: list(r, m, "trusted_proxies", parseProxy),
+		ProxyHops:      value(r, m, "proxy_hops", between(0, maxProxyHops)),
 		ClientIPHeader: value(r, m, "client_ip_header", parseClientIPHeader),
 		IPv6Prefix:     value(r, m, "ipv6_prefix", parsePrefixLength),
 		MaxBody:        int64(value(r, m, "max_body", between(1, math.MaxInt32))),
 		MaxWaiters:     value(r, m, "max_waiters", between(1, math.MaxInt32)),
 		Headers:        value(r, m, "headers", oneOf(headerStyles)),
 	}
-	if c.ClientIPHeader != "" && len(items(m["trusted_proxies"])) == 0 {
+	if c.ClientIPHeader != "" && len(items(m["trusted_proxies"])) == 0 && c.ProxyHops == 0 {
 		r.errorf(m["client_ip_header"], "client_ip_header would never be read; list the proxies that set it in trusted_proxies")
 	}
 	return c
 }
 
 func parseProxy(text string) (string, error) {
-	if _, err := clientip.New([]string{text}, ""); err != nil {
+	if _, err := clientip.New([]string{text}, "", 0); err != nil {
 		return "", errors.New("is not a proxy; write a CIDR, an address, private or unix")
 	}
 	return strings.ToLower(text), nil
@@ -62,6 +65,7 @@ func (d *draft) limiterConfig() (core.Config, error) {
 	c, file := d.config.Limiter, d.Limiter
 	c.TrustedProxies = slices.Concat(c.TrustedProxies, file.TrustedProxies)
 	c.ClientIPHeader = http.CanonicalHeaderKey(c.ClientIPHeader)
+	adopt(d, "proxy_hops", &c.ProxyHops, file.ProxyHops)
 	adopt(d, "client_ip_header", &c.ClientIPHeader, file.ClientIPHeader)
 	adopt(d, "ipv6_prefix", &c.IPv6Prefix, file.IPv6Prefix)
 	adopt(d, "max_body", &c.MaxBody, file.MaxBody)
@@ -91,6 +95,7 @@ func (d *draft) checkSettings(old core.Config) {
 		same  bool
 	}{
 		{"trusted_proxies", slices.Equal(set(old.TrustedProxies), set(d.Limiter.TrustedProxies))},
+		{"proxy_hops", old.ProxyHops == d.Limiter.ProxyHops},
 		{"client_ip_header", old.ClientIPHeader == d.Limiter.ClientIPHeader},
 		{"ipv6_prefix", old.IPv6Prefix == d.Limiter.IPv6Prefix},
 		{"max_body", old.MaxBody == d.Limiter.MaxBody},

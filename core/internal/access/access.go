@@ -59,3 +59,8 @@ func NewLists(prefix string, allow, deny []string) (l Lists, _ error) {
 
 // HasUsers reports whether either list needs to know the user.
 func (l Lists) HasUsers() bool { return l.Allow.HasUsers() || l.Deny.HasUsers() }
+
+// Denies reports whether the deny list has the client, or an IPv4 address that its own carries.
+func (l *Lists) Denies(addr netip.Addr, user string) bool {
+	return l.Deny != nil && (l.Deny.Has(addr, user) || addr.Is6() && l.Deny.Has(clientip.Origin(addr), ""))
+}

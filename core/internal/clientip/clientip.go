@@ -13,6 +13,7 @@ import (
 const (
 	forwardedFor = "X-Forwarded-For"
 	forwarded    = "Forwarded"
+	cloudFront   = "Cloudfront-Viewer-Address"
 )
 
 // private is what "private" stands for: loopback, private and link-local addresses.
@@ -26,12 +27,14 @@ type Finder struct {
 	header  string
 	proxies *bart.Lite // nil if there are none
 	unix    bool
+	hops    int // how many proxies a request passes, or 0 if their addresses tell
 }
 
 // New returns a finder that reads header, or X-Forwarded-For if it is empty,
-// from the given proxies.
-func New(proxies []string, header string) (*Finder, error) {
-	f := &Finder{header: forwardedFor}
+// from the given proxies. If hops is set, that many proxies are believed, of which
+// only the nearest need be listed, and it only if any is.
+func New(proxies []string, header string, hops int) (*Finder, error) {
+	f := &Finder{header: forwardedFor, hops: hops}
 	if header != "" {
 		f.header = http.CanonicalHeaderKey(header)
 	}
@@ -58,40 +61,76 @@ func New(proxies []string, header string) (*Finder, error) {
 	return f, nil
 }
 
+// A Finding says how a client was found.
+type Finding uint8
+
+// The findings.
+const (
+	Direct    Finding = iota // the peer is no proxy, and has sent no header
+	Ignored                  // it is no proxy, and has sent the header
+	Unnamed                  // it is a proxy, and the header names nobody
+	Forwarded                // the header names the client first
+	Preceded                 // it names others before the client
+	Short                    // it has fewer entries than there are hops
+)
+
 // Find returns the client's address, which is not valid if there is none.
-// ignored reports that r has the forwarding header from a peer that is not trusted.
 //
 // The header is read from the right, because each proxy appends to what it was
 // sent. Where it cannot be read, the client is the last proxy: a counter that
 // is shared, and never one of the sender's choosing.
-func (f *Finder) Find(r *http.Request) (client netip.Addr, ignored bool) {
+func (f *Finder) Find(r *http.Request) (client netip.Addr, _ Finding) {
 	client = Parse(r.RemoteAddr)
 	lines := r.Header[f.header]
-	if len(lines) == 0 {
-		return client, false
+	switch trusted := f.trusts(client) || f.hops > 0 && f.listsNobody(); {
+	case !trusted && len(lines) == 0:
+		return client, Direct
+	case !trusted:
+		return client, Ignored
 	}
-	if !f.trusts(client) {
-		return client, true
-	}
+	isChain, passed := f.header == forwardedFor || f.header == forwarded, 0
 	for i := len(lines) - 1; i >= 0; i-- {
 		for rest := lines[i]; rest != ""; {
 			var hop string
 			if rest, hop = cutLast(rest, ',', f.header == forwarded); hop == "" {
 				continue
 			}
-			if f.header == forwarded {
-				hop = forwardedNode(hop)
-			}
-			addr := Parse(hop)
+			addr := f.parseHop(hop)
 			if !addr.IsValid() {
-				return client, false
+				return client, Unnamed
 			}
-			if client = addr; !f.trusts(addr) || f.header != forwardedFor && f.header != forwarded {
-				return client, false
+			client, passed = addr, passed+1
+			switch {
+			case !isChain:
+				return client, Forwarded
+			case passed < f.hops, f.hops == 0 && f.trusts(addr):
+			case rest != "" || i > 0:
+				return client, Preceded
+			default:
+				return client, Forwarded
 			}
 		}
 	}
-	return client, false
+	switch {
+	case passed == 0:
+		return client, Unnamed
+	case passed < f.hops:
+		return client, Short
+	}
+	return client, Forwarded
+}
+
+// parseHop reads one entry of the header.
+func (f *Finder) parseHop(hop string) netip.Addr {
+	switch f.header {
+	case forwarded:
+		return Parse(forwardedNode(hop))
+	case cloudFront: // it always has a port, which in a short IPv6 address would pass for a group
+		if addr := Parse(withoutPort(hop)); addr.IsValid() {
+			return addr
+		}
+	}
+	return Parse(hop)
 }
 
 // overlooked returns the name of a well-known forwarding header that r has in
@@ -108,7 +147,9 @@ func (f *Finder) overlooked(r *http.Request) string {
 }
 
 // trustsNobody reports whether the client is always the peer.
-func (f *Finder) trustsNobody() bool { return f.proxies == nil && !f.unix }
+func (f *Finder) trustsNobody() bool { return f.listsNobody() && f.hops == 0 }
+
+func (f *Finder) listsNobody() bool { return f.proxies == nil && !f.unix }
 
 // trusts takes a peer with no address for a Unix socket.
 func (f *Finder) trusts(addr netip.Addr) bool {

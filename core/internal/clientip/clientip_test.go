@@ -10,7 +10,7 @@ import (
 const proxy = "192.0.2.1:80"
 
 func find(t *testing.T, header, peer string, lines ...string) netip.Addr {
-	f, err := New([]string{"192.0.2.1", " ::ffff:10.0.0.0/104", "UNIX"}, header)
+	f, err := New([]string{"192.0.2.1", " ::ffff:10.0.0.0/104", "UNIX"}, header, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

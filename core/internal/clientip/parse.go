@@ -2,6 +2,7 @@ package clientip
 
 import (
 	"net/netip"
+	"strconv"
 	"strings"
 )
 
@@ -15,8 +16,20 @@ func Parse(s string) netip.Addr {
 	} else if i := strings.IndexByte(s, ':'); i >= 0 && i == strings.LastIndexByte(s, ':') {
 		s = s[:i]
 	}
-	addr, _ := netip.ParseAddr(s)
+	addr, err := netip.ParseAddr(s)
+	if err != nil && strings.Count(s, ":") > 2 { // some proxies put a port after IPv6 with no brackets
+		addr, _ = netip.ParseAddr(withoutPort(s))
+	}
 	return Canonical(addr)
+}
+
+// withoutPort returns s up to its last colon, if a port follows that.
+func withoutPort(s string) string {
+	i := strings.LastIndexByte(s, ':')
+	if _, err := strconv.ParseUint(s[i+1:], 10, 16); i < 0 || err != nil {
+		return s
+	}
+	return s[:i]
 }
 
 // Canonical returns the one spelling of addr: no zone, and IPv4 as itself.

@@ -1,0 +1,29 @@
+package diag
+
+import "sync/atomic"
+
+// patience is how many requests must lack something before that is a mistake.
+const patience = 100
+
+// An Absence notices that something which requests ought to have is on none of
+// them. The zero value is ready, and safe for concurrent use.
+type Absence struct {
+	found  atomic.Bool
+	misses atomic.Int64
+}
+
+// Note records whether a request had the thing. It reports true once: when a
+// hundred requests have lacked it, and none has had it.
+func (a *Absence) Note(had bool) (suspect bool) {
+	switch {
+	case a.found.Load():
+	case had:
+		a.found.Store(true)
+	default:
+		return a.misses.Add(1) == patience
+	}
+	return false
+}
+
+// Found reports whether a request has had the thing.
+func (a *Absence) Found() bool { return a.found.Load() }
