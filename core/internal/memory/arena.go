@@ -38,7 +38,8 @@ func (a *arena) put(log []strategy.Entry, size int) block {
 // the arena is kept free, so that it is seldom copied.
 func (sh *shard) newBlock(key uint64, log []strategy.Entry, now int64) block {
 	a, size := &sh.arena, len(log)+len(log)/2+3
-	most := sh.room(cap(a.entries)*entrySize) / entrySize
+	sh.claim(arenaPart, now)
+	most := sh.room(arenaPart) / entrySize
 	for a.live+size > most/4*3 {
 		if !sh.evict(key, logged, held, now) {
 			break

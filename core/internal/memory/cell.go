@@ -11,7 +11,7 @@ import (
 type cell struct {
 	key  uint64 // 0 if the cell is empty
 	a, b int64  // as its form says
-	meta uint64 // expiry in milliseconds (45 bits), worth (16), form (3)
+	meta uint64 // expiry in milliseconds (45 bits), worth (10), owner (6), form (3)
 }
 
 const cellSize = int(unsafe.Sizeof(cell{}))
@@ -30,12 +30,14 @@ const (
 // inCell reports whether a key of this form has its cell and nothing else.
 func (f form) inCell() bool { return bucket <= f && f <= fewEntries }
 
-func meta(expires int64, w worth, f form) uint64 {
-	return uint64(expires+999)/1000<<19 | uint64(w)<<3 | uint64(f)
+// set records all but the cell's key, contents and owner.
+func (c *cell) set(expires int64, w worth, f form) {
+	c.meta = uint64(expires+999)/1000<<19 | uint64(w/worthStep)<<9 | c.meta&((maxOwners-1)<<3) | uint64(f)
 }
 
 func (c *cell) expires() int64 { return int64(c.meta>>19) * 1000 }
-func (c *cell) worth() worth   { return worth(c.meta >> 3) }
+func (c *cell) worth() worth   { return max(worth(c.meta>>9)*worthStep, 1) }
+func (c *cell) owner() int     { return int(c.meta >> 3 % maxOwners) }
 func (c *cell) form() form     { return form(c.meta & 7) }
 
 const maxFew = 4

@@ -7,10 +7,13 @@ import "math"
 type worth uint16
 
 const (
+	worthStep = 64 // a cell keeps a key's worth to this precision
+
 	expired   worth = 0
-	exhausted worth = 1<<16 - 3
-	banned    worth = 1<<16 - 2
-	held      worth = 1<<16 - 1
+	exhausted worth = 1022 * worthStep
+	sheltered worth = exhausted + 1 // see owners.shelters
+	banned    worth = exhausted + 2
+	held      worth = 1023 * worthStep
 )
 
 const (
@@ -51,7 +54,7 @@ func sampleFor(least worth, f form) int {
 		return sampleSize
 	case least == held:
 		return math.MaxInt
-	case least == banned && f != spilled: // among spills, there may be nothing else
+	case least >= sheltered && f != spilled: // among spills, there may be nothing else
 		return maxBanRun
 	}
 	return maxSample
@@ -70,13 +73,17 @@ func (sh *shard) evict(key uint64, f form, keep worth, now int64) bool {
 // worth less than keep, and counts it as evicted. It looks from where key will go,
 // which is in the processor's cache already and keeps the table evenly filled.
 func (sh *shard) victim(key uint64, f form, keep worth, now int64) (_ int, ok bool) {
-	victim, least, seen := 0, held, 0
+	victim, least, seen, largest := 0, held, 0, sh.owners.largest()
 	for n, i := 0, sh.home(key); n < len(sh.cells); n, i = n+1, sh.next(i) {
 		c := &sh.cells[i]
 		if c.key == 0 || f != empty && c.form() != f {
 			continue
 		}
-		if w := sh.worthAt(c, now); w < least {
+		w := sh.worthAt(c, now)
+		if owner := c.owner(); owner != largest && w != expired && sh.owners.shelters(owner, w, sh.count) {
+			w = max(w, sheltered)
+		}
+		if w < least {
 			victim, least = i, w
 		}
 		if seen++; least <= sh.cheap || seen >= sampleFor(least, f) {

@@ -27,12 +27,14 @@ type shard struct {
 	free       []int // unused places in spills
 	spillBytes int
 	maxBytes   int
+	needed     [3]bool // which of the parts have ever been used
+	owners     owners
 	evictions  uint64
 	cheap      worth // a key worth no more is evicted on sight
 }
 
 func newShard(maxBytes int, h *handle) *shard {
-	return &shard{table: newTable(minCells), maxBytes: maxBytes, handle: h}
+	return &shard{table: newTable(minCells), maxBytes: maxBytes, needed: [3]bool{tablePart: true}, handle: h}
 }
 
 // identity returns the nonzero number that a key's cell holds.
@@ -119,9 +121,9 @@ func (sh *shard) save(i int, op *store.Op, s *strategy.State, now, used int64) {
 		if form == empty {
 			return
 		}
-		c = sh.insert(i, identity(op), form, s, now)
+		c = sh.insert(i, op, form, s, now)
 	}
-	c.meta = meta(expires, worth, form)
+	c.set(expires, worth, form)
 	switch form {
 	case bucket:
 		c.a, c.b = int64(math.Float64bits(s.Used)), s.At
@@ -146,10 +148,11 @@ func (sh *shard) holds(c *cell, f form, s *strategy.State) bool {
 	}
 }
 
-// insert returns a cell for key, which belongs in the empty cell i, with the
+// insert returns a cell for op's key, which belongs in the empty cell i, with the
 // memory that s needs outside it.
-func (sh *shard) insert(i int, key uint64, f form, s *strategy.State, now int64) *cell {
+func (sh *shard) insert(i int, op *store.Op, f form, s *strategy.State, now int64) *cell {
 	var a, b int64
+	key := identity(op)
 	switch f { // making room for these may move cells
 	case logged:
 		b = int64(sh.newBlock(key, s.Log, now))
@@ -161,7 +164,7 @@ func (sh *shard) insert(i int, key uint64, f form, s *strategy.State, now int64)
 	if sh.full() {
 		i = sh.makeRoom(i, key, now)
 	}
-	sh.cells[i] = cell{key: key, a: a, b: b}
+	sh.cells[i] = cell{key: key, a: a, b: b, meta: uint64(sh.owners.add(op.Counter.Hash())) << 3}
 	sh.count++
 	return &sh.cells[i]
 }
@@ -174,6 +177,9 @@ func (sh *shard) drop(i int) {
 
 // release frees what a cell has outside the table.
 func (sh *shard) release(c *cell) {
+	if c.key != 0 {
+		sh.owners[c.owner()].keys--
+	}
 	switch c.form() {
 	case logged:
 		sh.arena.live -= block(c.b).size()

@@ -7,6 +7,13 @@ const (
 	pageSize   = 8192       // large slices are allocated in whole pages
 )
 
+// The parts of a shard's memory.
+const (
+	tablePart = iota
+	arenaPart
+	spillPart
+)
+
 // parts returns the memory of the table, the arena and the spills.
 func (sh *shard) parts() [3]int {
 	return [3]int{len(sh.cells) * cellSize, cap(sh.arena.entries) * entrySize, sh.spillBytes}
@@ -17,15 +24,34 @@ func (sh *shard) bytes() int {
 	return parts[0] + parts[1] + parts[2]
 }
 
-// room returns how large the part that has own bytes may become. Each part is
-// left an eighth of the shard, so that no flood of one kind shuts out another.
-func (sh *shard) room(own int) int {
-	least := sh.maxBytes / 8
-	room := sh.maxBytes + max(own, least)
-	for _, bytes := range sh.parts() {
-		room -= max(bytes, least)
+// room returns how large a part may become. Each part that is in use is left an
+// eighth of the shard, so that no flood of one kind shuts out another.
+func (sh *shard) room(part int) int {
+	return max(sh.spare(part), sh.maxBytes/8) / pageSize * pageSize
+}
+
+// spare returns what the other parts leave. A little is kept for the shard itself.
+func (sh *shard) spare(part int) int {
+	spare := sh.maxBytes - sh.maxBytes/32
+	for other, bytes := range sh.parts() {
+		if other != part && sh.needed[other] {
+			spare -= max(bytes, sh.maxBytes/8)
+		}
 	}
-	return max(room, least) / pageSize * pageSize
+	return spare
+}
+
+// claim takes a part's eighth back from the others, when it is first used.
+func (sh *shard) claim(part int, now int64) {
+	if sh.needed[part] {
+		return
+	}
+	sh.needed[part] = true
+	for sh.spare(part) < sh.maxBytes/8 {
+		if !sh.squeeze(now) {
+			return
+		}
+	}
 }
 
 // sweep drops expired keys and gives their memory back. It runs when a shard
@@ -41,9 +67,9 @@ func (sh *shard) sweep(now int64) {
 }
 
 // makeRoom lets a full table take key, which belongs in the empty cell i, and
-// returns its cell. The table may have half of the shard, which keeps a rebuild short.
+// returns its cell.
 func (sh *shard) makeRoom(i int, key uint64, now int64) int {
-	most := min(sh.room(len(sh.cells)*cellSize), sh.maxBytes/2/pageSize*pageSize) / cellSize
+	most := sh.room(tablePart) / cellSize
 	if len(sh.cells) < most {
 		if n := cellsFor(sh.live(now)); n < most*3/4 {
 			sh.rebuild(n, now)
@@ -80,11 +106,11 @@ func (sh *shard) squeeze(now int64) bool {
 		return true
 	}
 	parts, least := sh.parts(), sh.maxBytes/8
-	if n := cap(sh.arena.entries) * 3 / 4; parts[1] > least && thin(logged, func() bool { return sh.arena.live <= n*3/4 }) {
+	if n := cap(sh.arena.entries) * 3 / 4; parts[arenaPart] > least && thin(logged, func() bool { return sh.arena.live <= n*3/4 }) {
 		sh.compact(n)
 		return true
 	}
-	n := parts[0] * 3 / 4 / pageSize * pageSize / cellSize
+	n := parts[tablePart] * 3 / 4 / pageSize * pageSize / cellSize
 	if n*cellSize >= least && thin(empty, func() bool { return sh.count < n*2/3 }) {
 		sh.rebuild(n, now)
 		return true

@@ -24,7 +24,8 @@ func (sh *shard) newSpill(key uint64, s *strategy.State, now int64) (place int64
 		sp.Log = slices.Clone(s.Log)
 	}
 	sp.bytes = spillBytes(&sp.State)
-	for sh.spillBytes+sp.bytes > sh.room(sh.spillBytes) {
+	sh.claim(spillPart, now)
+	for sh.spillBytes+sp.bytes > sh.room(spillPart) {
 		if !sh.evict(key, spilled, banned, now) && !sh.squeeze(now) && !sh.evict(key, spilled, held, now) {
 			break
 		}

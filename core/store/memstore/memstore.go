@@ -15,9 +15,9 @@ import (
 // Config configures a Store. The zero Config is ready to use.
 type Config struct {
 	// MaxBytes caps the store's memory, which is taken only as needed. At the
-	// cap, the keys with the smallest share of their limit used go first, and
-	// bans last. Held slots never go, even past the cap. The default is 256 MiB
-	// and the least is 64 KiB.
+	// cap, the rule with the most keys loses those with the smallest share of
+	// their limit used, and bans go last. Held slots never go, even past the cap.
+	// The default is 256 MiB and the least is 64 KiB.
 	MaxBytes int64
 
 	// Now is the store's clock. The default starts at the wall clock's time and
