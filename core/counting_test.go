@@ -85,7 +85,11 @@ func TestUpdate(t *testing.T) {
 		}
 		d.must(d.Update(perMinute(10)))
 		inFlight := d.allows(client, 6)
-		d.must(d.Update(core.Policy{}))
+		if err := d.Update(core.Policy{Deny: []string{"198.51.100.1"}}); err == nil || len(d.Rules()) != 1 {
+			t.Errorf("an update with nil rules: %v, and %d rules are left", err, len(d.Rules()))
+		}
+		d.must(d.Update(core.Policy{Rules: []core.Rule{}}))
+		d.must(d.Update(core.Policy{Rules: d.Rules()}))
 		d.allows(client, math.MaxInt64)
 		inFlight.Done(200) // under the rule that admitted it
 		d.must(d.Update(perMinute(10)))

@@ -21,7 +21,7 @@ func (l *Limiter) Gate(rules ...Rule) (*Gate, error) {
 		return nil, errors.New("sluice: the limiter is nil; make one with core.New, and check its error")
 	}
 	g := &Gate{limiter: l}
-	if err := g.Update(Policy{Rules: rules}); err != nil {
+	if err := g.Update(Policy{Rules: append([]Rule{}, rules...)}); err != nil {
 		return nil, err
 	}
 	return g, nil
@@ -32,7 +32,7 @@ func (g *Gate) Limiter() *Limiter { return g.limiter }
 
 // Rules returns the gate's rules.
 func (g *Gate) Rules() []Rule {
-	var rules []Rule
+	rules := []Rule{} // not nil, so that Update takes it
 	for _, r := range g.policy.Load().rules {
 		rules = append(rules, r.clone())
 	}

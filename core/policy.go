@@ -14,6 +14,7 @@ import (
 
 // A Policy is all that a gate can change while it runs.
 type Policy struct {
+	// Rules must not be nil. An empty slice says that the gate has none.
 	Rules []Rule
 	// Allow and Deny add to [Config.Allow] and [Config.Deny], for this gate.
 	Allow, Deny []string
@@ -23,6 +24,9 @@ type Policy struct {
 // changes nothing. Counts carry over where a rule keeps its name, key, strategy
 // and window. Requests in flight finish under the rules that admitted them.
 func (g *Gate) Update(policy Policy) error {
+	if policy.Rules == nil {
+		return errors.New("sluice: Policy.Rules is nil, and Update replaces every rule; give gate.Rules() to keep them, or []core.Rule{} for none")
+	}
 	l := g.limiter
 	compiled, err := l.compilePolicy(policy)
 	if err != nil {

@@ -100,7 +100,7 @@ func (r *run) prepare(doc *policy.Document, logs []*accesslog.Log, config Config
 	r.evidence = evidence{slices.DeleteFunc(slices.Clone(logs), (*accesslog.Log).Empty), router, len(config.Routes) == 0}
 
 	judged := doc.Policy
-	judged.Rules = nil
+	judged.Rules = []core.Rule{}
 	for i, rule := range doc.Policy.Rules {
 		summary := &doc.Rules[i]
 		result := RuleResult{Name: rule.Name, Description: summary.Text(), Shadow: rule.Shadow, Notes: r.evidence.obstacles(&rule, summary)}
