@@ -78,7 +78,7 @@ func TestRatesThatAreRefused(t *testing.T) {
 		{"sliding-window", "100/60", "no unit of time"},
 		{"sliding-window", "100/fortnight", "no unit of time"},
 		{"sliding-window", "-1/s", "is negative"},
-		{"sliding-window", "1e3/s", "is not a number"},
+		{"sliding-window", "1e999/s", "malformed number"},
 		{"sliding-window", "1/0s", "from 1ms to ten years"},
 		{"sliding-window", "1/10us", "from 1ms to ten years"},
 		{"sliding-window", "1/99999999999999999999d", "from 1ms to ten years"},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -42,7 +43,7 @@ func (r *reader) root(data []byte) *yaml.Node {
 	}
 	var documents []yaml.Node
 	limits := yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth)))
-	if err := yaml.Load(data, &documents, yaml.WithAllDocuments(), limits); err != nil {
+	if err := yaml.Load(asYAML11(data), &documents, yaml.WithAllDocuments(), limits); err != nil {
 		r.syntaxError(err, data)
 		return nil
 	}
@@ -66,6 +67,21 @@ func (r *reader) root(data []byte) *yaml.Node {
 		return nil
 	}
 	return root
+}
+
+// versionDirective matches "%YAML 1.2". It allows for the zero bytes of UTF-16, and
+// for a byte order mark, which in UTF-16 is two bytes that are not text.
+var versionDirective = regexp.MustCompile(`(?m)^[\x00\x{FEFF}\x{FFFD}]*%\x00?Y\x00?A\x00?M\x00?L[\x00 \t]+1\x00?\.\x00?2`)
+
+// asYAML11 returns data with a directive for YAML 1.2 changed to 1.1, the only one that
+// the library takes. The versions differ in the types of values, which are read as text.
+func asYAML11(data []byte) []byte {
+	if !bytes.Contains(data, []byte("%")) {
+		return data
+	}
+	return versionDirective.ReplaceAllFunc(data, func(directive []byte) []byte {
+		return bytes.Replace(directive, []byte("2"), []byte("1"), 1)
+	})
 }
 
 // lineOfExcess returns the line on which data passes maxEntries, or 0. The YAML

@@ -23,7 +23,10 @@ var (
 	groupedNumber = regexp.MustCompile(`^[1-9]\d{0,2}([,_ ']\d{3})+(\.\d+)?$`)
 	dottedNumber  = regexp.MustCompile(`^[1-9]\d{0,2}(\.\d{3})+$`)
 
-	amountSyntax = regexp.MustCompile(`^([\d.,](?:[\d.,_ ']*\d)?) ?([A-Za-z ]*)$`)
+	// Tools that pass YAML through floats, as Helm does, write 1048576 as 1.048576e+06.
+	scientificNumber = regexp.MustCompile(`^\d+(\.\d+)?[eE][-+]?\d{1,2}$`)
+
+	amountSyntax = regexp.MustCompile(`^([\d.,](?:[\d.,_ ']*\d)?(?:[eE][-+]?\d+)?) ?([A-Za-z ]*)$`)
 	bitsSyntax   = regexp.MustCompile(`^[KMGT]i?b$|^(?i:[kmgt]?i?(bits?|bps))$`)
 )
 
@@ -51,7 +54,7 @@ func parseNumber(text string) (*big.Rat, error) {
 		text = strings.NewReplacer(",", "", "_", "", " ", "", "'", "").Replace(text)
 	case strings.Contains(text, ","):
 		return nil, fmt.Errorf("%w: a comma may only group thousands, as in 10,000; write a fraction with a point, as in 1.5", errAmbiguous)
-	case !plainNumber.MatchString(text):
+	case !plainNumber.MatchString(text) && !scientificNumber.MatchString(text):
 		return nil, errors.New("has a malformed number; write one such as 100, 10,000 or 0.5")
 	}
 	n, _ := new(big.Rat).SetString(text)
