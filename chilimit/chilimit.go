@@ -11,6 +11,7 @@ package chilimit
 import (
 	"context"
 	"net/http"
+	"sync"
 
 	"github.com/felixge/httpsnoop"
 	"github.com/go-chi/chi/v5"
@@ -32,7 +33,7 @@ func FromGate(gate *core.Gate) func(http.Handler) http.Handler {
 	if gate == nil {
 		panic("chilimit: the gate is nil; check the error from Limiter.Gate")
 	}
-	return func(next http.Handler) http.Handler { return &adapter{gate, next} }
+	return func(next http.Handler) http.Handler { return &adapter{gate: gate, next: next} }
 }
 
 // Request returns r as a gate sees it, for [core.Limiter.Peek] and the like. It
@@ -50,8 +51,9 @@ func Coverage(router chi.Routes, gate *core.Gate) core.Coverage {
 }
 
 type adapter struct {
-	gate *core.Gate
-	next http.Handler
+	gate   *core.Gate
+	next   http.Handler
+	hidden sync.Once // warns of a subrouter that cannot be looked into
 }
 
 func (a *adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -67,7 +69,21 @@ func (a *adapter) Route(r *http.Request) (string, bool) {
 
 func (a *adapter) Param(r *http.Request, name string) (string, bool) {
 	found := a.find(r, name)
+	if found.hidden && found.param == "" && a.gate != nil {
+		a.hidden.Do(func() {
+			a.gate.Limiter().Logger().Warn("sluice: refusing requests whose parameter is hidden in a wrapped subrouter; "+
+				"put the limiter on its routes with With, or directly around it", "param", name, "route", found.pattern)
+		})
+		return "", false
+	}
 	return found.param, !found.unsure
+}
+
+// Habits takes any router but Chi for a ServeMux, which may lie behind other middleware.
+func (a *adapter) Habits(r *http.Request) core.Habits {
+	_, wrapsMux := a.next.(*http.ServeMux)
+	_, wrapsChi := a.next.(chi.Routes)
+	return core.Habits{Subtrees: wrapsMux || !wrapsChi && chi.RouteContext(r.Context()) == nil}
 }
 
 func (*adapter) Value(any) any { return nil } // Chi keeps values in the request's context

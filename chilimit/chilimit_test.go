@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/go-chi/chi/v5/middleware"
@@ -107,5 +108,74 @@ func TestParameterIsTheHandlers(t *testing.T) {
 	})
 	for _, router := range []http.Handler{before, after} {
 		adaptertest.Expect(t, router, "200 429 429 200", "/u/42", "/u/42.json", "/u/42/.x", "/u/42.a.json")
+	}
+}
+
+func TestParameterBehindADecodingMiddleware(t *testing.T) {
+	rule := adaptertest.Once
+	rule.Key = core.ByParam("id")
+	for _, rewrite := range []func(http.Handler) http.Handler{middleware.StripSlashes, middleware.URLFormat} {
+		router, seen := chi.NewRouter(), map[string]int{}
+		router.Use(chilimit.New(adaptertest.Limiter(t), rule), rewrite)
+		router.Get("/otp/{id}", func(_ http.ResponseWriter, r *http.Request) { seen[chi.URLParam(r, "id")]++ })
+		for _, target := range []string{"/otp/victim", "/%6Ftp/victim/", "/otp%2Fvictim/", "/otp/victim%2F", "/%6Ftp/victim.json", "/otp/victim%2Ejson"} {
+			router.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, target, nil))
+			if seen["victim"] != 1 {
+				t.Fatalf("after %s the handler has seen %v", target, seen)
+			}
+		}
+		adaptertest.Expect(t, router, "200 200", "/otp/a%2Fb", "/otp/%40ada")
+	}
+}
+
+func TestParameterInAWrappedSubrouter(t *testing.T) {
+	type wrapper = func(http.Handler) http.Handler
+	rule := adaptertest.Once
+	rule.Key = core.ByParam("id")
+	for name, c := range map[string]struct {
+		mount func(root, sub *chi.Mux, limit wrapper)
+		want  string
+	}{
+		"inside": {func(root, sub *chi.Mux, limit wrapper) {
+			sub.Use(limit)
+			sub.Get("/otp/{id}", ok)
+			root.Mount("/api", middleware.NoCache(sub))
+		}, "400 400 400"},
+		"inside, without its prefix": {func(root, sub *chi.Mux, limit wrapper) {
+			sub.Use(limit)
+			sub.Get("/otp/{id}", ok)
+			root.Handle("/api/*", http.StripPrefix("/api", sub))
+		}, "400 400 400"},
+		"on its route": {func(root, sub *chi.Mux, limit wrapper) {
+			sub.With(limit).Get("/otp/{id}", ok)
+			root.Mount("/api", middleware.NoCache(sub))
+		}, "200 200 429"},
+		"around it": {func(root, sub *chi.Mux, limit wrapper) {
+			sub.Get("/otp/{id}", ok)
+			root.Mount("/api", limit(sub))
+		}, "200 200 429"},
+		"a wildcard with no such parameter": {func(root, sub *chi.Mux, limit wrapper) {
+			sub.Use(limit)
+			sub.Get("/*", ok)
+			root.Mount("/api", sub)
+		}, "200 429 429"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			root := chi.NewRouter()
+			c.mount(root, chi.NewRouter(), chilimit.New(adaptertest.Limiter(t), rule))
+			adaptertest.Expect(t, root, c.want, "/api/otp/a", "/api/otp/b", "/api/otp/a")
+		})
+	}
+}
+
+func TestFinalSlashOnAServeMux(t *testing.T) {
+	mux := http.NewServeMux()
+	for _, pattern := range []string{"/", "/api/", "/api/users", "/health"} {
+		mux.HandleFunc(pattern, ok)
+	}
+	for pattern, want := range map[string]string{"/api/": "429 429 429 200 200", "/api/{$}": "429 200 200 200 200", "/": "200 200 200 200 429"} {
+		limit := chilimit.New(adaptertest.Limiter(t), core.Rule{Name: "r", Limit: core.FixedWindow(0, time.Hour), Routes: []string{pattern}})
+		adaptertest.Expect(t, limit(mux), want, "/api/", "/api/users", "/api/a/b", "/health", "/apis")
+		adaptertest.Expect(t, limit(middleware.NoCache(mux)), want[:15], "/api/", "/api/users", "/api/a/b", "/health")
 	}
 }

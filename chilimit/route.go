@@ -18,7 +18,9 @@ import (
 type match struct {
 	pattern, param string
 	known          bool
-	unsure         bool // the parameter depends on whether the path is cleaned
+	unsure         bool // the parameter depends on whether the path is cleaned or decoded
+	depth          int  // how many routers the pattern leads through
+	hidden         bool // the request is in a subrouter that its root cannot look into
 }
 
 // find returns the route that r will take, though the router may not have
@@ -50,10 +52,22 @@ func (a *adapter) find(r *http.Request, param string) match {
 	} else {
 		found.pattern, found.param = live.RoutePattern(), live.URLParam(param)
 	}
-	if found.pattern == "" || isWildcard(found.pattern) { // routing is not over
-		if ahead := lookAhead(router, method, target, param); len(ahead.pattern) >= len(found.pattern)-len("/*") && ahead.pattern != "" {
+	switch sub, wrapsSub := a.next.(chi.Routes); {
+	case found.pattern != "" && !isWildcard(found.pattern): // routing is over
+	case wrapsSub && found.pattern != "":
+		ahead := lookAhead(sub, method, cmp.Or(live.RoutePath, target), param)
+		if ahead.pattern != "" {
+			found.pattern = strings.TrimSuffix(found.pattern, "/*") + ahead.pattern
+			found.param, found.unsure = cmp.Or(ahead.param, found.param), ahead.unsure
+		}
+	default:
+		ahead := lookAheadEitherWay(router, r, method, target, param)
+		hidden := isHidden(live, ahead)
+		if len(ahead.pattern) >= len(found.pattern)-len("/*") && ahead.pattern != "" {
+			ahead.param = cmp.Or(ahead.param, found.param)
 			found = ahead
 		}
+		found.hidden = hidden
 	}
 	if plain, err := url.PathUnescape(found.param); err == nil && r.URL.RawPath != "" {
 		found.param = plain // Chi has routed on the escaped path
@@ -63,9 +77,46 @@ func (a *adapter) find(r *http.Request, param string) match {
 
 func isWildcard(pattern string) bool { return strings.HasSuffix(pattern, "*") }
 
+// isHidden reports whether a request has passed a wildcard into a router that the root's
+// look ahead has not reached, because it is mounted behind another handler.
+func isHidden(live *chi.Context, ahead match) bool {
+	depth := len(live.RoutePatterns)
+	if depth == 0 {
+		return false
+	}
+	// Mount empties the wildcard's value, and puts the rest of the path in RoutePath.
+	mounted := live.URLParam("*") == "" && live.RoutePath != "" && live.RoutePath+"*" != live.RoutePatterns[depth-1]
+	if mounted {
+		return isWildcard(ahead.pattern) && ahead.depth <= depth
+	}
+	return ahead.pattern == "" // the handler between has stripped a prefix
+}
+
+// lookAheadEitherWay is lookAhead for a path with escapes. Chi routes it as it was sent,
+// but StripSlashes and URLFormat have it routed decoded if they change it.
+func lookAheadEitherWay(router chi.Routes, r *http.Request, method, target, param string) match {
+	sent, decoded := lookAhead(router, method, target, param), r.URL.Path
+	if target != r.URL.RawPath || !strings.HasSuffix(decoded, "/") && (!strings.Contains(decoded, ".") || !usesURLFormat(router)) {
+		return sent
+	}
+	other := lookAhead(router, method, decoded, param)
+	if plain, _ := url.PathUnescape(sent.param); sent.param != "" && other.param != "" {
+		sent.unsure = sent.unsure || other.unsure || plain != other.param
+	} else if sent.pattern == "" || other.param != "" || isWildcard(sent.pattern) && sent.param == "" && other.pattern != "" {
+		return other
+	}
+	return sent
+}
+
+// overrides are the methods that later middleware may put in place of one.
+var overrides = map[string][]string{
+	http.MethodHead: {http.MethodGet},
+	http.MethodPost: {http.MethodPut, http.MethodPatch, http.MethodDelete},
+}
+
 // lookAhead routes a path as it may be after CleanPath, StripSlashes, URLFormat
-// and GetHead, which can run after the limiter. A route of its own wins over a
-// wildcard, so that no spelling of it gets the wildcard's counter.
+// and a change of method, which can run after the limiter. A route of its own wins
+// over a wildcard, so that no spelling of it gets the wildcard's counter.
 func lookAhead(router chi.Routes, method, target, param string) match {
 	cleaned := path.Clean(target)
 	paths := slices.Compact([]string{cleaned, target})
@@ -80,8 +131,10 @@ func lookAhead(router chi.Routes, method, target, param string) match {
 	best := match{known: true}
 	for _, candidate := range paths {
 		found := route(router, method, candidate, param)
-		if found.pattern == "" && method == http.MethodHead {
-			found = route(router, http.MethodGet, candidate, param)
+		for _, other := range overrides[method] {
+			if found.pattern == "" {
+				found = route(router, other, candidate, param)
+			}
 		}
 		if found.pattern != "" && (best.pattern == "" || !isWildcard(found.pattern)) {
 			if best = found; !isWildcard(best.pattern) {
@@ -116,7 +169,7 @@ func route(router chi.Routes, method, path, param string) match {
 	if router.Find(ctx, method, path) == "" {
 		return match{known: true}
 	}
-	return match{pattern: ctx.RoutePattern(), param: ctx.URLParam(param), known: true}
+	return match{pattern: ctx.RoutePattern(), param: ctx.URLParam(param), known: true, depth: len(ctx.RoutePatterns)}
 }
 
 // matchMux reads a ServeMux pattern, "[METHOD ][HOST]/PATH", for r. The mux sets

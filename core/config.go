@@ -42,6 +42,7 @@ type Config struct {
 	Allow, Deny []string
 
 	// MaxBody is the largest body that a key or [Request.Body] reads. The default is 4 MiB.
+	// The bodies that gates hold at once are capped at 128 MiB, or at 8 of these if that is more.
 	MaxBody int64
 
 	// MaxWaiters caps the requests that wait for quota or a slot in this

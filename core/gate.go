@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+
+	"github.com/sluice/sluice/core/internal/diag"
 )
 
 // A Gate holds rules and gives one verdict on all of them. Use [Gate.Do] around
@@ -12,6 +14,7 @@ import (
 type Gate struct {
 	limiter *Limiter
 	policy  atomic.Pointer[compiledPolicy]
+	routed  diag.Absence
 }
 
 // Gate returns a gate with the rules, or an error that joins a [*RuleError] for

@@ -10,6 +10,9 @@ import (
 
 // A Key says whose counter a request spends. The zero Key is [ByIP].
 //
+// A header, a parameter or a field that is a whole number or a UUID has one counter,
+// however it is spelled: 7, 07 and +7 are the same. In JSON, 7 and "07" are not.
+//
 // Where a request lacks a part of its key, its IP stands in for that part, so
 // that anonymous clients never share a counter. With no IP either, it is refused.
 type Key struct{ key keypart.Key[*Request] }
@@ -44,7 +47,29 @@ func httpPart(name string, read func(*Request) string) Key {
 	})
 }
 
+// spelled returns k, a part, with the function that gives its values one spelling.
+func (k Key) spelled(spell func(string) string) Key {
+	k.key.Spell = spell
+	return k
+}
+
+// fieldPart returns a part that may read the body, for a field that binders fill.
+func fieldPart(kind, name string, read func(body.Source, string) (string, *body.Error)) Key {
+	k := httpPart(kind+":"+name, func(r *Request) string { return r.checked(read(r.field(name), name)) })
+	k.key.Peeks = true
+	return k.spelled(keypart.Identifier)
+}
+
+// insisting returns k, a part that refuses any body but its format. In a [FirstOf]
+// that has both formats, it leaves the requests for which yields is true to the other.
+func (k Key) insisting(format string, yields func(*http.Request) bool) Key {
+	k.key.ReadsBody, k.key.Format = true, format
+	k.key.Yields = func(r *Request) bool { return r.HTTP != nil && yields(r.HTTP) }
+	return k
+}
+
 // ByIP counts each IPv4 address, and each IPv6 network of [Config.IPv6Prefix] bits.
+// An IPv4 address that NAT64, 6to4 or Teredo carries in an IPv6 one counts as itself.
 func ByIP() Key { return Key{} }
 
 // ByUser counts each [Request.User].
@@ -68,15 +93,14 @@ func ByConnection() Key { return part("connection", func(r *Request) string { re
 func Global() Key { return combination(keypart.Global) }
 
 // ByHeader counts each value of a header. Like any text from the client, it
-// tells clients apart only once something has checked it.
+// tells clients apart only once something has checked it. Host counts without
+// its port.
 func ByHeader(name string) Key {
 	name = http.CanonicalHeaderKey(name)
-	return httpPart("header:"+name, func(r *Request) string {
-		if name == "Host" {
-			return strings.ToLower(r.HTTP.Host)
-		}
-		return r.HTTP.Header.Get(name)
-	})
+	if name == "Host" {
+		return httpPart("header:Host", func(r *Request) string { return r.HTTP.Host }).spelled(keypart.Host)
+	}
+	return httpPart("header:"+name, func(r *Request) string { return r.HTTP.Header.Get(name) }).spelled(keypart.Identifier)
 }
 
 // ByBearer counts each bearer token of the Authorization header.
@@ -102,22 +126,32 @@ func ByCookie(name string) Key {
 	})
 }
 
-// ByQuery counts each value of a query parameter; the first, if it is repeated.
-// It refuses the name in another letter case, which only some binders read.
-func ByQuery(name string) Key {
-	return httpPart("query:"+name, func(r *Request) string { return r.checked(body.Query(r.HTTP, name)) })
-}
+// ByQuery counts each value of a query parameter. It refuses the name in another
+// letter case, which only some binders read, and a request that gives two values:
+// in the query, or in a body that FormValue or the framework's binder would prefer.
+//
+// A body over 64 KiB is not held for that. The handler's read fails at the other value.
+func ByQuery(name string) Key { return fieldPart("query", name, body.Source.Query) }
 
-// ByParam counts each value of a path parameter.
+// ByParam counts each value of a path parameter. On Echo, whose Bind prefers the
+// query and the body, it refuses another value there as [ByQuery] does.
 func ByParam(name string) Key {
-	return part("param:"+name, func(r *Request) string { return r.Param(name) })
+	k := part("param:"+name, func(r *Request) string {
+		value := r.Param(name)
+		if value != "" && r.habits().BindsParams {
+			return r.checked(value, r.bound().CheckParam(name, value))
+		}
+		return value
+	})
+	k.key.Peeks = true
+	return k.spelled(keypart.Identifier)
 }
 
 // ByForm counts each value of a field, in a URL-encoded or multipart form or in
 // the query. It refuses a body as [ByJSON] does.
 func ByForm(field string) Key {
-	return httpPart("form:"+field, func(r *Request) string {
-		return r.checked(body.Form(r.HTTP, r.bodyLimit(), field))
+	return fieldPart("form", field, body.Source.Form).insisting("form", func(r *http.Request) bool {
+		return body.IsJSON(r) && !body.IsEmpty(r)
 	})
 }
 
@@ -125,21 +159,25 @@ func ByForm(field string) Key {
 // nested one. Names match in any letter case, as they do in encoding/json.
 //
 // It refuses a body that the handler could read differently: with 400 if it is
-// malformed or repeats the field, 413 if it exceeds [Config.MaxBody], and 415
-// if it has another content type. The handler still reads the whole body.
+// malformed, repeats the field or has a query that a binder could take it from, 413
+// if it exceeds [Config.MaxBody], and 415 if it has another content type. The handler
+// still reads the whole body. To take forms too, put it in a [FirstOf] with [ByForm].
 func ByJSON(field string) Key {
-	return httpPart("json:"+field, func(r *Request) string {
-		return r.checked(body.JSON(r.HTTP, r.bodyLimit(), field))
+	// A string of digits, such as a phone number, is no number to a JSON decoder.
+	return fieldPart("json", field, body.Source.JSON).spelled(keypart.UUID).insisting("json", func(r *http.Request) bool {
+		return body.IsForm(r) || body.IsEmpty(r)
 	})
 }
 
 // ByBody counts each distinct body, byte for byte. Join it with the user or
 // the IP, or two clients that send the same body share a counter.
 func ByBody() Key {
-	return part("body", func(r *Request) string {
+	k := part("body", func(r *Request) string {
 		data, _ := r.Body() // an error refuses the request
 		return string(data)
 	})
+	k.key.ReadsBody = true
+	return k
 }
 
 // KeyFunc counts each value that f returns. "" means that the request has none.
@@ -153,10 +191,12 @@ func KeyFunc(f func(*Request) string) Key {
 // Join counts each combination of the keys.
 func Join(keys ...Key) Key { return combination(keypart.Join, keys...) }
 
-// FirstOf counts by the first of the keys that the request has in full.
+// FirstOf counts by the first of the keys that the request has in full. If it has
+// [ByJSON] and [ByForm] it takes either body, and one field has one counter in both.
 func FirstOf(keys ...Key) Key { return combination(keypart.FirstOf, keys...) }
 
-// IgnoreCase is key, with letter case and surrounding spaces ignored.
+// IgnoreCase is key, with letter case and surrounding spaces ignored, and the
+// differences that Unicode's NFKC removes, such as full-width letters.
 func IgnoreCase(key Key) Key { return combination(keypart.IgnoreCase, key) }
 
 // String describes the key, as in "join(ip, ignore_case(json:email))".

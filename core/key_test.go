@@ -33,7 +33,7 @@ func TestKeys(t *testing.T) {
 		{core.ByHeader("host"), "http://a.example/", "http://A.example/", "http://b.example/"},
 		{core.ByBearer(), "/\nAuthorization: Bearer a", "/\nAuthorization: bEARER   a", "/\nAuthorization: Bearera"},
 		{core.ByCookie("s"), "/\nCookie: s=a", "/\nCookie: x=1; s=\"a\"", "/\nCookie: s=b"},
-		{core.ByQuery("k"), "/?k=a", "/?%6b=%61&k=b", "/?k=b"},
+		{core.ByQuery("k"), "/?k=a", "/?%6b=%61&k=a", "/?k=b"},
 		{core.ByForm("k"), form + "k=a", "/?k=a", form + "k=b"},
 		{core.ByJSON("k"), json + `{"k":"a"}`, json + `{"K": "\u0061"}`, json + `{"k":"b"}`},
 		{core.ByBody(), "/\n\na", "/b\n\na", "/\n\na "},

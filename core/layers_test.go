@@ -21,7 +21,7 @@ var layers = []struct {
 	ordered  bool
 	packages string
 }{
-	{true, "core/strategy luascripts core/store undo tally diag mistake quantity limits keypart body clientip access pattern finish nested onwait intercept"},
+	{true, "core/strategy luascripts core/store undo tally diag mistake quantity limits finish keypart body clientip access pattern nested onwait intercept"},
 	{true, "memory core/store/memstore core/store/redisstore core/store/storetest"},
 	{true, "backlog counters"},
 	{false, "slots turns charges pace respond"},

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/access"
+	"github.com/sluice/sluice/core/internal/body"
 	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/diag"
@@ -33,6 +34,7 @@ type Limiter struct {
 	turns    *turns.Lines
 	slots    *slots.Pool
 	waiters  atomic.Int64
+	bodies   *body.Budget
 
 	observers atomic.Pointer[[]*observer] // nil while there are none
 
@@ -60,6 +62,7 @@ func New(config Config) (*Limiter, error) {
 	l := &Limiter{
 		config: config, clients: clientip.Watcher{Finder: finder, Log: log}, lists: lists, log: log,
 		counters: set, turns: turns.NewLines(set), slots: slots.NewPool(set), states: map[string]*ruleState{},
+		bodies: body.NewBudget(cmp.Or(config.MaxBody, defaultMaxBody)),
 	}
 	if config.Observe != nil {
 		l.Observe(config.Observe)

@@ -174,6 +174,9 @@ func TestLogWarnsOnce(t *testing.T) {
 	planned.Plans = map[string]core.Limit{"pro": core.Unlimited()}
 	broken.LimitFor = func(*core.Request) core.Limit { return core.FixedWindow(-1, time.Hour) }
 	proxied := core.Config{TrustedProxies: []string{"192.0.2.1"}}
+	loose, routed, chain := hourly, hourly, with("Accept")
+	loose.Limit, routed.Routes = core.FixedWindow(1000, time.Hour), []string{"/login"}
+	chain.HTTP.Header.Set("X-Forwarded-For", "203.0.113.7, 198.51.100.1")
 
 	for name, c := range map[string]struct {
 		config         core.Config
@@ -181,15 +184,24 @@ func TestLogWarnsOnce(t *testing.T) {
 		first, request *core.Request
 		want           string // or "" for no warning
 	}{
-		"untrusted peer":    {rule: hourly, request: with("X-Forwarded-For"), want: `Config.TrustedProxies" header=X-Forwarded-For peer=192.0.2.1$`},
-		"trusted peer":      {config: proxied, rule: hourly, request: with("X-Forwarded-For")},
-		"another header":    {config: proxied, rule: hourly, request: with("X-Real-IP"), want: `Config.ClientIPHeader.* header=X-Real-Ip$`},
-		"no client":         {rule: byUser, request: &core.Request{}, want: `neither its key nor an IP.* rule=hourly key=user$`},
-		"key never found":   {rule: byUser, request: client, want: `set Config.User.* rule=hourly key=user$`},
-		"key seen once":     {rule: byUser, first: &core.Request{User: "ada"}, request: client},
-		"unknown plan":      {rule: planned, request: &core.Request{IP: client.IP, Plan: strings.Repeat("p", 999)}, want: `Plans.* rule=hourly plan=p{128}$`},
-		"no plan":           {rule: planned, request: client},
-		"an invalid answer": {rule: broken, request: client, want: `LimitFor.* rule=hourly error="the count is -1`},
+		"untrusted peer":         {rule: hourly, request: with("X-Forwarded-For"), want: `Config.TrustedProxies" header=X-Forwarded-For peer=192.0.2.1$`},
+		"trusted peer":           {config: proxied, rule: hourly, request: with("X-Forwarded-For")},
+		"another header":         {config: proxied, rule: hourly, request: with("X-Real-IP"), want: `Config.ClientIPHeader.* header=X-Real-Ip$`},
+		"a silent proxy":         {config: proxied, rule: hourly, request: with("Accept"), want: `names no client.*proxy_set_header.* peer=192.0.2.1$`},
+		"a health check":         {config: proxied, rule: loose, first: with("X-Forwarded-For"), request: with("Accept")},
+		"a CDN":                  {config: proxied, rule: loose, request: chain, want: `Config.ProxyHops.* client=198.51.100.1$`},
+		"a CDN that is refused":  {config: proxied, rule: hourly, request: chain, want: `Config.ProxyHops`},
+		"a CDN that is counted":  {config: core.Config{ProxyHops: 2}, rule: hourly, request: chain},
+		"a client that prepends": {config: proxied, rule: hourly, first: with("X-Forwarded-For"), request: chain},
+		"too many hops":          {config: core.Config{ProxyHops: 3}, rule: hourly, request: chain, want: `fewer proxies than Config.ProxyHops`},
+		"no route":               {rule: routed, request: client, want: `rules with Routes never apply.* rule=hourly$`},
+		"a route once":           {rule: routed, first: with("Accept"), request: client},
+		"no client":              {rule: byUser, request: &core.Request{}, want: `neither its key nor an IP.* rule=hourly key=user$`},
+		"key never found":        {rule: byUser, request: client, want: `set Config.User.* rule=hourly key=user$`},
+		"key seen once":          {rule: byUser, first: &core.Request{User: "ada"}, request: client},
+		"unknown plan":           {rule: planned, request: &core.Request{IP: client.IP, Plan: strings.Repeat("p", 999)}, want: `Plans.* rule=hourly plan=p{128}$`},
+		"no plan":                {rule: planned, request: client},
+		"an invalid answer":      {rule: broken, request: client, want: `LimitFor.* rule=hourly error="the count is -1`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

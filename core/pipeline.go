@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +28,7 @@ var pipeline = []struct {
 	{(*admission).identify, nil},
 	{(*admission).match, nil},
 	{(*admission).readKeys, nil},
+	{(*admission).priceEarly, func(r *rule) bool { return r.key.ReadsBody }},
 	{(*admission).chooseLimits, nil},
 	{(*admission).planTurns, mayHave((*quota.Quota).Delays)},
 	{(*admission).planSlots, mayHave((*quota.Quota).IsSlot)},
@@ -56,7 +58,9 @@ type admission struct {
 	policy  *compiledPolicy
 	ctx     context.Context
 	req     Request
-	outer   *nested.Scope // of the gates that an HTTP request is inside already
+	outer   *nested.Scope       // of the gates that an HTTP request is inside already
+	writer  http.ResponseWriter // nil outside Serve
+	reading reading
 
 	arrived     time.Time // only if a rule of the gate has a Timeout
 	timed       *rule     // the one with the shortest that applies
@@ -74,9 +78,12 @@ type admission struct {
 	decider *item // that the pass speaks of, or nil
 	err     error // the context's, if that has ended first
 
+	matched []int // the rules whose scopes take the request in
+	asked   int   // how many of them match has dealt with
+
 	// Kept for their memory.
-	matched []int
-	shown   []respond.Quota
+	paid  map[*ruleState]bool // of the names that the gate repeats
+	shown []respond.Quota
 }
 
 // An item is what one rule asks of the request: an operation for the counters,
@@ -90,12 +97,15 @@ type item struct {
 	keyState keypart.State
 	unsure   *body.Error // why the handler might read the request differently
 
+	keyed, priced bool   // how far it has come
+	fault         Reason // why it cannot be counted, once it is priced
+
 	exempt   bool           // it is there only so that the handler has something to settle
 	mayQueue bool           // for its slot
 	excuse   *nested.Excuse // if it is among the excused
 }
 
-var admissions = sync.Pool{New: func() any { return new(admission) }}
+var admissions = sync.Pool{New: func() any { return &admission{paid: map[*ruleState]bool{}} }}
 
 // maxPooledKeys keeps a key made of a whole body from staying in the pool.
 const maxPooledKeys = 4 << 10
@@ -109,6 +119,11 @@ func (g *Gate) begin(ctx context.Context) *admission {
 
 func (a *admission) end() {
 	a.stopWaiting()
+	a.reading.release()
+	a.writer, a.matched, a.asked = nil, a.matched[:0], 0
+	if len(a.paid) > 0 {
+		clear(a.paid)
+	}
 	if cap(a.keys) > maxPooledKeys {
 		a.keys = nil
 	}
@@ -121,7 +136,7 @@ func (a *admission) end() {
 
 // decide runs the pipeline, and leaves the verdict in a.pass.
 func (a *admission) decide() {
-	a.pass.Allowed = true
+	a.pass.Allowed, a.req.keeper = true, a
 	if err := a.ctx.Err(); err != nil && (err != context.Canceled || !a.mayHalfClose()) {
 		a.cancel(err)
 	}
@@ -129,6 +144,8 @@ func (a *admission) decide() {
 		steps[0](a)
 	}
 	a.stopWaiting()
+	a.req.keeper = nil
+	a.endReading()
 	if !a.pass.Allowed {
 		a.giveBack()
 	}

@@ -17,7 +17,7 @@ func TestGateTakesOnlyTheStepsThatItNeeds(t *testing.T) {
 		"Refund":      {Rule{Limit: rate, Refund: Succeeded}, always + 1},
 		"a plan":      {Rule{Limit: rate, Plans: map[string]Limit{"a": Concurrency(1)}}, always + 3},
 		"shadow":      {Rule{Limit: LeakyBucket(1, time.Second), Timeout: time.Second, Shadow: true}, always},
-		"every limit": {Rule{Limit: rate, Timeout: time.Second, LimitFor: func(*Request) Limit { return rate }}, len(pipeline)},
+		"every limit": {Rule{Limit: rate, Key: ByBody(), Timeout: time.Second, LimitFor: func(*Request) Limit { return rate }}, len(pipeline)},
 	} {
 		limiter, _ := New(Config{Observe: func(Decision) {}})
 		c.rule.Name = name

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/access"
@@ -32,6 +33,9 @@ func (g *Gate) Update(policy Policy) error {
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(compiled.rules, (*rule).hasRoutes) {
+		compiled.routed = &g.routed
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	old := g.policy.Load()
@@ -47,10 +51,11 @@ func (g *Gate) Update(policy Policy) error {
 
 // A compiledPolicy is a Policy that has been checked and made ready.
 type compiledPolicy struct {
-	rules []*rule
-	index *pattern.Index // of the rules' scopes
-	steps []step
-	lists access.Lists
+	rules  []*rule
+	index  *pattern.Index // of the rules' scopes
+	steps  []step
+	lists  access.Lists
+	routed *diag.Absence // the gate's, of a request with a route; nil if no rule has Routes
 
 	needsUser, needsPlan bool
 }
@@ -95,12 +100,12 @@ func (l *Limiter) register(p, old *compiledPolicy) error {
 			had[r.Name] = r.state
 		}
 	}
-	signatures := map[string]string{}
+	signatures, uses := map[string]string{}, map[string]int{}
 	var errs []error
 	for i, r := range p.rules {
 		ours := r.signature()
 		theirs, taken := signatures[r.Name]
-		r.repeated = taken
+		uses[r.Name]++
 		if state := l.states[r.Name]; !taken && state != nil && (had[r.Name] == nil || state.gates > 1) {
 			theirs, taken = state.signature, true
 		}
@@ -128,7 +133,7 @@ func (l *Limiter) register(p, old *compiledPolicy) error {
 		}
 	}
 	for _, r := range p.rules {
-		r.state = l.states[r.Name]
+		r.state, r.repeated = l.states[r.Name], uses[r.Name] > 1
 	}
 	return nil
 }

@@ -42,6 +42,8 @@ type Request struct {
 	route       string
 	routeState  routeState
 	maxBody     int64
+	keeper      body.Keeper // the admission, while a gate decides
+	passive     bool        // a shadow rule's key is being read
 	unsure      *body.Error // why the handler might read the request differently
 }
 
@@ -64,6 +66,33 @@ type Detacher interface {
 	// Detach returns r with a Source that shares nothing that the framework
 	// recycles. r is the caller's own copy of the HTTP request.
 	Detach(r *http.Request) *Request
+}
+
+// Habits are the ways in which a framework reads a request that a gate must allow for.
+type Habits struct {
+	// Subtrees says that a route that ends in a slash serves every path under
+	// it, as in an [http.ServeMux]. A rule's Routes then do too.
+	Subtrees bool
+	// BindsBody says that a binder fills one struct from the query or from a JSON or XML body.
+	BindsBody bool
+	// BindsManyFormats adds YAML, TOML, MessagePack and BSON to those.
+	BindsManyFormats bool
+	// BindsFieldNames says that it takes a field with no tag from the query, by its Go name.
+	BindsFieldNames bool
+	// BindsParams says that it fills that struct from the path's parameters first.
+	BindsParams bool
+}
+
+// A Framework is a [Source] that has habits. Any other has none.
+type Framework interface {
+	Habits(r *http.Request) Habits
+}
+
+func (r *Request) habits() Habits {
+	if framework, ok := r.Source.(Framework); ok && r.HTTP != nil {
+		return framework.Habits(r.HTTP)
+	}
+	return Habits{}
 }
 
 type routeState uint8
@@ -105,7 +134,7 @@ func (r *Request) Param(name string) string {
 	case r.Source != nil:
 		value, sure := r.Source.Param(r.HTTP, name)
 		if !sure {
-			r.unsure = &body.Error{Status: http.StatusBadRequest, Cause: "the path has empty or dotted segments"}
+			r.unsure = &body.Error{Status: http.StatusBadRequest, Cause: "the path's parameters can be read in more than one way"}
 		}
 		return value
 	case r.HTTP != nil:
@@ -130,12 +159,13 @@ func (r *Request) Value(key any) any {
 
 // Body returns the HTTP request's body, which must not be changed. It is read
 // once, and left whole for the handler. If it exceeds [Config.MaxBody] or cannot
-// be read, Body returns an error and the rule that asked refuses the request.
+// be read, Body returns an error and the rule that asked refuses the request. It
+// also returns one, and reads nothing, if the gate's other rules refuse the request.
 func (r *Request) Body() ([]byte, error) {
 	if r.HTTP == nil {
 		return nil, nil
 	}
-	data, err := body.Read(r.HTTP, r.bodyLimit())
+	data, err := r.plain().Read()
 	if err != nil {
 		r.unsure = err
 		return nil, err
@@ -143,7 +173,26 @@ func (r *Request) Body() ([]byte, error) {
 	return data, nil
 }
 
-func (r *Request) bodyLimit() int64 { return cmp.Or(r.maxBody, defaultMaxBody) }
+// plain returns the HTTP request as net/http reads it.
+func (r *Request) plain() body.Source {
+	return body.Source{HTTP: r.HTTP, Limit: cmp.Or(r.maxBody, defaultMaxBody), Keeper: r.keeper, Passive: r.passive}
+}
+
+// bound returns it as the framework's binder does.
+func (r *Request) bound() body.Source {
+	s, habits := r.plain(), r.habits()
+	s.BindsBody, s.BindsManyFormats, s.BindsFieldNames = habits.BindsBody, habits.BindsManyFormats, habits.BindsFieldNames
+	return s
+}
+
+// field is bound, with the path parameter that the binder would give the named field.
+func (r *Request) field(name string) body.Source {
+	s := r.bound()
+	if r.habits().BindsParams {
+		s.Param = r.Param(name)
+	}
+	return s
+}
 
 // checked returns a value read from the body, and notes an error for the gate.
 func (r *Request) checked(value string, err *body.Error) string {

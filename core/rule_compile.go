@@ -30,7 +30,7 @@ var headerSyntax = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 type rule struct {
 	Rule
 	state    *ruleState
-	repeated bool // an earlier rule of its gate has its name
+	repeated bool // another rule of its gate has its name
 
 	scope    pattern.Scope
 	key      *keypart.Reader[*Request]

@@ -52,7 +52,7 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *R
 func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source) (*nested.Scope, *work.Work, *RefusedError) {
 	a := g.begin(r.Context())
 	defer a.end()
-	a.req.HTTP, a.req.Source, a.outer = r, source, nested.Of(r)
+	a.req.HTTP, a.req.Source, a.outer, a.writer = r, source, nested.Of(r), w
 	a.decide()
 
 	// Each answer's own memory is one allocation, with the headers' values in it.
@@ -64,9 +64,12 @@ func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source) 
 		answer.RefusedError = g.limiter.refused(&a.pass)
 		a.setHeaders(w.Header(), &answer.Values)
 		respond.SetRefusalHeaders(w.Header(), a.pass.RetryAfter)
+		if r.ProtoMajor == 1 && a.abandonsBody(r) {
+			w.Header().Set("Connection", "close") // or net/http would wait for the rest before it answers
+		}
 		return nil, nil, &answer.RefusedError
 	}
-	if len(a.items)+len(a.excused) == 0 {
+	if len(a.items)+len(a.excused) == 0 && a.pass.work == nil {
 		return nil, nil, nil
 	}
 	answer := new(struct {

@@ -2,13 +2,16 @@ package core
 
 import (
 	"encoding/binary"
+	"net/http"
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/body"
 	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/pattern"
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -38,15 +41,59 @@ func (a *admission) identify() {
 	a.allowListed = limiters.Allow.Has(req.IP, req.User) || ours.Allow.Has(req.IP, req.User)
 }
 
+func (a *admission) isExempt(r *rule) bool { return a.allowListed && !r.IgnoreAllow }
+
+func (r *rule) hasRoutes() bool { return len(r.Routes) > 0 }
+
+// watchRoutes warns once of rules with Routes in a gate that gets no HTTP requests.
+func (a *admission) watchRoutes() {
+	if !a.policy.routed.Note(a.req.HTTP != nil && a.req.HTTP.URL != nil) {
+		return
+	}
+	first := a.policy.rules[slices.IndexFunc(a.policy.rules, (*rule).hasRoutes)]
+	a.limiter.Logger().Warn("sluice: no request has had a route, so rules with Routes never apply; set Request.HTTP, or use Events or When", "rule", first.Name)
+}
+
+// findRules looks the request up, under each method that later middleware may give it.
+func (a *admission) findRules() {
+	req, index := &a.req, a.policy.index
+	if a.policy.routed != nil {
+		a.watchRoutes()
+	}
+	if index.WithSubtrees != nil && req.habits().Subtrees {
+		index = index.WithSubtrees
+	}
+	a.matched = index.Find(a.matched, req.HTTP, req.Event, req.Route)
+	r := req.HTTP
+	if !index.HasMethods || r == nil || r.URL == nil || r.Method != http.MethodPost {
+		return
+	}
+	a.matched = index.FindAlso(a.matched, r, req.Event, req.Route, body.Overrides(r))
+	if !body.IsForm(r) {
+		return
+	}
+	// The form is read only if it could make a difference.
+	all := index.FindAlso(slices.Clone(a.matched), r, req.Event, req.Route, pattern.FormMethods)
+	if len(all) == len(a.matched) {
+		return
+	}
+	switch method, known := req.plain().FormOverride(); {
+	case !known:
+		a.matched = index.AddRouted(a.matched, all)
+	case method != "":
+		a.matched = index.FindAlso(a.matched, r, req.Event, req.Route, []string{method})
+	}
+}
+
 // match makes an item for each rule that applies.
 func (a *admission) match() {
 	req := &a.req
 	req.noteEvent(a.policy.index)
-	a.matched = a.policy.index.Find(a.matched[:0], req.HTTP, req.Event, req.Route)
+	a.findRules()
 	a.items = slices.Grow(a.items, len(a.matched))
-	for _, i := range a.matched {
-		r := a.policy.rules[i]
-		exempt := a.allowListed && !r.IgnoreAllow
+	for ; a.asked < len(a.matched); a.asked++ {
+		r := a.policy.rules[a.matched[a.asked]]
+		exempt := a.isExempt(r)
 		if exempt && !r.Settle {
 			continue
 		}
@@ -62,11 +109,11 @@ func (a *admission) match() {
 	}
 }
 
-// readKeys reads each item's key. A key that is lacking or unsure is no reason to
-// refuse until the limit is known, as an unlimited one needs none.
+// readKeys reads the keys that need no body; chooseLimits reads the others. A key that is
+// lacking or unsure is no reason to refuse until the limit is known, as an unlimited one needs none.
 func (a *admission) readKeys() {
 	for i := range a.items {
-		if it := &a.items[i]; !it.exempt {
+		if it := &a.items[i]; !it.exempt && !it.rule.key.ReadsBody {
 			a.readKey(it)
 		}
 	}
@@ -74,9 +121,9 @@ func (a *admission) readKeys() {
 
 func (a *admission) readKey(it *item) {
 	req := &a.req
-	req.unsure, it.from = it.unsure, len(a.keys)
+	req.unsure, req.passive, it.from = it.unsure, it.Shadow, len(a.keys)
 	a.keys, it.keyState = it.rule.key.Append(a.keys, req, &keypart.Client{IP: clientip.Origin(req.IP), IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
-	it.unsure, it.to = req.unsure, len(a.keys)
+	it.unsure, it.to, it.keyed = req.unsure, len(a.keys), true
 	a.limiter.counters.Digest(&it.Key, a.key(it))
 }
 
@@ -88,14 +135,23 @@ func (a *admission) chooseLimits() {
 	kept := 0
 	for i := range a.items {
 		it := &a.items[i]
-		a.chooseLimit(it)
-		switch fault := a.price(it); {
-		case fault != "" && it.Shadow:
-			a.reportOutright(it.rule, fault)
-		case fault != "":
-			a.refuseOutright(it.rule, fault)
+		if !it.keyed && !it.exempt {
+			a.readKey(it)
+		}
+		if !it.priced && a.pass.Allowed {
+			a.chooseLimit(it)
+			it.fault, it.priced = a.price(it), true
+		}
+		switch {
+		case !a.pass.Allowed: // before its body was read, or meanwhile
 			return
-		case a.excuse(it, a.items[:kept]):
+		case it.fault != "" && it.Shadow:
+			a.reportOutright(it.rule, it.fault)
+		case it.fault != "":
+			a.req.unsure = it.unsure
+			a.refuseOutright(it.rule, it.fault)
+			return
+		case a.excuse(it):
 		default:
 			if kept < i {
 				a.items[kept] = *it
@@ -153,7 +209,11 @@ func (a *admission) price(it *item) Reason {
 	if r.Cost != nil {
 		it.Cost = min(r.Cost(&a.req), strategy.MaxCount+1)
 	}
-	if a.req.unsure != nil || it.Cost < 0 {
+	it.unsure = a.req.unsure
+	if it.unsure == body.ErrFull {
+		return ReasonBusy
+	}
+	if it.unsure != nil || it.Cost < 0 {
 		return ReasonBadRequest
 	}
 	r.key.WarnIfLacking(&r.state.keys, it.keyState, a.limiter.log, r.Name)
@@ -165,12 +225,12 @@ func (a *admission) price(it *item) Reason {
 
 // excuse lets the item off, and reports true, if the request pays for it by one of the
 // earlier items, or in an outer gate, whose excuse it then takes.
-func (a *admission) excuse(it *item, earlier []item) bool {
-	if it.rule.repeated {
-		same := func(other item) bool { return other.rule.state == it.rule.state }
-		if slices.ContainsFunc(earlier, same) || slices.ContainsFunc(a.excused, same) {
+func (a *admission) excuse(it *item) bool {
+	if r := it.rule; r.repeated {
+		if a.paid[r.state] {
 			return true
 		}
+		a.paid[r.state] = true
 	}
 	if a.outer == nil {
 		return false

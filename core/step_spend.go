@@ -124,6 +124,9 @@ func (a *admission) refuseOutright(r *rule, reason Reason) {
 	if unsure := a.req.unsure; unsure != nil && r != nil {
 		a.pass.Status, a.pass.Message = unsure.Status, "The request cannot be counted: "+unsure.Cause+"."
 	}
+	if reason == ReasonBusy {
+		a.pass.RetryAfter = guessedRetry
+	}
 	a.reportOutright(r, reason)
 }
 

@@ -12,6 +12,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/labstack/echo/v4"
@@ -111,7 +112,8 @@ type adapter struct {
 var adapters = sync.Pool{New: func() any { return new(adapter) }}
 
 // routed returns a context that has been through the router, which in Pre
-// middleware the request's own has not.
+// middleware the request's own has not. Later Pre middleware may add or remove a
+// final slash, or override the method.
 func (a *adapter) routed(r *http.Request) echo.Context {
 	if !isPre(a.c) {
 		return a.c
@@ -121,9 +123,33 @@ func (a *adapter) routed(r *http.Request) echo.Context {
 	if router == nil {
 		router = e.Router()
 	}
-	c := e.NewContext(r, nil)
-	router.Find(r.Method, echo.GetPath(r), c)
-	return c
+	find := func(method, path string) echo.Context {
+		c := e.NewContext(r, nil)
+		router.Find(method, path, c)
+		return c
+	}
+	methods := []string{r.Method}
+	if r.Method == http.MethodPost {
+		methods = append(methods, http.MethodPut, http.MethodPatch, http.MethodDelete)
+	}
+	sent := echo.GetPath(r)
+	other, slashed := strings.CutSuffix(sent, "/")
+	if !slashed {
+		other += "/"
+	}
+	for _, method := range methods {
+		for _, path := range []string{sent, other} {
+			// A route of its own wins over a wildcard, and over a last parameter that takes in the
+			// slash. For a wrong method the router gives the route, and lists the right ones.
+			c := find(method, path)
+			route := c.Path()
+			if route != "" && !strings.HasSuffix(route, "*") && strings.HasSuffix(route, "/") == strings.HasSuffix(path, "/") &&
+				c.Get(echo.ContextKeyHeaderAllow) == nil {
+				return c
+			}
+		}
+	}
+	return find(r.Method, sent)
 }
 
 func (a *adapter) Route(r *http.Request) (string, bool) { return a.routed(r).Path(), true }
@@ -134,6 +160,10 @@ func (a *adapter) Param(r *http.Request, name string) (string, bool) {
 		value = plain // Echo has routed on the escaped path
 	}
 	return value, true
+}
+
+func (*adapter) Habits(*http.Request) core.Habits {
+	return core.Habits{BindsBody: true, BindsParams: true}
 }
 
 func (a *adapter) Value(key any) any {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/echolimit"
@@ -135,4 +136,21 @@ func TestRefundAfterAnOuterContextHasEnded(t *testing.T) {
 	})
 	e.GET("/", func(echo.Context) error { return echo.ErrBadGateway }, echolimit.New(adaptertest.Limiter(t), rule))
 	adaptertest.Expect(t, e, "502 502", "/", "/")
+}
+
+func TestRewritingPreMiddlewareAfterTheLimiter(t *testing.T) {
+	rule := adaptertest.Once
+	rule.Key, rule.Routes = core.ByParam("id"), []string{"DELETE /otp/:id"}
+	e, seen := echo.New(), ""
+	e.Pre(echolimit.New(adaptertest.Limiter(t), rule), middleware.RemoveTrailingSlash(), middleware.MethodOverride())
+	e.DELETE("/otp/:id", func(c echo.Context) error { seen += c.Param("id"); return nil })
+	for _, request := range []string{"DELETE /otp/a", "DELETE /otp/a/", "POST /otp/a", "POST /otp/b/", "DELETE /otp/b"} {
+		method, target, _ := strings.Cut(request, " ")
+		r := httptest.NewRequest(method, target, nil)
+		r.Header.Set(echo.HeaderXHTTPMethodOverride, http.MethodDelete)
+		e.ServeHTTP(httptest.NewRecorder(), r)
+	}
+	if seen != "ab" {
+		t.Errorf("the handler has seen %q", seen)
+	}
 }

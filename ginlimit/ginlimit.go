@@ -83,6 +83,10 @@ func (a *adapter) Param(_ *http.Request, name string) (string, bool) {
 	return a.Params.ByName(name), true
 }
 
+func (*adapter) Habits(*http.Request) core.Habits {
+	return core.Habits{BindsBody: true, BindsManyFormats: true, BindsFieldNames: true}
+}
+
 func (a *adapter) Value(key any) any {
 	value, _ := (*gin.Context)(a).Get(key)
 	return value

@@ -10,8 +10,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
 	"time"
 	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sluice/sluice/core"
 )
@@ -167,4 +170,18 @@ func TestAZoneMayBeAnyNameThatLoads(t *testing.T) {
 	if _, loads := time.LoadLocation("./Europe/Berlin"); (err == nil) != (loads == nil) {
 		t.Errorf("got %v, %v, and the zone gives %v", limit, err, loads)
 	}
+}
+
+func TestWhatOtherToolsWrite(t *testing.T) {
+	const text = "%YAML 1.2\n---\nmax_body: 1.048576e+06\nmax_waiters: 1E3\nproxy_hops: 2\nclient_ip_header: forwarded\nrules: [{name: a, limit: 1e+06/day}]\n"
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	check(t, err)
+	for _, text := range []string{text, "# 100%\n" + text, "\ufeff" + text, wide} {
+		doc := mustRead(t, text)
+		if c := doc.Limiter; c.MaxBody != 1<<20 || c.MaxWaiters != 1000 || c.ProxyHops != 2 || doc.Policy.Rules[0].Limit.Count() != 1e6 {
+			t.Errorf("%q: got %+v", text, doc)
+		}
+	}
+	_, err = read("max_waiters: 1.5e-1\nrules: []")
+	expectError(t, err, "is not a whole number")
 }

@@ -60,7 +60,7 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 	check(t, err)
 	manual, err := os.ReadFile("../../docs/policy.md")
 	check(t, err)
-	valid := []string{everything(t), string(sample), "rules: []\nallow:\n", oneRule("limit: 0", "key: {header: X-Key}", "wait: 0")}
+	valid := []string{everything(t), string(sample), "rules: []\nallow:\n", "rules: []\nproxy_hops: 1\nclient_ip_header: Forwarded", oneRule("limit: 0", "key: {header: X-Key}", "wait: 0")}
 	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(manual), -1) {
 		valid = append(valid, block[1])
 	}

@@ -1,16 +1,15 @@
-// Package body reads keys from a request's body as its handler will, and
-// rejects a body that the handler could read differently.
+// Package body reads keys from a request's body and query as its handler will,
+// and rejects a request that the handler could read differently.
 package body
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 )
 
-// An Error says why a body gives no key. Its text holds nothing from the body.
+// An Error says why a request gives no key. Its text holds nothing from the request.
 type Error struct {
 	Status int
 	Cause  string
@@ -22,60 +21,151 @@ func fail(status int, format string, args ...any) *Error {
 	return &Error{status, fmt.Sprintf(format, args...)}
 }
 
-// A replay is a body that has been read, and reads again from its start.
-type replay struct {
-	io.Reader
-	io.Closer
-	data []byte
-	err  *Error
+// Errors that are no fault of the request.
+var (
+	// ErrFull is for a body that the [Budget] has no room for.
+	ErrFull = &Error{http.StatusServiceUnavailable, "too many bodies are being read"}
+	// ErrRefused is for a body that is left unread because its request has been refused.
+	ErrRefused = &Error{http.StatusServiceUnavailable, "the request has been refused"}
+)
+
+// Small is the size of a body that takes no more memory than its connection's own
+// buffer. It is read without a budget, so that large uploads cannot shut out logins.
+const Small = 4 << 10
+
+// A Source is an HTTP request as one rule reads it.
+type Source struct {
+	HTTP   *http.Request
+	Limit  int64  // the most that is read of the body
+	Keeper Keeper // nil outside a gate
+	// Passive says that the rule must not make the handler's reads fail.
+	Passive bool
+
+	// What the framework's binder does. See core.Habits.
+	BindsBody, BindsFieldNames, BindsManyFormats bool
+	// Param is a path parameter that the binder gives a field which the request lacks, or "".
+	Param string
 }
 
-// Read returns r's body, of at most limit bytes. It reads it once, and leaves
-// it whole for the handler, also after an error.
-func Read(r *http.Request, limit int64) ([]byte, *Error) {
-	if r.Body == nil || r.Body == http.NoBody {
+// A Keeper is the gate's side of reading a body.
+type Keeper interface {
+	// Await runs read, which waits for the client. It reports false if the request
+	// has been refused, before that or meanwhile.
+	Await(read func()) bool
+	// Hold returns what the request keeps until it ends.
+	Hold() *Hold
+}
+
+// Read returns the body. It reads it once, and leaves it whole for the handler,
+// also after an error.
+func (s Source) Read() ([]byte, *Error) { return s.read(s.Limit) }
+
+func (s Source) read(limit int64) ([]byte, *Error) {
+	r := s.HTTP
+	if !hasBody(r) {
 		return nil, nil
 	}
 	b, ok := r.Body.(*replay)
-	if !ok && r.ContentLength <= limit {
-		b = read(r.Body, limit)
-		r.Body = b
+	if !ok {
+		b = &replay{ReadCloser: r.Body}
+	}
+	if b.end == nil && r.ContentLength > limit {
+		return nil, tooLarge(limit)
+	}
+	if b.end == nil && !b.overtaken && int64(len(b.data)) <= limit {
+		if err := s.fetch(b, limit); err != nil {
+			return nil, err
+		}
+	}
+	if capped, ok := errors.AsType[*http.MaxBytesError](b.end); ok {
+		return nil, tooLarge(capped.Limit)
 	}
 	switch {
-	case b == nil || int64(len(b.data)) > limit:
+	case int64(len(b.data)) > limit:
 		return nil, tooLarge(limit)
-	case b.err != nil:
-		return nil, b.err
+	case !b.isWhole():
+		return nil, fail(http.StatusBadRequest, "the body could not be read to its end")
 	}
 	return b.data, nil
 }
 
-func read(body io.ReadCloser, limit int64) *replay {
-	data, err := io.ReadAll(io.LimitReader(body, limit+1))
-	b := &replay{Reader: bytes.NewReader(data), Closer: body, data: data}
-	if capped, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		b.err = tooLarge(capped.Limit)
-	} else if err != nil {
-		b.err = fail(http.StatusBadRequest, "the body could not be read to its end")
-	} else if int64(len(data)) > limit {
-		b.err = tooLarge(limit)
+// fetch reads from the client until b is whole or over the limit.
+func (s Source) fetch(b *replay, limit int64) (err *Error) {
+	read := func() {
+		s.HTTP.Body = b
+		for b.end == nil && int64(len(b.data)) <= limit {
+			if len(b.data) == cap(b.data) && !s.grow(b, limit) {
+				err = ErrFull
+				return
+			}
+			var n int
+			n, b.end = b.ReadCloser.Read(b.data[len(b.data):cap(b.data)])
+			b.data = b.data[:len(b.data)+n]
+		}
 	}
-	if err != nil {
-		b.Reader = io.MultiReader(b.Reader, failing{err})
-	} else if b.err != nil {
-		b.Reader = io.MultiReader(b.Reader, body)
+	if s.Keeper == nil {
+		read()
+	} else if !s.Keeper.Await(read) {
+		return ErrRefused
 	}
-	return b
+	return err
 }
 
-type failing struct{ err error }
+// grow doubles b's memory. It follows the bytes that have come, since a length is
+// easy to declare, and has a byte to spare for finding the end.
+func (s Source) grow(b *replay, limit int64) bool {
+	had := int64(cap(b.data))
+	size := min(max(2*had, Small), limit)
+	if declared := s.HTTP.ContentLength; declared > 0 && declared >= had {
+		size = min(size, declared)
+	}
+	if size > Small && s.Keeper != nil {
+		b.hold = s.Keeper.Hold()
+		if !b.hold.take(size + 1 - had) {
+			return false
+		}
+	}
+	b.data = append(make([]byte, 0, size+1), b.data...)
+	return true
+}
 
-func (f failing) Read([]byte) (int, error) { return 0, f.err }
+// A replay is a body whose start has been read, and which reads again from there.
+type replay struct {
+	io.ReadCloser // has the rest
+	data          []byte
+	end           error // that the rest has returned, or nil
+	hold          *Hold // that pays for data, or nil
+
+	given     int  // how much of data has been read again
+	overtaken bool // and more than that
+}
+
+func (b *replay) isWhole() bool { return errors.Is(b.end, io.EOF) }
+
+func (b *replay) Read(p []byte) (int, error) {
+	switch {
+	case b.given < len(b.data):
+		n := copy(p, b.data[b.given:])
+		b.given += n
+		if b.given == len(b.data) && b.hold != nil {
+			b.hold.giveBack() // the body is now the handler's, however long that runs
+		}
+		return n, nil
+	case b.end != nil:
+		return 0, b.end
+	}
+	b.overtaken = true
+	return b.ReadCloser.Read(p)
+}
+
+func hasBody(r *http.Request) bool { return r.Body != nil && r.Body != http.NoBody }
+
+// IsPending reports whether the client may still have some of r's body to send.
+func IsPending(r *http.Request) bool {
+	b, ok := r.Body.(*replay)
+	return hasBody(r) && r.ContentLength != 0 && (!ok || !b.isWhole())
+}
 
 func tooLarge(limit int64) *Error {
 	return fail(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes", limit)
-}
-
-func repeated(field string) *Error {
-	return fail(http.StatusBadRequest, "the field %q is given more than once", field)
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/sluice/sluice/core/internal/keypart"
 )
 
 const (
@@ -25,6 +27,8 @@ func post(query, contentType, content string) *http.Request {
 	return r
 }
 
+func source(r *http.Request) Source { return Source{HTTP: r, Limit: limit} }
+
 func multipartOf(values ...string) (content string) {
 	for _, value := range values {
 		content += "--b\r\nContent-Disposition: form-data; name=\"email\"\r\n\r\n" + value + "\r\n"
@@ -34,41 +38,41 @@ func multipartOf(values ...string) (content string) {
 
 func TestFields(t *testing.T) {
 	for _, c := range []struct {
-		read                               func(*http.Request, int64, string) (string, *Error)
+		read                               func(Source, string) (string, *Error)
 		field, query, contentType, content string
 		want                               string
 		status                             int
 	}{
-		{JSON, "email", "", jsonType, `{"x":{"email":"no"},"EMAIL":"\u0061"}`, "a", 0},
-		{JSON, "key", "", "Application/Problem+JSON", `{"\u212aey":"a"}`, "a", 0}, // the Kelvin sign
-		{JSON, "user.id", "", jsonType, `{"User":{"id":1.0e1}}`, "10", 0},
-		{JSON, "id", "", jsonType, `{"id":9007199254740993}`, "9007199254740993", 0},
-		{JSON, "id", "", jsonType, `{"id":-0}`, "0", 0},
-		{JSON, "user.id", "", jsonType, `{"user":null}`, "", 0},
-		{JSON, "email", "", jsonType, `{"email":null}`, "", 0},
-		{JSON, "email", "", "", ``, "", 0},
-		{JSON, "email", "", jsonType, `{"email":"x","EMAIL":"a"}`, "", 400},
-		{JSON, "email", "", jsonType, `{"email":null,"email":"a"}`, "", 400},
-		{JSON, "user.id", "", jsonType, `{"user":{"id":1},"user":{}}`, "", 400},
-		{JSON, "email", "Email=a", jsonType, `{"email":"x"}`, "", 400},
-		{JSON, "email", "", jsonType, `{"email":"a"} {"email":"b"}`, "", 400},
-		{JSON, "email", "", jsonType, `{"email":["a"]}`, "", 400},
-		{JSON, "email", "", jsonType, `[{"email":"a"}]`, "", 400},
-		{JSON, "email", "", jsonType, `1e999`, "", 400},
-		{JSON, "email", "", jsonType, `{"email":"` + strings.Repeat("a", limit) + `"}`, "", 413},
-		{JSON, "email", "", formType, `email=a`, "", 415},
-		{Form, "email", "", formType, `x=1&%65mail=a+b`, "a b", 0},
-		{Form, "email", "email=a", "", ``, "a", 0},
-		{Form, "email", "", multipartType, multipartOf("a"), "a", 0},
-		{Form, "email", "", multipartType, multipartOf("a", "b"), "", 400},
-		{Form, "email", "", multipartType, "junk", "", 400},
-		{Form, "email", "email=b", formType, `email=a`, "", 400},
-		{Form, "email", "", formType, `EMAIL=a`, "", 400},
-		{Form, "email", "", formType, `email=%zz`, "", 400},
-		{Form, "email", "", jsonType, `{"email":"a"}`, "", 415},
+		{Source.JSON, "email", "", jsonType, `{"x":{"email":"no"},"EMAIL":"\u0061"}`, "a", 0},
+		{Source.JSON, "key", "", "Application/Problem+JSON", `{"\u212aey":"a"}`, "a", 0}, // the Kelvin sign
+		{Source.JSON, "user.id", "", jsonType, `{"User":{"id":1.0e1}}`, "10", 0},
+		{Source.JSON, "id", "", jsonType, `{"id":9007199254740993}`, "9007199254740993", 0},
+		{Source.JSON, "id", "", jsonType, `{"id":-0}`, "0", 0},
+		{Source.JSON, "user.id", "", jsonType, `{"user":null}`, "", 0},
+		{Source.JSON, "email", "", jsonType, `{"email":null}`, "", 0},
+		{Source.JSON, "email", "", "", ``, "", 0},
+		{Source.JSON, "email", "", jsonType, `{"email":"x","EMAIL":"a"}`, "", 400},
+		{Source.JSON, "email", "", jsonType, `{"email":null,"email":"a"}`, "", 400},
+		{Source.JSON, "user.id", "", jsonType, `{"user":{"id":1},"user":{}}`, "", 400},
+		{Source.JSON, "email", "Email=a", jsonType, `{"email":"x"}`, "", 400},
+		{Source.JSON, "email", "", jsonType, `{"email":"a"} {"email":"b"}`, "", 400},
+		{Source.JSON, "email", "", jsonType, `{"email":["a"]}`, "", 400},
+		{Source.JSON, "email", "", jsonType, `[{"email":"a"}]`, "", 400},
+		{Source.JSON, "email", "", jsonType, `1e999`, "", 400},
+		{Source.JSON, "email", "", jsonType, `{"email":"` + strings.Repeat("a", limit) + `"}`, "", 413},
+		{Source.JSON, "email", "", formType, `email=a`, "", 415},
+		{Source.Form, "email", "", formType, `x=1&%65mail=a+b`, "a b", 0},
+		{Source.Form, "email", "email=a", "", ``, "a", 0},
+		{Source.Form, "email", "", multipartType, multipartOf("a"), "a", 0},
+		{Source.Form, "email", "", multipartType, multipartOf("a", "b"), "", 400},
+		{Source.Form, "email", "", multipartType, "junk", "", 400},
+		{Source.Form, "email", "email=b", formType, `email=a`, "", 400},
+		{Source.Form, "email", "", formType, `EMAIL=a`, "", 400},
+		{Source.Form, "email", "", formType, `email=%zz`, "", 400},
+		{Source.Form, "email", "", jsonType, `{"email":"a"}`, "", 415},
 	} {
 		r := post(c.query, c.contentType, c.content)
-		got, err := c.read(r, limit, c.field)
+		got, err := c.read(source(r), c.field)
 		status := 0
 		if err != nil {
 			status = err.Status
@@ -85,7 +89,7 @@ func TestFields(t *testing.T) {
 func TestFormThatMiddlewareHasParsed(t *testing.T) {
 	for _, r := range []*http.Request{post("", formType, "email=a"), post("", multipartType, multipartOf("a"))} {
 		r.FormValue("csrf")
-		if got, err := Form(r, limit, "email"); got != "a" || err != nil {
+		if got, err := source(r).Form("email"); got != "a" || err != nil {
 			t.Errorf("got %q, %v", got, err)
 		}
 	}
@@ -94,7 +98,7 @@ func TestFormThatMiddlewareHasParsed(t *testing.T) {
 func TestReadErrors(t *testing.T) {
 	broken := errors.New("broken")
 	r := httptest.NewRequest(http.MethodPost, "/", iotest.ErrReader(broken))
-	if _, err := Read(r, limit); err == nil || err.Status != 400 {
+	if _, err := source(r).Read(); err == nil || err.Status != 400 {
 		t.Errorf("a broken body: %v", err)
 	}
 	if _, err := io.ReadAll(r.Body); !errors.Is(err, broken) {
@@ -102,7 +106,7 @@ func TestReadErrors(t *testing.T) {
 	}
 	r = httptest.NewRequest(http.MethodPost, "/", iotest.ErrReader(broken))
 	r.ContentLength = limit + 1
-	if _, err := Read(r, limit); err == nil || err.Status != 413 {
+	if _, err := source(r).Read(); err == nil || err.Status != 413 {
 		t.Errorf("a body that is declared too large is read: %v", err)
 	}
 }
@@ -114,7 +118,7 @@ func FuzzJSON(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content string) {
 		r := post("", jsonType, content)
-		key, err := JSON(r, limit, "email")
+		key, err := source(r).JSON("email")
 		var handler struct{ Email string }
 		if err == nil && json.NewDecoder(r.Body).Decode(&handler) == nil && handler.Email != key {
 			t.Fatalf("the key is %q, and the handler reads %q", key, handler.Email)
@@ -129,8 +133,42 @@ func FuzzForm(f *testing.F) {
 	f.Add("email=a", formType+";;", "email=b")
 	f.Fuzz(func(t *testing.T, query, contentType, content string) {
 		r := post(query, contentType, content)
-		if key, err := Form(r, limit, "email"); err == nil && r.FormValue("email") != key {
+		if key, err := source(r).Form("email"); err == nil && r.FormValue("email") != "" && keypart.Identifier(r.FormValue("email")) != keypart.Identifier(key) {
 			t.Fatalf("the key is %q, and the handler reads %q", key, r.FormValue("email"))
 		}
 	})
+}
+
+func TestTinyMembersTakeFewAllocations(t *testing.T) {
+	for _, size := range []int{400_000, 4_000_000} {
+		for _, tiny := range []string{`"a":1,`, `"\u0061":[{}],`} {
+			content := `{"user":{` + strings.Repeat(tiny, size/len(tiny)) + `"email":"a"}}`
+			allocations := testing.AllocsPerRun(1, func() {
+				if got, err := (Source{HTTP: post("", jsonType, content), Limit: 4 << 20}).JSON("user.email"); got != "a" {
+					t.Errorf("got %q, %v", got, err)
+				}
+			})
+			if allocations > 60 {
+				t.Errorf("%d bytes of %s: %v allocations", size, tiny, allocations)
+			}
+		}
+	}
+}
+
+// However the body is cut into reads, the handler never gets the whole of another value.
+func TestGuardFailsTheReadInTime(t *testing.T) {
+	for contentType, content := range map[string]string{
+		jsonType: `{"a":{"email":"x"},"email":"b"}`, formType: "email=b", multipartType: multipartOf("a", "b"),
+		"text/xml": `<a><email>b</email></a>`, "application/msgpack": "\x81\xa5email\xa1b", "application/bson": "\x12\x00\x00\x00\x02email\x00\x02\x00\x00\x00b\x00\x00",
+	} {
+		for _, cut := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.DataErrReader, iotest.HalfReader} {
+			r := post("", contentType, content)
+			scan := Source{HTTP: r, Limit: limit, BindsBody: true, BindsManyFormats: true}.scanner()
+			g := &guard{ReadCloser: io.NopCloser(cut(r.Body)), scan: scan, field: field{name: "email", value: "a", found: true}}
+			got, err := io.ReadAll(g)
+			if _, ok := errors.AsType[*Error](err); !ok || string(got) == content && contentType != formType { // a form is parsed only at its end
+				t.Errorf("%s: the handler reads %q, %v", contentType, got, err)
+			}
+		}
+	}
 }

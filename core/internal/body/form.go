@@ -9,49 +9,40 @@ import (
 	"strings"
 )
 
-// Form returns a field of r's form or query, or "".
-func Form(r *http.Request, limit int64, field string) (string, *Error) {
-	form, err := readForm(r, limit)
+// Form returns a field of the form or the query, or "".
+func (s Source) Form(name string) (string, *Error) {
+	form, err := s.readForm()
 	if err != nil {
 		return "", err
 	}
-	// Readers differ on which of two values wins, and on letter case.
-	var found []string
-	for _, values := range []url.Values{form, r.URL.Query()} {
-		if err := checkCase(values, field); err != nil {
-			return "", err
-		}
-		found = append(found, values[field]...)
+	f := field{name: name}
+	f.addOwn(form)
+	if !f.found && s.Param != "" {
+		f.add(s.Param)
 	}
-	if len(found) > 1 {
-		return "", repeated(field)
-	}
-	return strings.Join(found, ""), nil
+	f.addQuery(s.HTTP.URL)
+	return f.result()
 }
 
-// Query returns the first value of a field of r's query, or "".
-func Query(r *http.Request, field string) (string, *Error) {
-	query := r.URL.Query()
-	return query.Get(field), checkCase(query, field)
+// parsedForm returns the form, if earlier middleware has consumed the body for it.
+func parsedForm(r *http.Request) (form url.Values, parsed bool) {
+	if r.MultipartForm != nil {
+		return r.MultipartForm.Value, true
+	}
+	return r.PostForm, len(r.PostForm) > 0
 }
 
-func checkCase(values url.Values, field string) *Error {
-	for name := range values {
-		if name != field && strings.EqualFold(name, field) {
-			return fail(http.StatusBadRequest, "the field %q is spelled in another letter case", field)
-		}
-	}
-	return nil
+// takesForm reports whether net/http reads a URL-encoded body that comes with the method.
+func takesForm(method string) bool {
+	return method == http.MethodPost || method == http.MethodPut || method == http.MethodPatch
 }
 
-func readForm(r *http.Request, limit int64) (url.Values, *Error) {
-	if r.MultipartForm != nil { // earlier middleware has consumed the body
-		return r.MultipartForm.Value, nil
+func (s Source) readForm() (url.Values, *Error) {
+	r := s.HTTP
+	if form, parsed := parsedForm(r); parsed {
+		return form, nil
 	}
-	if len(r.PostForm) > 0 {
-		return r.PostForm, nil
-	}
-	data, failure := Read(r, limit)
+	data, failure := s.Read()
 	if len(data) == 0 {
 		return nil, failure
 	}
@@ -60,16 +51,16 @@ func readForm(r *http.Request, limit int64) (url.Values, *Error) {
 	}
 	malformed := fail(http.StatusBadRequest, "the body is not a valid form")
 	switch kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind {
-	case "application/x-www-form-urlencoded":
+	case typeForm:
 		values, err := url.ParseQuery(string(data))
 		if err != nil {
 			return nil, malformed
 		}
-		if m := r.Method; m != http.MethodPost && m != http.MethodPut && m != http.MethodPatch {
-			return nil, fail(http.StatusBadRequest, "a form must be sent with POST, PUT or PATCH") // net/http would ignore it
+		if !takesForm(r.Method) {
+			return nil, fail(http.StatusBadRequest, "a form must be sent with POST, PUT or PATCH")
 		}
 		return values, nil
-	case "multipart/form-data":
+	case typeMultipart:
 		// With room for the whole body, no part goes to disk.
 		form, err := multipart.NewReader(bytes.NewReader(data), params["boundary"]).ReadForm(int64(len(data)))
 		if err != nil {

@@ -2,34 +2,39 @@ package body
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
-	"mime"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/sluice/sluice/core/internal/keypart"
 )
 
-// JSON returns the value at a dotted path in r's JSON body, or "". Names match
+// JSON returns the value at a dotted path in a JSON body, or "". Names match
 // in any letter case, as they do in encoding/json.
-func JSON(r *http.Request, limit int64, path string) (string, *Error) {
-	data, err := Read(r, limit)
+func (s Source) JSON(path string) (string, *Error) {
+	value, err := s.jsonValue(path)
+	if err == nil {
+		err = s.checkQuery(path, value)
+	}
 	if err != nil {
 		return "", err
 	}
-	// Gin's and Echo's binders may take the field from the query instead.
-	for name := range r.URL.Query() {
-		if strings.EqualFold(name, path) {
-			return "", fail(http.StatusBadRequest, "the field %q belongs in the body, not the query", path)
-		}
-	}
-	if len(data) == 0 {
-		return "", nil
-	}
-	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	if kind != "application/json" && !strings.HasSuffix(kind, "+json") {
+	return cmp.Or(value, s.Param), nil
+}
+
+func (s Source) jsonValue(path string) (string, *Error) {
+	data, err := s.Read()
+	switch {
+	case len(data) == 0:
+		return "", err
+	case !IsJSON(s.HTTP):
 		return "", fail(http.StatusUnsupportedMediaType, "the Content-Type must be application/json")
-	}
-	if !json.Valid(data) {
+	case !json.Valid(data):
 		return "", fail(http.StatusBadRequest, "the body is not valid JSON")
 	}
 	for name := range strings.SplitSeq(path, ".") {
@@ -37,52 +42,78 @@ func JSON(r *http.Request, limit int64, path string) (string, *Error) {
 			return "", err
 		}
 	}
-	return scalar(data, path)
+	value, ok := scalar(data)
+	if !ok {
+		return "", fail(http.StatusBadRequest, "the field %q must be a string or a number", path)
+	}
+	return value, nil
+}
+
+// checkQuery returns an error if a binder might take another value from the query.
+func (s Source) checkQuery(path, value string) *Error {
+	r := s.HTTP
+	// Gin binds the query in place of the body unless the type is spelled just so.
+	// Echo binds both, for the methods that seldom have a body.
+	rest, isPlain := strings.CutPrefix(r.Header.Get("Content-Type"), typeJSON)
+	isPlain = isPlain && (rest == "" || rest[0] == ';' || rest[0] == ' ') && takesForm(r.Method)
+	byFieldName := s.BindsFieldNames && !isPlain && (takesForm(r.Method) || !IsEmpty(r))
+	leaf := path[strings.LastIndexByte(path, '.')+1:]
+
+	// A query may repeat the value, if that leaves no doubt whether it is a number.
+	differs := func(other string) bool { return other != value || other != keypart.Identifier(other) }
+	for name, values := range wideQuery(r.URL) {
+		// The Go field may have any name that is exported.
+		first, _ := utf8.DecodeRuneInString(name)
+		rival := strings.EqualFold(name, path) || !isPlain && isLike(name, leaf) || byFieldName && unicode.IsUpper(first)
+		if rival && slices.ContainsFunc(values, differs) {
+			return fail(http.StatusBadRequest, "the field %q belongs in an application/json body, and the query could replace it", path)
+		}
+	}
+	return nil
 }
 
 // member returns a member of the object in data, which is valid JSON.
-func member(data []byte, name string) (found json.RawMessage, _ *Error) {
-	dec := json.NewDecoder(bytes.NewReader(data))
-	switch open, err := dec.Token(); {
-	case open == nil && err == nil:
-		return nil, nil
-	case open != json.Delim('{'):
-		return nil, fail(http.StatusBadRequest, "the field %q must be in a JSON object", name)
+func member(data []byte, name string) (found []byte, err *Error) {
+	r, matches, start := bytes.NewReader(data), nameMatcher(name, false), 0
+	wanted := func(spelled []byte) bool {
+		start = len(data) - r.Len()
+		return matches(spelled)
 	}
-	var skipped json.RawMessage
-	for dec.More() {
-		token, _ := dec.Token()
-		into := &skipped
-		if key, _ := token.(string); strings.EqualFold(key, name) {
-			if found != nil {
-				return nil, repeated(name)
-			}
-			into = &found
+	isObject := eachMember(r, 1, wanted, func(spelled, _ []byte) bool { // the value may be large, and is in data already
+		// Decoders differ on such names, so it matters not only what one holds but whether it is read.
+		if text, _ := scalar(spelled); !strings.EqualFold(text, name) {
+			err = fail(http.StatusBadRequest, "a name in the body could be taken for the field %q", name)
+		} else if found != nil {
+			err = fail(http.StatusBadRequest, "the field %q is given more than once", name)
 		}
-		if dec.Decode(into) != nil {
-			return nil, fail(http.StatusBadRequest, "the body is not valid JSON")
-		}
+		found = bytes.TrimSpace(data[start : len(data)-r.Len()-1])
+		return err == nil
+	})
+	if !isObject && string(bytes.TrimSpace(data)) != "null" {
+		err = fail(http.StatusBadRequest, "the field %q must be in a JSON object", name)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return found, nil
 }
 
-// scalar returns one spelling for each value.
-func scalar(data []byte, path string) (string, *Error) {
-	text := string(data)
+// scalar returns one spelling for each value that is not an object or an array.
+func scalar(data []byte) (text string, ok bool) {
 	switch data[0] {
 	case '{', '[':
-		return "", fail(http.StatusBadRequest, "the field %q must be a string or a number", path)
+		return "", false
 	case '"', 'n':
-		var s string
-		_ = json.Unmarshal(data, &s) // valid, and a string or null
-		return s, nil
+		_ = json.Unmarshal(data, &text) // one that is not valid has no text
+		return text, true
 	case 't', 'f':
-		return text, nil
+		return string(data), true
 	}
+	text = string(data)
 	if number, _ := strconv.ParseFloat(text, 64); number == 0 {
-		return "0", nil
+		return "0", true
 	} else if strings.ContainsAny(text, ".eE") {
-		return strconv.FormatFloat(number, 'f', -1, 64), nil
+		return strconv.FormatFloat(number, 'f', -1, 64), true
 	}
-	return text, nil
+	return text, true
 }

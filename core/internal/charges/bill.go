@@ -15,8 +15,9 @@ import (
 type Bill struct {
 	counters *counters.Set
 	charges  []charge
-	room     [1]charge // for the usual number
-	excused  []*charge // of outer bills
+	room     [1]charge      // for the usual number
+	excused  []*charge      // of outer bills
+	places   map[string]int // of the charges by their rules' names, once they are many
 
 	mu     sync.Mutex // guards status and the charges' state; held during no call out
 	status int        // that the handler has set, or 0
@@ -46,13 +47,41 @@ func NewBill(set *counters.Set) *Bill {
 func (b *Bill) Add(account *Account, it *counters.Item, wholeKey bool) {
 	counted := it.Result.Verdict == strategy.Allowed && !it.Uncounted && it.Counter.Limit.Kind != strategy.Unlimited
 	b.charges = append(b.charges, charge{bill: b, account: account, spend: *it, counted: counted, cost: it.Cost, noReset: !wholeKey})
+	if len(b.charges) == manyCharges {
+		b.places = map[string]int{}
+	}
+	for i := len(b.places); b.places != nil && i < len(b.charges); i++ {
+		b.places[b.charges[i].account.Name] = i
+	}
+}
+
+const manyCharges = 16
+
+// named returns the charge under the named rule, of which there is at most one, or nil.
+func (b *Bill) named(name string) *charge {
+	if i, ok := b.places[name]; ok {
+		return &b.charges[i]
+	}
+	for i := 0; b.places == nil && i < len(b.charges); i++ {
+		if b.charges[i].account.Name == name {
+			return &b.charges[i]
+		}
+	}
+	return nil
+}
+
+// HasStatus reports whether the handler has set a status of its own.
+func (b *Bill) HasStatus() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.status != 0
 }
 
 // AddExcused notes that the request was not charged under a rule because of its
 // charge in one of the outer bills. That charge then stays if this gate sees an
 // outcome that keeps it, or a batch could hide a failed login in its own success.
 func (b *Bill) AddExcused(outer *Bills, name string, key store.Digest) {
-	if c := outer.find(func(c *charge) bool { return c.account.Name == name && c.spend.Key == key }); c != nil {
+	if c := outer.find(name, func(c *charge) bool { return c.spend.Key == key }); c != nil {
 		b.excused = append(b.excused, c)
 	}
 }

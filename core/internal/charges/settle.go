@@ -46,12 +46,10 @@ func (b *Bill) Context(parent context.Context) context.Context {
 	return &Bills{parent, b, FromContext(parent)}
 }
 
-func (bs *Bills) find(is func(*charge) bool) *charge {
+func (bs *Bills) find(name string, is func(*charge) bool) *charge {
 	for ; bs != nil; bs = bs.outer {
-		for i := range bs.bill.charges {
-			if c := &bs.bill.charges[i]; is(c) {
-				return c
-			}
+		if c := bs.bill.named(name); c != nil && is(c) {
+			return c
 		}
 	}
 	return nil
@@ -71,7 +69,7 @@ func (bs *Bills) Settle(name string, actual int64) error {
 	if actual < 0 {
 		return fmt.Errorf("rule %q cannot be settled at %d; a cost is 0 or more", name, actual)
 	}
-	c := bs.find(func(c *charge) bool { return c.account.Name == name && c.account.Settle })
+	c := bs.find(name, func(c *charge) bool { return c.account.Settle })
 	if c == nil {
 		return fmt.Errorf("the request holds no reservation under rule %q; the rule must apply to it and have Settle set", name)
 	}

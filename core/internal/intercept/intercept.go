@@ -3,6 +3,7 @@ package intercept
 
 import (
 	"bufio"
+	"io"
 	"net"
 	"net/http"
 	"runtime"
@@ -94,3 +95,10 @@ func (c *watchedConn) NetConn() net.Conn { return c.Conn }
 type WriterFunc func([]byte) (int, error)
 
 func (f WriterFunc) Write(p []byte) (int, error) { return f(p) }
+
+// StopReading makes a read of body fail, now or later. w is the request's writer, or nil.
+func StopReading(w http.ResponseWriter, body io.Closer) {
+	if w == nil || http.NewResponseController(w).SetReadDeadline(time.Unix(1, 0)) != nil {
+		go body.Close() // which may wait for the read
+	}
+}

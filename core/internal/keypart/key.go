@@ -16,7 +16,20 @@ type Key[R any] struct {
 	Read func(R) (string, bool) // a part's value, and whether the request has one
 	Keys []Key[R]               // that it combines
 
-	fold bool // set by Compile, on each part within an IgnoreCase
+	// Spell, if set, gives a part's value its one spelling.
+	Spell func(string) string
+	// ReadsBody says that the part is in the request's body, and Peeks that it is not, but
+	// that a small body may be read to check it.
+	ReadsBody, Peeks bool
+	// Format names the kind of body that the part insists on, and Yields reports whether a
+	// request is rather for a part of the other format. That is asked if a FirstOf has both.
+	Format string
+	Yields func(R) bool
+
+	// Compile sets these.
+	countedAs string // the part's name in the key
+	fold      bool   // it is within an IgnoreCase
+	yields    bool   // it shares a FirstOf with another format
 }
 
 // A Kind is what a Key is made of.
@@ -56,6 +69,8 @@ func (k Key[R]) String() string {
 type Reader[R any] struct {
 	Parts []string // their names, each once
 	Funcs int      // how many of them the user's functions read
+	// ReadsBody and Peeks say that one of the others does.
+	ReadsBody, Peeks bool
 
 	key  Key[R]
 	text string
@@ -81,6 +96,9 @@ func (r *Reader[R]) compile(k Key[R], fold bool) Key[R] {
 		for i, key := range k.Keys {
 			k.Keys[i] = r.compile(key, fold)
 		}
+		if k.Kind == FirstOf {
+			k.shareFormats()
+		}
 		return k
 	case Global:
 		return k
@@ -92,6 +110,7 @@ func (r *Reader[R]) compile(k Key[R], fold bool) Key[R] {
 		} else if kind, name, named := strings.Cut(k.Name, ":"); named && strings.TrimSpace(name) == "" {
 			r.err = fmt.Errorf("the %s key needs a name", kind)
 		}
+		r.ReadsBody, r.Peeks = r.ReadsBody || k.ReadsBody, r.Peeks || k.Peeks
 		if k.Name == Func {
 			r.Funcs++
 		}
@@ -103,8 +122,36 @@ func (r *Reader[R]) compile(k Key[R], fold bool) Key[R] {
 	if !slices.Contains(r.Parts, k.Name) {
 		r.Parts = append(r.Parts, k.Name)
 	}
-	k.fold = fold
+	k.fold, k.countedAs = fold, k.Name
 	return k
+}
+
+// shareFormats lets the alternatives of a FirstOf read different kinds of body. A part
+// then lacks its value in a body that another reads, where alone it would refuse it.
+// One field has one counter in both, or a change of format would double its limit.
+func (k *Key[R]) shareFormats() {
+	var parts []*Key[R]
+	var collect func(*Key[R])
+	collect = func(k *Key[R]) {
+		if k.Format != "" {
+			parts = append(parts, k)
+		}
+		for i := range k.Keys {
+			collect(&k.Keys[i])
+		}
+	}
+	collect(k)
+	for i, part := range parts {
+		for _, other := range parts[:i] {
+			if other.Format == part.Format {
+				continue
+			}
+			part.yields, other.yields = true, true
+			if strings.TrimPrefix(part.Name, part.Format) == strings.TrimPrefix(other.Name, other.Format) {
+				part.countedAs, part.Spell, other.Spell = other.countedAs, Identifier, Identifier
+			}
+		}
+	}
 }
 
 // A Client is what a key is read from, beside the request.
@@ -136,7 +183,7 @@ func (k *Key[R]) append(b []byte, request R, c *Client) ([]byte, State) {
 		state = Whole
 	case Part:
 		if value, ok := k.value(request, c); ok {
-			return Append(b, k.Name, value), Whole
+			return Append(b, k.countedAs, value), Whole
 		}
 	case FirstOf:
 		for i := range k.Keys {
@@ -161,13 +208,18 @@ func (k *Key[R]) append(b []byte, request R, c *Client) ([]byte, State) {
 
 func (k *Key[R]) value(request R, c *Client) (string, bool) {
 	value, ok := c.Given[k.Name]
+	if !ok && k.yields && k.Yields(request) {
+		return "", false
+	}
 	if !ok || k.Name == Route { // that reader knows the given parts, and spells routes one way
 		value, ok = k.Read(request)
 	}
 	if k.fold && value != "" {
-		// Through upper case, so that letters with two lower forms agree.
-		value = strings.ToLower(strings.ToUpper(strings.TrimSpace(value)))
+		value = foldCase(value)
 		ok = value != ""
+	}
+	if k.Spell != nil {
+		value = k.Spell(value)
 	}
 	return value, ok
 }

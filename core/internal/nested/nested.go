@@ -24,7 +24,8 @@ type Scope struct {
 	uri     string
 	header  http.Header
 	excuses []Excuse
-	room    [1]Excuse // for the usual number
+	room    [1]Excuse      // for the usual number
+	places  map[uint64]int // of the excuses by id, if they are many
 	closed  atomic.Bool
 }
 
@@ -34,6 +35,8 @@ type Excuse struct {
 	taken atomic.Bool
 	lent  *Excuse // an outer one that is free again when this scope closes
 }
+
+const manyExcuses = 16
 
 type scopeKey struct{}
 
@@ -70,21 +73,51 @@ func (s *Scope) Open(r *http.Request, outer *Scope, n int) {
 	if n > len(s.room) {
 		s.excuses = make([]Excuse, 0, n)
 	}
+	if n > manyExcuses {
+		s.places = make(map[uint64]int, n)
+	}
 }
 
 // Add gives the scope an excuse. lent is an outer excuse to give back when the
 // scope closes, or nil.
 func (s *Scope) Add(id uint64, lent *Excuse) {
+	if s.places != nil {
+		s.places[id] = len(s.excuses)
+	}
 	s.excuses = append(s.excuses, Excuse{id: id, lent: lent})
+}
+
+// find returns the open scope's own excuse with the id, or nil.
+func (s *Scope) find(id uint64) *Excuse {
+	if s.closed.Load() {
+		return nil
+	}
+	if i, ok := s.places[id]; ok {
+		return &s.excuses[i]
+	}
+	for i := 0; s.places == nil && i < len(s.excuses); i++ {
+		if s.excuses[i].id == id {
+			return &s.excuses[i]
+		}
+	}
+	return nil
+}
+
+// Has reports whether Take would find an excuse now.
+func (s *Scope) Has(id uint64) bool {
+	for ; s != nil; s = s.outer {
+		if e := s.find(id); e != nil && !e.taken.Load() {
+			return true
+		}
+	}
+	return false
 }
 
 // Take returns an excuse with the id from s or a scope around it, or nil if none is free.
 func (s *Scope) Take(id uint64) *Excuse {
 	for ; s != nil; s = s.outer {
-		for i := range s.excuses {
-			if e := &s.excuses[i]; e.id == id && !s.closed.Load() && e.taken.CompareAndSwap(false, true) {
-				return e
-			}
+		if e := s.find(id); e != nil && e.taken.CompareAndSwap(false, true) {
+			return e
 		}
 	}
 	return nil

@@ -24,6 +24,12 @@ type Scope struct {
 // misses its rules, Routes takes a request in if any reading matches, and Except
 // leaves it out only if the readings agree.
 type Index struct {
+	// WithSubtrees is the index in which Routes that end in a slash take in every
+	// path under them. It is nil if that makes no difference.
+	WithSubtrees *Index
+	// HasMethods says that a pattern names a method.
+	HasMethods bool
+
 	scopes         []Scope
 	everywhere     []int            // the scopes with neither Routes nor Events
 	byEvent        map[string][]int // for each event that a scope lists, those without Routes
@@ -32,9 +38,23 @@ type Index struct {
 
 // NewIndex returns the index of the scopes.
 func NewIndex(scopes []Scope) *Index {
+	x, wider, differs := newIndex(scopes), slices.Clone(scopes), false
+	for i, scope := range scopes {
+		wider[i].Routes = scope.Routes.withSubtrees()
+		differs = differs || len(wider[i].Routes) > len(scope.Routes)
+	}
+	if differs {
+		x.WithSubtrees = newIndex(wider)
+	}
+	return x
+}
+
+func newIndex(scopes []Scope) *Index {
+	hasMethod := func(p *Pattern) bool { return p.method != "" }
 	x := &Index{scopes: scopes, byEvent: map[string][]int{}}
 	for i, scope := range scopes {
 		x.routes, x.except = plant(x.routes, scope.Routes, i), plant(x.except, scope.Except, i)
+		x.HasMethods = x.HasMethods || slices.ContainsFunc(scope.Routes, hasMethod) || slices.ContainsFunc(scope.Except, hasMethod)
 		for _, event := range scope.Events {
 			listing := x.byEvent[event]
 			if len(scope.Routes) == 0 {
@@ -89,6 +109,28 @@ func (x *Index) Find(in []int, r *http.Request, event string, route func() strin
 		in = without(in, p.inAll(room[:0], x.except))
 	}
 	return in
+}
+
+// FormMethods are the methods that a form may ask to have in place of POST.
+var FormMethods = []string{http.MethodPut, http.MethodPatch, http.MethodDelete}
+
+// FindAlso adds to in, a result of Find, the scopes that take r in under the other methods.
+func (x *Index) FindAlso(in []int, r *http.Request, event string, route func() string, methods []string) []int {
+	for _, method := range methods {
+		in = append(in, x.Find(nil, &http.Request{Method: strings.TrimSpace(method), URL: r.URL}, event, route)...)
+		slices.Sort(in)
+		in = slices.Compact(in)
+	}
+	return in
+}
+
+// AddRouted returns in with those of all, which includes it, whose Routes name a method. It
+// is for a request that only may have another method, which is no reason to lift an exception.
+func (x *Index) AddRouted(in, all []int) []int {
+	return slices.DeleteFunc(all, func(scope int) bool {
+		_, had := slices.BinarySearch(in, scope)
+		return !had && !slices.ContainsFunc(x.scopes[scope].Routes, func(p *Pattern) bool { return slices.Contains(FormMethods, p.method) })
+	})
 }
 
 // inOrder sorts indexes that have been appended to those of everywhere.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -17,6 +18,7 @@ type Pattern struct {
 	rest     bool   // it ends in a wildcard,
 	prefix   string // which starts with this
 	slash    bool   // it ends in a slash
+	subtree  bool   // and not in {$}
 }
 
 type segment struct {
@@ -45,6 +47,7 @@ func Parse(text string) (*Pattern, error) {
 	}
 	path := strings.TrimSuffix(fields[0], "{$}")
 	p.slash = strings.HasSuffix(path, "/")
+	p.subtree = p.slash && path == fields[0]
 	parts := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 	for i, part := range parts {
 		if m := restSyntax.FindStringSubmatch(part); m != nil && i == len(parts)-1 {
@@ -89,4 +92,20 @@ func parseSegment(text string) (segment, error) {
 func (p *Pattern) allowsMethod(method string) bool {
 	return p.method == "" || strings.EqualFold(p.method, method) ||
 		p.method == http.MethodGet && strings.EqualFold(method, http.MethodHead)
+}
+
+// withSubtrees returns the patterns, and what those that end in a slash mean to a ServeMux.
+func (s Set) withSubtrees() Set {
+	all := slices.Clip(s)
+	for _, p := range s {
+		switch {
+		case !p.subtree || p.rest:
+		case len(p.segments) == 0:
+			// The mux's "/" serves only what no other route does, and is reported as this.
+			all = append(all, &Pattern{method: p.method, segments: []segment{{text: "*"}}})
+		default:
+			all = append(all, &Pattern{method: p.method, segments: p.segments, rest: true})
+		}
+	}
+	return all
 }

@@ -58,16 +58,29 @@ type Values [3]string
 
 // Set sets the headers. The first family's values go in room.
 func (hs *Headers) Set(h http.Header, room *Values) {
-	leaders := make([]*Quota, 0, 4) // one for each family
+	if hs.IETF {
+		hs.addIETF(h)
+	}
+	const few = 4
+	leaders := make([]*Quota, 0, few) // one for each family
+	var places map[string]int         // of those after the first few
 	for i := range hs.Quotas {
 		q := &hs.Quotas[i]
-		if q.Family == nil && hs.IETF {
-			addIETF(h, q.Policy, q.Result.Remaining, Seconds(hs.lasts(q)))
-		}
 		if q.Family == nil && !hs.X {
 			continue
 		}
-		switch n := slices.IndexFunc(leaders, q.sameFamily); {
+		n := slices.IndexFunc(leaders[:min(len(leaders), few)], q.sameFamily)
+		if n < 0 && len(leaders) >= few {
+			if places == nil {
+				places = map[string]int{}
+			}
+			if place, ok := places[q.family().limit]; ok {
+				n = place
+			} else {
+				places[q.family().limit] = len(leaders)
+			}
+		}
+		switch {
 		case n < 0:
 			leaders = append(leaders, q)
 		case q.Refuses || !leaders[n].Refuses && Tighter(q.Item, leaders[n].Item):
@@ -83,15 +96,6 @@ func (hs *Headers) Set(h http.Header, room *Values) {
 		}
 		q.set(h, room)
 	}
-}
-
-// lasts returns how long what q has left must last.
-func (hs *Headers) lasts(q *Quota) time.Duration {
-	lasts := q.UntilFull() - hs.Waited
-	if hs.RetryAfter > 0 && (q.Refuses || lasts > hs.RetryAfter) {
-		return hs.RetryAfter // the draft has Retry-After no earlier than this
-	}
-	return max(lasts, 0)
 }
 
 func (q *Quota) family() *Family {

@@ -2,10 +2,14 @@ package respond
 
 import (
 	"fmt"
+	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/core/strategy"
 )
 
 // A Policy is the text of one limit, which is the same in every response.
@@ -41,17 +45,58 @@ func quote(s string) string {
 	return string(append(b, '"'))
 }
 
-// addIETF adds a policy to the RateLimit and RateLimit-Policy lists of
-// draft-ietf-httpapi-ratelimit-headers. seconds is how long remaining must last.
-func addIETF(h http.Header, p *Policy, remaining, seconds int64) {
-	extend(h, "Ratelimit-Policy", p.item)
-	extend(h, "Ratelimit", fmt.Sprintf("%s;r=%d;t=%d", p.name, min(remaining, maxInteger), seconds))
+// The fields of draft-ietf-httpapi-ratelimit-headers-10.
+const (
+	ietfLimit  = "Ratelimit"
+	ietfPolicy = "Ratelimit-Policy"
+)
+
+// addIETF adds the quotas that have no headers of their own to both fields.
+func (hs *Headers) addIETF(h http.Header) {
+	policies, limits := make([]string, 0, 4), make([]string, 0, 4)
+	for i := range hs.Quotas {
+		if q := &hs.Quotas[i]; q.Family == nil {
+			policies = append(policies, q.Policy.item)
+			limits = append(limits, fmt.Sprintf("%s;r=%d;t=%d", q.Policy.name, min(q.Result.Remaining, maxInteger), Seconds(hs.lasts(q))))
+		}
+	}
+	extend(h, ietfPolicy, policies)
+	extend(h, ietfLimit, limits)
+}
+
+// lasts returns how long what q has left must last.
+func (hs *Headers) lasts(q *Quota) time.Duration {
+	lasts := q.untilMore() - hs.Waited
+	if hs.RetryAfter > 0 && (q.Refuses || lasts > hs.RetryAfter) {
+		return hs.RetryAfter // the draft has Retry-After no earlier than this
+	}
+	return max(lasts, 0)
+}
+
+// untilMore returns when the key has more than it has now. A bucket gets that a unit
+// at a time. Of a sliding window, a store tells only when all is back.
+func (q *Quota) untilMore() time.Duration {
+	limit, d := &q.Counter.Limit, &q.Result
+	if !limit.Kind.IsBucket() || limit.N == 0 || d.Ban > 0 {
+		return q.UntilFull()
+	}
+	level := d.Used // that it must fall below
+	switch {
+	case d.Remaining > 0:
+	case limit.Kind == strategy.TokenBucket:
+		level = min(level, limit.Capacity)
+	case limit.Kind == strategy.LeakyBucket:
+		level = min(level, limit.Slack+1)
+	default: // it may be cold, and hold only one
+		level = 1
+	}
+	sooner := math.Ceil(float64(max(level-1, 0)) * float64(limit.Window) / float64(limit.N))
+	return time.Duration(max(d.Reset-int64(sooner), min(d.Reset, 1))) * time.Microsecond
 }
 
 // extend keeps a list on one line, since many clients read only the first.
-func extend(h http.Header, name, item string) {
-	if lines := h[name]; len(lines) > 0 {
-		item = strings.Join(lines, ", ") + ", " + item
+func extend(h http.Header, name string, items []string) {
+	if len(items) > 0 {
+		h[name] = []string{strings.Join(slices.Concat(h[name], items), ", ")}
 	}
-	h[name] = []string{item}
 }

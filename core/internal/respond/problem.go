@@ -62,6 +62,7 @@ func SetRefusalHeaders(h http.Header, retryAfter time.Duration) {
 		h["Retry-After"] = values[1:2:2]
 	}
 	delete(h, "Content-Length")
+	expose(h)
 }
 
 // Seconds returns d in whole seconds, rounded up.

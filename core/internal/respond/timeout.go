@@ -27,8 +27,10 @@ type Timeout struct {
 	Writer http.ResponseWriter
 
 	w        http.ResponseWriter
-	r        *http.Request
-	header   http.Header // the handler's own, which the timer never touches
+	isHTTP1  bool
+	work     <-chan struct{} // closed when the handler's context has ended
+	body     io.Closer       // nil if the request has none
+	header   http.Header     // the handler's own, which the timer never touches
 	deadline time.Time
 	answer   func(http.ResponseWriter)
 	timer    *time.Timer
@@ -41,10 +43,14 @@ type Timeout struct {
 
 type state struct{ begun, hijacked, expired bool }
 
-// NewTimeout watches w until Stop. At the deadline it calls answer, and sends
-// what that writes unless the response has begun.
+// NewTimeout watches w until Stop. r is the handler's request, whose context ends by
+// the deadline. Then it fails the reads of r's body, calls answer, and sends what that
+// writes unless the response has begun.
 func NewTimeout(w http.ResponseWriter, r *http.Request, deadline time.Time, answer func(http.ResponseWriter)) *Timeout {
-	t := &Timeout{w: w, r: r, header: w.Header().Clone(), deadline: deadline, answer: answer}
+	t := &Timeout{w: w, isHTTP1: r.ProtoMajor == 1, work: r.Context().Done(), header: w.Header().Clone(), deadline: deadline, answer: answer}
+	if r.ContentLength != 0 {
+		t.body = r.Body
+	}
 	t.Writer = intercept.Wrap(w, t.hooks())
 	t.timer = time.AfterFunc(time.Until(deadline), func() { t.once.Do(t.expire) })
 	return t
@@ -98,6 +104,10 @@ func (t *Timeout) expire() {
 	was := t.state
 	t.mu.Unlock()
 
+	if t.body != nil && !was.hijacked {
+		<-t.work // first, since a failed read would cancel it for another cause
+		intercept.StopReading(t.w, t.body)
+	}
 	rc := http.NewResponseController(t.w)
 	if was.begun && !was.hijacked {
 		_ = rc.SetWriteDeadline(time.Now().Add(flushGrace)) // frees a write that is stuck
@@ -115,7 +125,7 @@ func (t *Timeout) expire() {
 	default:
 		// With a length, the client has it all although the handler goes on.
 		reply.header.Set("Content-Length", strconv.Itoa(reply.Len()))
-		if t.r.ProtoMajor == 1 {
+		if t.isHTTP1 {
 			reply.header.Set("Connection", "close") // a next request would wait behind the handler
 		}
 		maps.Copy(t.w.Header(), reply.header)
@@ -158,11 +168,11 @@ func (t *Timeout) hooks() httpsnoop.Hooks {
 		},
 		Hijack: func(next httpsnoop.HijackFunc) httpsnoop.HijackFunc {
 			return func() (conn net.Conn, rw *bufio.ReadWriter, err error) {
-				err = t.use(true, func() error {
+				err = t.use(false, func() error { // if it fails, the handler can still answer
 					conn, rw, err = next()
 					t.mu.Lock()
 					defer t.mu.Unlock()
-					t.state.hijacked = err == nil
+					t.state.begun, t.state.hijacked = t.state.begun || err == nil, t.state.hijacked || err == nil
 					return err
 				})
 				return conn, rw, err

@@ -23,10 +23,24 @@ func (w *Work) Serve(writer http.ResponseWriter, r *http.Request, chain Chain) (
 	ctx, _ := w.Context(client)
 	*r = *r.WithContext(ctx)
 	end := finish.Panicked
-	defer func() { w.End(end) }()
+	defer func() {
+		cause := recover()
+		// A proxy aborts so when a client hangs up. The client has had a status, and it was not 500.
+		if end == finish.Panicked && (cause == any(http.ErrAbortHandler) || client.Err() != nil) {
+			end = finish.Left
+		}
+		w.End(end)
+		if cause != nil {
+			panic(cause)
+		}
+	}()
 
+	var rpc *respond.RPC
+	if w.NeedsStatus() {
+		rpc = respond.NewRPC(r)
+	}
 	paced := w.down != nil || w.up != nil
-	if w.lease != nil || w.timeout != nil || paced {
+	if w.lease != nil || w.timeout != nil || paced || rpc != nil {
 		writer = chain.Base(writer)
 	}
 	if w.lease != nil {
@@ -34,7 +48,7 @@ func (w *Work) Serve(writer http.ResponseWriter, r *http.Request, chain Chain) (
 	}
 	if w.timeout != nil {
 		request := r.WithContext(client)
-		watch := respond.NewTimeout(writer, request, w.Deadline(), func(late http.ResponseWriter) { w.timeout.Answer(late, request) })
+		watch := respond.NewTimeout(writer, r, w.Deadline(), func(late http.ResponseWriter) { w.timeout.Answer(late, request) })
 		writer = watch.Writer
 		defer func() {
 			if watch.Stop() {
@@ -46,10 +60,23 @@ func (w *Work) Serve(writer http.ResponseWriter, r *http.Request, chain Chain) (
 		writer = pace.Stream(writer, r, w.down, w.up)
 	}
 	var done func(status int)
-	if w.NeedsStatus() {
+	if rpc != nil {
+		writer = rpc.Watch(writer)
+		done = w.answerRPC(rpc, writer.Header())
+	} else if w.NeedsStatus() {
 		done = w.Answer
 	}
 	chain.Next(writer, r, done)
 	end = endOf(client)
 	return nil
+}
+
+// answerRPC returns a function that gives the call's own status in place of a 200.
+func (w *Work) answerRPC(rpc *respond.RPC, h http.Header) func(status int) {
+	return func(status int) {
+		if status == http.StatusOK && (w.bill == nil || !w.bill.HasStatus()) {
+			status = rpc.Status(h)
+		}
+		w.Answer(status)
+	}
 }

@@ -96,7 +96,12 @@ func (w *Work) Context(parent context.Context) (context.Context, context.CancelF
 func (w *Work) Do(caller context.Context, f func(context.Context) error) error {
 	ctx, cancel := w.Context(caller)
 	defer cancel()
-	defer w.End(finish.Panicked) // only the first end counts
+	defer func() { // only the first end counts
+		if caller.Err() != nil {
+			w.End(finish.Left)
+		}
+		w.End(finish.Panicked)
+	}()
 	err := f(ctx)
 	status := http.StatusOK
 	if err != nil {

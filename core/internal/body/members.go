@@ -1,0 +1,109 @@
+package body
+
+import (
+	"bytes"
+	"encoding/hex"
+	"io"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// maxName is as much of a member's name as is kept. No field has so long a one.
+const maxName = 4 << 10
+
+// eachMember visits the members of a JSON object whose names are wanted, until visit returns
+// false. Names and values are JSON text without spaces, and values are cut at most bytes.
+// It allocates only for its two buffers, and does not check the syntax.
+func eachMember(r io.ByteReader, most int, wanted func(name []byte) bool, visit func(name, value []byte) bool) (isObject bool) {
+	var name, value []byte
+	var depth int
+	var quoted, escaped, inValue, keep bool
+	for {
+		c, err := r.ReadByte()
+		switch {
+		case err != nil:
+			return depth > 0
+		case quoted:
+			quoted, escaped = escaped || c != '"', !escaped && c == '\\'
+		case c <= ' ':
+			continue
+		case depth == 0 && c != '{':
+			return false
+		case depth == 0:
+			depth++
+			continue
+		case depth == 1 && c == ':':
+			inValue, keep = true, wanted(name)
+			continue
+		case depth == 1 && (c == ',' || c == '}'):
+			if keep && len(value) > 0 && !visit(name, value) || c == '}' {
+				return true
+			}
+			name, value, inValue, keep = name[:0], value[:0], false, false
+			continue
+		case c == '"':
+			quoted = true
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		}
+		if !inValue {
+			name = appendUpTo(name, c, maxName)
+		} else if keep {
+			value = appendUpTo(value, c, most)
+		}
+	}
+}
+
+// nameMatcher returns a test for the JSON names that some decoder takes for field.
+// If loose, it ignores underscores and hyphens, as [isLike] does.
+func nameMatcher(field string, loose bool) func(name []byte) bool {
+	want := []byte(field)
+	if loose {
+		want = []byte(strings.NewReplacer("_", "", "-", "").Replace(field))
+	}
+	want = bytes.Map(fold, want)
+	var got []byte
+	return func(name []byte) bool {
+		got = got[:0]
+		for rest := bytes.TrimSuffix(bytes.TrimPrefix(name, []byte(`"`)), []byte(`"`)); len(rest) > 0 && len(got) <= len(want); {
+			r, n := nextRune(rest)
+			rest = rest[n:]
+			if !loose || r != '_' && r != '-' {
+				got = utf8.AppendRune(got, fold(r))
+			}
+		}
+		// goccy/go-json measures a name before it unescapes it, and so takes "\u0065" for "email".
+		return bytes.Equal(got, want) || len(got) > 0 && bytes.HasPrefix(want, got) && bytes.Contains(name, []byte(`\`))
+	}
+}
+
+// nextRune returns the first character of a JSON string's text, and its length there.
+func nextRune(text []byte) (rune, int) {
+	if text[0] != '\\' || len(text) < 2 {
+		return utf8.DecodeRune(text)
+	}
+	r, ok := hexRune(text)
+	if !ok {
+		if i := strings.IndexByte("bfnrt", text[1]); i >= 0 {
+			return rune("\b\f\n\r\t"[i]), 2
+		}
+		return rune(text[1]), 2
+	}
+	if low, ok := hexRune(text[6:]); ok && utf16.IsSurrogate(r) {
+		return utf16.DecodeRune(r, low), 12
+	}
+	return r, 6
+}
+
+// hexRune reads an escape such as \u0065.
+func hexRune(text []byte) (rune, bool) {
+	var code [2]byte
+	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
+		return 0, false
+	}
+	_, err := hex.Decode(code[:], text[2:6])
+	return rune(code[0])<<8 | rune(code[1]), err == nil
+}

@@ -1,0 +1,82 @@
+package keypart
+
+import (
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// These functions give one spelling to all that a handler would take for one value.
+// A digest is stored data, so each leaves a value's usual spelling as it is.
+
+// Identifier spells a whole number or a UUID in the usual way, and leaves other text alone.
+func Identifier(value string) string {
+	text := strings.TrimSpace(value) // as Gin does; and in a query, +7 is a space and 7
+	sign := ""
+	if text != "" && (text[0] == '+' || text[0] == '-') {
+		sign, text = strings.TrimPrefix(text[:1], "+"), text[1:]
+	}
+	digits := strings.TrimLeft(text, "0")
+	switch {
+	case text == "" || len(digits) > len("18446744073709551615") || strings.ContainsFunc(digits, isNotDigit):
+		return UUID(value)
+	case digits == "":
+		return "0"
+	}
+	return sign + digits
+}
+
+func isNotDigit(r rune) bool { return r < '0' || r > '9' }
+
+// UUID spells a UUID in lower case with hyphens, and leaves other text alone. It
+// takes the forms that github.com/google/uuid parses.
+func UUID(value string) string {
+	if len(value) < 32 {
+		return value
+	}
+	const urn = "urn:uuid:"
+	text := strings.TrimSpace(value)
+	switch {
+	case len(text) == 36+len(urn) && strings.EqualFold(text[:len(urn)], urn):
+		text = text[len(urn):]
+	case len(text) == 36+2: // the parser does not check that these are braces
+		text = text[1:37]
+	case len(text) == 32 && '1' <= text[12] && text[12] <= '8' && strings.Contains("89abAB", text[16:17]):
+		// Without a version and a variant it is more likely a hash, and this its usual spelling.
+		text = text[:8] + "-" + text[8:12] + "-" + text[12:16] + "-" + text[16:20] + "-" + text[20:]
+	}
+	if len(text) != 36 {
+		return value
+	}
+	for i, c := range []byte(text) {
+		isHex := '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'f'
+		if wantsHyphen := i == 8 || i == 13 || i == 18 || i == 23; wantsHyphen && c != '-' || !wantsHyphen && !isHex {
+			return value
+		}
+	}
+	return strings.ToLower(text)
+}
+
+// Host spells a Host header in lower case, without a port or a final dot.
+func Host(host string) string {
+	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
+		host = host[:i]
+	}
+	return strings.ToLower(strings.TrimRight(host, "."))
+}
+
+// maxNormalized is the longest text that is normalized, which can make it eleven times
+// as long. Nothing longer is a spelling of a name.
+const maxNormalized = 4 << 10
+
+// foldCase drops surrounding spaces, letter case, and the differences that NFKC does.
+func foldCase(value string) string {
+	value = strings.TrimSpace(value)
+	// Through upper case, so that letters with two lower forms agree.
+	if len(value) > maxNormalized {
+		return strings.ToLower(strings.ToUpper(value))
+	}
+	// A change of case can leave a letter and its mark apart.
+	nfkc := norm.NFKC.String
+	return strings.TrimSpace(nfkc(strings.ToLower(nfkc(strings.ToUpper(nfkc(value))))))
+}

@@ -1,0 +1,32 @@
+package respond
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+)
+
+const exposeHeaders = "Access-Control-Expose-Headers"
+
+// expose lets a script on another origin read when to retry and what is left,
+// if it may read the response at all.
+func expose(h http.Header) {
+	if len(h["Access-Control-Allow-Origin"]) == 0 {
+		return
+	}
+	var names []string
+	for name := range h {
+		if name == "Retry-After" || name == ietfLimit || name == ietfPolicy {
+			names = append(names, name)
+		} else if prefix, ok := strings.CutSuffix(name, "-Remaining"); ok && h[prefix+"-Limit"] != nil && h[prefix+"-Reset"] != nil {
+			names = append(names, prefix+"-Limit", name, prefix+"-Reset")
+		}
+	}
+	exposed := map[string]bool{}
+	for name := range strings.SplitSeq(strings.Join(h[exposeHeaders], ","), ",") {
+		exposed[http.CanonicalHeaderKey(strings.TrimSpace(name))] = true
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return exposed[name] })
+	slices.Sort(names)
+	extend(h, exposeHeaders, names)
+}
