@@ -65,6 +65,7 @@ type admission struct {
 	arrived     time.Time // only if a rule of the gate has a Timeout
 	timed       *rule     // the one with the shortest that applies
 	allowListed bool
+	inShadow    bool // the key that is being read is a shadow rule's
 
 	items   []item
 	excused []item // whose charge an outer gate has made
@@ -97,12 +98,11 @@ type item struct {
 	keyState keypart.State
 	unsure   *body.Error // why the handler might read the request differently
 
-	keyed, priced bool   // how far it has come
-	fault         Reason // why it cannot be counted, once it is priced
-
-	exempt   bool           // it is there only so that the handler has something to settle
-	mayQueue bool           // for its slot
-	excuse   *nested.Excuse // if it is among the excused
+	keyed, priced bool           // how far it has come
+	fault         fault          // once it is priced
+	exempt        bool           // it is there only so that the handler has something to settle
+	mayQueue      bool           // for its slot
+	excuse        *nested.Excuse // if it is among the excused
 }
 
 var admissions = sync.Pool{New: func() any { return &admission{paid: map[*ruleState]bool{}} }}
@@ -119,7 +119,9 @@ func (g *Gate) begin(ctx context.Context) *admission {
 
 func (a *admission) end() {
 	a.stopWaiting()
-	a.reading.release()
+	if a.reading.begun {
+		a.reading.release()
+	}
 	a.writer, a.matched, a.asked = nil, a.matched[:0], 0
 	if len(a.paid) > 0 {
 		clear(a.paid)
@@ -136,7 +138,7 @@ func (a *admission) end() {
 
 // decide runs the pipeline, and leaves the verdict in a.pass.
 func (a *admission) decide() {
-	a.pass.Allowed, a.req.keeper = true, a
+	a.pass.Allowed, a.req.admission = true, a
 	if err := a.ctx.Err(); err != nil && (err != context.Canceled || !a.mayHalfClose()) {
 		a.cancel(err)
 	}
@@ -144,8 +146,10 @@ func (a *admission) decide() {
 		steps[0](a)
 	}
 	a.stopWaiting()
-	a.req.keeper = nil
-	a.endReading()
+	a.req.admission = nil
+	if a.reading.begun {
+		a.endReading()
+	}
 	if !a.pass.Allowed {
 		a.giveBack()
 	}

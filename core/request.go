@@ -42,8 +42,7 @@ type Request struct {
 	route       string
 	routeState  routeState
 	maxBody     int64
-	keeper      body.Keeper // the admission, while a gate decides
-	passive     bool        // a shadow rule's key is being read
+	admission   *admission  // while a gate decides
 	unsure      *body.Error // why the handler might read the request differently
 }
 
@@ -175,7 +174,11 @@ func (r *Request) Body() ([]byte, error) {
 
 // plain returns the HTTP request as net/http reads it.
 func (r *Request) plain() body.Source {
-	return body.Source{HTTP: r.HTTP, Limit: cmp.Or(r.maxBody, defaultMaxBody), Keeper: r.keeper, Passive: r.passive}
+	s := body.Source{HTTP: r.HTTP, Limit: cmp.Or(r.maxBody, defaultMaxBody)}
+	if a := r.admission; a != nil {
+		s.Keeper, s.Passive = a, a.inShadow
+	}
+	return s
 }
 
 // bound returns it as the framework's binder does.

@@ -21,6 +21,7 @@ import (
 
 // A reading is the state of an admission whose body has been asked for.
 type reading struct {
+	begun    bool
 	hold     *body.Hold
 	refuser  *admission // the screening, if that has refused the request
 	timedOut bool
@@ -39,6 +40,7 @@ func (a *admission) priceEarly() {
 // Await implements [body.Keeper].
 func (a *admission) Await(read func()) bool {
 	r := a.req.HTTP
+	a.reading.begun = true
 	// A small body costs less than a second trip to the store, and leaves the verdict exact.
 	if a.pass.Allowed && (r.ContentLength < 0 || r.ContentLength > body.Small) {
 		a.screen()
@@ -109,7 +111,7 @@ func (a *admission) include(it item, outer *nested.Scope, seen map[*ruleState]bo
 	if it.keyed && it.quota == nil && r.LimitFor == nil {
 		a.chooseLimit(&it)
 	}
-	if it.quota == nil || it.quota.IsUnlimited() || it.fault != "" || it.unsure != nil || it.keyState == keypart.Absent || outer.Has(it.excuseID()) {
+	if it.quota == nil || it.quota.IsUnlimited() || it.fault != noFault || it.unsure != nil || it.keyState == keypart.Absent || outer.Has(it.excuseID()) {
 		return
 	}
 	if r.Cost != nil && !it.priced {
@@ -138,6 +140,7 @@ func (it item) startsBan() bool {
 
 // Hold implements [body.Keeper].
 func (a *admission) Hold() *body.Hold {
+	a.reading.begun = true
 	if a.reading.hold == nil {
 		client := clientip.Origin(a.req.IP)
 		bits := client.BitLen()
@@ -173,5 +176,5 @@ func (r *reading) release() {
 
 // abandonsBody reports whether a refusal leaves a body unread that the gate has asked for.
 func (a *admission) abandonsBody(r *http.Request) bool {
-	return a.reading != reading{} && body.IsPending(r)
+	return a.reading.begun && body.IsPending(r)
 }

@@ -2,7 +2,6 @@ package core
 
 import (
 	"encoding/binary"
-	"net/http"
 	"slices"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
-	"github.com/sluice/sluice/core/internal/pattern"
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -43,53 +41,15 @@ func (a *admission) identify() {
 
 func (a *admission) isExempt(r *rule) bool { return a.allowListed && !r.IgnoreAllow }
 
-func (r *rule) hasRoutes() bool { return len(r.Routes) > 0 }
-
-// watchRoutes warns once of rules with Routes in a gate that gets no HTTP requests.
-func (a *admission) watchRoutes() {
-	if !a.policy.routed.Note(a.req.HTTP != nil && a.req.HTTP.URL != nil) {
-		return
-	}
-	first := a.policy.rules[slices.IndexFunc(a.policy.rules, (*rule).hasRoutes)]
-	a.limiter.Logger().Warn("sluice: no request has had a route, so rules with Routes never apply; set Request.HTTP, or use Events or When", "rule", first.Name)
-}
-
-// findRules looks the request up, under each method that later middleware may give it.
-func (a *admission) findRules() {
-	req, index := &a.req, a.policy.index
-	if a.policy.routed != nil {
-		a.watchRoutes()
-	}
-	if index.WithSubtrees != nil && req.habits().Subtrees {
-		index = index.WithSubtrees
-	}
-	a.matched = index.Find(a.matched, req.HTTP, req.Event, req.Route)
-	r := req.HTTP
-	if !index.HasMethods || r == nil || r.URL == nil || r.Method != http.MethodPost {
-		return
-	}
-	a.matched = index.FindAlso(a.matched, r, req.Event, req.Route, body.Overrides(r))
-	if !body.IsForm(r) {
-		return
-	}
-	// The form is read only if it could make a difference.
-	all := index.FindAlso(slices.Clone(a.matched), r, req.Event, req.Route, pattern.FormMethods)
-	if len(all) == len(a.matched) {
-		return
-	}
-	switch method, known := req.plain().FormOverride(); {
-	case !known:
-		a.matched = index.AddRouted(a.matched, all)
-	case method != "":
-		a.matched = index.FindAlso(a.matched, r, req.Event, req.Route, []string{method})
-	}
-}
-
 // match makes an item for each rule that applies.
 func (a *admission) match() {
 	req := &a.req
 	req.noteEvent(a.policy.index)
-	a.findRules()
+	if a.policy.index.HasPatterns() {
+		a.findByRoute()
+	} else {
+		a.matched = a.policy.index.Find(a.matched, nil, req.Event, nil)
+	}
 	a.items = slices.Grow(a.items, len(a.matched))
 	for ; a.asked < len(a.matched); a.asked++ {
 		r := a.policy.rules[a.matched[a.asked]]
@@ -121,7 +81,7 @@ func (a *admission) readKeys() {
 
 func (a *admission) readKey(it *item) {
 	req := &a.req
-	req.unsure, req.passive, it.from = it.unsure, it.Shadow, len(a.keys)
+	req.unsure, a.inShadow, it.from = it.unsure, it.Shadow, len(a.keys)
 	a.keys, it.keyState = it.rule.key.Append(a.keys, req, &keypart.Client{IP: clientip.Origin(req.IP), IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
 	it.unsure, it.to, it.keyed = req.unsure, len(a.keys), true
 	a.limiter.counters.Digest(&it.Key, a.key(it))
@@ -145,13 +105,13 @@ func (a *admission) chooseLimits() {
 		switch {
 		case !a.pass.Allowed: // before its body was read, or meanwhile
 			return
-		case it.fault != "" && it.Shadow:
-			a.reportOutright(it.rule, it.fault)
-		case it.fault != "":
+		case it.fault != noFault && it.Shadow:
+			a.reportOutright(it.rule, faultReasons[it.fault])
+		case it.fault != noFault:
 			a.req.unsure = it.unsure
-			a.refuseOutright(it.rule, it.fault)
+			a.refuseOutright(it.rule, faultReasons[it.fault])
 			return
-		case a.excuse(it):
+		case (it.rule.repeated || a.outer != nil) && a.excuse(it):
 		default:
 			if kept < i {
 				a.items[kept] = *it
@@ -199,28 +159,40 @@ func (a *admission) quotaFor(it *item) *quota.Quota {
 	return r.quotas.Base
 }
 
+// A fault is why an item cannot be counted.
+type fault uint8
+
+const (
+	noFault fault = iota
+	badRequest
+	noClient
+	noRoom // for its body
+)
+
+var faultReasons = [...]Reason{badRequest: ReasonBadRequest, noClient: ReasonNoClient, noRoom: ReasonBusy}
+
 // price sets the item's cost, or returns why it cannot be counted.
-func (a *admission) price(it *item) Reason {
+func (a *admission) price(it *item) fault {
 	r := it.rule
 	if it.quota.IsUnlimited() {
 		it.Key = [16]byte{}
-		return ""
+		return noFault
 	}
 	if r.Cost != nil {
 		it.Cost = min(r.Cost(&a.req), strategy.MaxCount+1)
 	}
-	it.unsure = a.req.unsure
-	if it.unsure == body.ErrFull {
-		return ReasonBusy
-	}
-	if it.unsure != nil || it.Cost < 0 {
-		return ReasonBadRequest
+	if a.req.unsure != nil || it.Cost < 0 {
+		it.unsure = a.req.unsure
+		if it.unsure == body.ErrFull {
+			return noRoom
+		}
+		return badRequest
 	}
 	r.key.WarnIfLacking(&r.state.keys, it.keyState, a.limiter.log, r.Name)
 	if it.keyState == keypart.Absent {
-		return ReasonNoClient
+		return noClient
 	}
-	return ""
+	return noFault
 }
 
 // excuse lets the item off, and reports true, if the request pays for it by one of the

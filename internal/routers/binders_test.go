@@ -155,7 +155,10 @@ func bindingRouter(framework string, gate *core.Gate, handle func(*http.Request,
 var overPeek = strings.Repeat("x", 70_000)
 
 // A shuffler makes requests that give the field in several places and spellings.
-type shuffler struct{ *rand.Rand }
+type shuffler struct {
+	*rand.Rand
+	likesJSON bool
+}
 
 func (s shuffler) pick(words string) string {
 	all := strings.Split(words, "|")
@@ -177,7 +180,11 @@ func (s shuffler) fields(names, sep string, format func(name, value string) stri
 }
 
 func (s shuffler) body() (contentType, content string) {
-	switch s.IntN(8) {
+	format := s.IntN(8)
+	if s.likesJSON && s.IntN(4) > 0 {
+		format = 2
+	}
+	switch format {
 	case 0:
 		return s.pick("application/x-www-form-urlencoded|Application/X-WWW-Form-Urlencoded; charset=utf-8"), s.pairs("&")
 	case 1:
@@ -250,7 +257,7 @@ func TestKeysAgreeWithBinders(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				s, way, agreed := shuffler{rand.New(rand.NewPCG(1, 5))}, 0, 0
+				s, way, agreed := shuffler{rand.New(rand.NewPCG(1, 5)), kind == "json"}, 0, 0
 				router := bindingRouter(framework, gate, func(r *http.Request, g *gin.Context, e echo.Context) { seen = ours[way].read(r, g, e) })
 				for range 2000 {
 					r, text := s.request(kind == "param" || s.IntN(8) == 0)

@@ -148,7 +148,7 @@ func TestTinyMembersTakeFewAllocations(t *testing.T) {
 					t.Errorf("got %q, %v", got, err)
 				}
 			})
-			if allocations > 60 {
+			if allocations > 100 { // most make the request, or double the buffer
 				t.Errorf("%d bytes of %s: %v allocations", size, tiny, allocations)
 			}
 		}

@@ -24,7 +24,7 @@ func (s Source) JSON(path string) (string, *Error) {
 	if err != nil {
 		return "", err
 	}
-	return cmp.Or(value, s.Param), nil
+	return cmp.Or(value, keypart.Identifier(s.Param)), nil
 }
 
 func (s Source) jsonValue(path string) (string, *Error) {

@@ -79,6 +79,9 @@ func plant(t *tree, patterns Set, scope int) *tree {
 	return t
 }
 
+// HasPatterns reports whether a scope has Routes or Except.
+func (x *Index) HasPatterns() bool { return x.routes != nil || x.except != nil }
+
 // Lists reports whether a scope names the event.
 func (x *Index) Lists(event string) bool {
 	_, ok := x.byEvent[event]
@@ -92,7 +95,7 @@ func (x *Index) Find(in []int, r *http.Request, event string, route func() strin
 	if event != "" {
 		in = append(in, x.byEvent[event]...)
 	}
-	if r == nil || r.URL == nil || x.routes == nil && x.except == nil {
+	if r == nil || r.URL == nil || !x.HasPatterns() {
 		return x.inOrder(in)
 	}
 	p := spellings{method: r.Method, decoded: r.URL.Path, cleaned: clean(r.URL.Path), raw: r.URL.RawPath}
