@@ -115,7 +115,7 @@ func ByBearer() Key {
 	})
 }
 
-// ByCookie counts each value of a cookie.
+// ByCookie counts each value of a cookie, unescaped.
 func ByCookie(name string) Key {
 	return httpPart("cookie:"+name, func(r *Request) string {
 		cookie, err := r.HTTP.Cookie(name)
@@ -123,7 +123,7 @@ func ByCookie(name string) Key {
 			return ""
 		}
 		return cookie.Value
-	})
+	}).spelled(keypart.Cookie)
 }
 
 // ByQuery counts each value of a query parameter. It refuses the name in another

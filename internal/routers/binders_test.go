@@ -92,6 +92,12 @@ var readers = []reader{
 		return value
 	}),
 	plainReader("header", func(r *http.Request) string { return r.Header.Get("user_id") }),
+	plainReader("cookie", func(r *http.Request) string {
+		if cookie, err := r.Cookie("user_id"); err == nil {
+			return cookie.Value
+		}
+		return ""
+	}),
 	// The last two are what Gin uses under its build tags sonic and go_json.
 	plainReader("json either", func(r *http.Request) string { return bound[untagged](json.NewDecoder(r.Body).Decode) }),
 	plainReader("json", func(r *http.Request) string { return bound[untagged](sonic.ConfigStd.NewDecoder(r.Body).Decode) }),
@@ -109,6 +115,10 @@ var readers = []reader{
 			return "" // here only a name like the field's is refused, or every search would be
 		}
 		return bound[renamed](c.ShouldBind)
+	}},
+	{"gin", "cookie", func(_ *http.Request, c *gin.Context, _ echo.Context) string {
+		value, _ := c.Cookie("user_id")
+		return value
 	}},
 	{"gin", "query", func(_ *http.Request, c *gin.Context, _ echo.Context) string {
 		values := map[string]string{}
@@ -232,6 +242,7 @@ func (s shuffler) request(hasParam bool) (_ *http.Request, text string) {
 	r.Header.Set("Content-Type", contentType)
 	for range s.IntN(3) {
 		r.Header.Add("user_id", s.value())
+		r.Header.Add("Cookie", "user_id="+s.pick(s.value()+`|%37|"7"|%207`))
 	}
 	text = fmt.Sprintf("%s %s, %q, %s\n%s", r.Method, target, contentType, coding, content)
 	return r, strings.ReplaceAll(text, overPeek, "…")
@@ -241,7 +252,8 @@ func (s shuffler) request(hasParam bool) (_ *http.Request, text string) {
 func TestKeysAgreeWithBinders(t *testing.T) {
 	for kind, key := range map[string]core.Key{
 		"query": core.ByQuery("user_id"), "form": core.ByForm("user_id"), "json": core.ByJSON("user_id"), "param": core.ByParam("user_id"),
-		"header": core.ByHeader("user_id"), "either": core.FirstOf(core.ByJSON("user_id"), core.ByForm("user_id")),
+		"header": core.ByHeader("user_id"), "cookie": core.ByCookie("user_id"),
+		"either": core.FirstOf(core.ByJSON("user_id"), core.ByForm("user_id")),
 	} {
 		for framework := range frameworks {
 			t.Run(kind+"/"+framework, func(t *testing.T) {

@@ -60,6 +60,7 @@ func TestWaysRound(t *testing.T) {
 		"a UUID": {once(core.ByParam("id")),
 			each("GET /", uuid, strings.ToUpper(uuid), "{"+uuid+"}", "urn:uuid:"+uuid, strings.ReplaceAll(uuid, "-", ""), "0"+uuid[1:]), "200 429 429 429 429 200"},
 		"a UUID in JSON": {once(core.ByJSON("k")), each("POST /"+asJSON+`{"k":"`, uuid+`"}`, strings.ToUpper(uuid)+`"}`), "200 429"},
+		"a cookie":       {once(core.ByCookie("s")), each("\nCookie: s=", "a+b", "%61+b", "a%20b", "a%"), "200 429 429 200"},
 		"hosts": {once(core.ByHeader("Host")),
 			each("GET http://", "a.example/", "a.example:8080/", "A.example./", "a.example.:80/", "[::1]/", "[::1]:80/", "[::2]/"), "200 429 429 429 200 429 200"},
 

@@ -1,6 +1,7 @@
 package keypart
 
 import (
+	"net/url"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
@@ -55,6 +56,15 @@ func UUID(value string) string {
 		}
 	}
 	return strings.ToLower(text)
+}
+
+// Cookie spells a cookie's value without escapes, which Gin's Cookie removes. That
+// also takes a plus for a space, and a plus is the usual one of the two.
+func Cookie(value string) string {
+	if plain, err := url.PathUnescape(value); err == nil {
+		value = plain
+	}
+	return strings.ReplaceAll(value, " ", "+")
 }
 
 // Host spells a Host header in lower case, without a port or a final dot.

@@ -17,6 +17,9 @@ func TestUsualSpellingsStay(t *testing.T) {
 			t.Errorf("%q becomes %q", value, got)
 		}
 	}
+	if value := "c2Vzc2lvbg+/_-.=="; Cookie(value) != value {
+		t.Errorf("%q becomes %q", value, Cookie(value))
+	}
 	for _, host := range []string{"api.example.com", "192.0.2.1", "[2001:db8::1]"} {
 		if got := Host(host); got != host {
 			t.Errorf("%q becomes %q", host, got)
