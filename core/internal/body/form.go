@@ -17,7 +17,7 @@ func (s Source) Form(name string) (string, *Error) {
 	}
 	f := field{name: name}
 	f.addOwn(form)
-	if !f.found && s.Param != "" {
+	if !form.Has(name) && s.Param != "" {
 		f.add(s.Param)
 	}
 	f.addQuery(s.HTTP.URL)
