@@ -21,11 +21,18 @@ func (s Source) JSON(path string) (string, *Error) {
 	if err == nil {
 		err = s.checkQuery(path, value)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return "", err
+	case value == "" && isDoubtful(s.Param):
+		return "", fail(http.StatusBadRequest, "the field %q belongs in the body, and the path could replace it", path)
 	}
-	return cmp.Or(value, keypart.Identifier(s.Param)), nil
+	return cmp.Or(value, s.Param), nil
 }
+
+// isDoubtful reports whether text, as 07 is, is one key to a handler that binds a
+// number and another to one that binds a string.
+func isDoubtful(text string) bool { return keypart.Identifier(text) != keypart.UUID(text) }
 
 func (s Source) jsonValue(path string) (string, *Error) {
 	data, err := s.Read()
@@ -59,8 +66,7 @@ func (s Source) checkQuery(path, value string) *Error {
 	byFieldName := s.BindsFieldNames && !isPlain && (takesForm(r.Method) || !IsEmpty(r))
 	leaf := path[strings.LastIndexByte(path, '.')+1:]
 
-	// A query may repeat the value, if that leaves no doubt whether it is a number.
-	differs := func(other string) bool { return other != value || other != keypart.Identifier(other) }
+	differs := func(other string) bool { return other != value || isDoubtful(other) }
 	for name, values := range wideQuery(r.URL) {
 		// The Go field may have any name that is exported.
 		first, _ := utf8.DecodeRuneInString(name)
