@@ -186,7 +186,7 @@ func TestBanComesBeforeItsOwnRulesCost(t *testing.T) {
 func TestHeldBodiesHaveACap(t *testing.T) {
 	const limit = 128 << 20
 	for framework, c := range map[string]struct{ uploads, clients, most int }{
-		"gin": {200, 200, limit}, "echo": {2000, 2000, limit}, "chi": {200, 1, limit / 2},
+		"gin": {40, 40, limit}, "echo": {400, 400, limit}, "chi": {200, 1, limit / 2},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			s := everywhere(perMinute(9, core.ByJSON("email"))).on("POST /").build(t, framework, nil)

@@ -42,7 +42,7 @@ func UUID(value string) string {
 		text = text[len(urn):]
 	case len(text) == 36+2: // the parser does not check that these are braces
 		text = text[1:37]
-	case len(text) == 32 && '1' <= text[12] && text[12] <= '8' && strings.Contains("89abAB", text[16:17]):
+	case len(text) == 32 && '1' <= text[12] && text[12] <= '8' && strings.ContainsAny(text[16:17], "89abAB"):
 		// Without a version and a variant it is more likely a hash, and this its usual spelling.
 		text = text[:8] + "-" + text[8:12] + "-" + text[12:16] + "-" + text[16:20] + "-" + text[20:]
 	}
