@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/overrides"
 	"github.com/sluice/sluice/core/internal/slots"
 	"github.com/sluice/sluice/core/internal/turns"
 	"github.com/sluice/sluice/core/store"
@@ -21,8 +22,7 @@ import (
 )
 
 // A Limiter identifies clients and keeps their counts for any number of gates.
-// A service usually has one. It is safe for concurrent use, starts no goroutine
-// and has nothing to close.
+// A service usually has one. It is safe for concurrent use, and has nothing to close.
 type Limiter struct {
 	config  Config
 	clients clientip.Watcher
@@ -30,11 +30,12 @@ type Limiter struct {
 	log     diag.Log
 	denials diag.Sampler // of refusals by a deny list
 
-	counters *counters.Set
-	turns    *turns.Lines
-	slots    *slots.Pool
-	waiters  atomic.Int64
-	bodies   *body.Budget
+	counters  *counters.Set
+	overrides *overrides.Table
+	turns     *turns.Lines
+	slots     *slots.Pool
+	waiters   atomic.Int64
+	bodies    *body.Budget
 
 	observers atomic.Pointer[[]*observer] // nil while there are none
 
@@ -62,7 +63,7 @@ func New(config Config) (*Limiter, error) {
 	l := &Limiter{
 		config: config, clients: clientip.Watcher{Finder: finder, Log: log}, lists: lists, log: log,
 		counters: set, turns: turns.NewLines(set), slots: slots.NewPool(set), states: map[string]*ruleState{},
-		bodies: body.NewBudget(cmp.Or(config.MaxBody, defaultMaxBody)),
+		overrides: overrides.Of(set.Store(), log), bodies: body.NewBudget(cmp.Or(config.MaxBody, defaultMaxBody)),
 	}
 	if config.Observe != nil {
 		l.Observe(config.Observe)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/overrides"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -40,6 +41,9 @@ type Usage struct {
 	RetryAfter time.Duration
 	// BannedUntil is zero unless the key is banned.
 	BannedUntil time.Time
+	// Denied and Allowed say that the request's IP or user is on such a list, or is
+	// denied by [Limiter.Deny]. Overridden says that Limit is from [Limiter.SetLimit].
+	Denied, Allowed, Overridden bool
 }
 
 // Peek returns the usage of r's key under the named rule, and spends nothing.
@@ -48,19 +52,23 @@ type Usage struct {
 // whatever the rule's Routes and When. With a shared store they act for every
 // replica. If it fails they return its error, and change nothing.
 func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, error) {
-	var u Usage
-	var check *counters.Item
-	err := l.manage(ctx, rule, r, func(it *item, client string) ([]*counters.Item, error) {
-		u.Client, u.Limit = client, Limit{it.quota.Terms}
+	l.overrides.Freshen(ctx)
+	a, check, client, err := l.resolve(rule, r)
+	if err == nil {
 		// Soft, so that the answer is never a refusal that is repeated from memory.
-		check = it.Then(strategy.Op{Verb: strategy.Check, Cost: 1})
-		check.Soft = true
-		return []*counters.Item{check}, nil
-	})
-	if err != nil {
-		return Usage{}, err
+		check.Op.Op, check.Soft = strategy.Op{Verb: strategy.Check, Cost: 1}, true
+		items := []*counters.Item{&check.Item}
+		if check.banCheck != nil {
+			items = append(items, check.banCheck)
+		}
+		err = l.counters.Manage(ctx, items)
 	}
-	d := &check.Result
+	if err != nil {
+		return Usage{}, ruleError(rule, err)
+	}
+	check.heedBanCheck()
+	d, u := &check.Result, Usage{Client: client, Limit: Limit{check.quota.Terms}, Overridden: check.overridden}
+	u.Denied, u.Allowed = a.isDenied(), a.isAllowed() && !check.rule.IgnoreAllow
 	u.Capacity, u.Used, u.Remaining = check.Counter.Limit.Capacity, d.Used, d.Remaining
 	u.RetryAfter, u.Reset = check.Wait(), time.UnixMicro(check.FullAt())
 	if d.Ban > 0 {
@@ -75,7 +83,7 @@ func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, err
 // Reset gives r's key a fresh start under the named rule: no usage, no ban and
 // no record of earlier bans. Slots stay with the handlers that hold them.
 func (l *Limiter) Reset(ctx context.Context, rule string, r *Request) error {
-	return l.manage(ctx, rule, r, func(it *item, _ string) ([]*counters.Item, error) {
+	return l.manage(ctx, overrides.Reset, rule, r, func(it *item) ([]*counters.Item, error) {
 		account := &it.quota.Account
 		return append(account.Resets(&it.Item), account.OnAll(&it.Item, strategy.Op{Verb: strategy.Unban})...), nil
 	})
@@ -84,7 +92,7 @@ func (l *Limiter) Reset(ctx context.Context, rule string, r *Request) error {
 // Ban bans r's key from the named rule for d, unless a longer ban is running.
 // The rule need not have a Ban of its own. An [Unlimited] plan is never refused.
 func (l *Limiter) Ban(ctx context.Context, rule string, r *Request, d time.Duration) error {
-	return l.manage(ctx, rule, r, func(it *item, _ string) ([]*counters.Item, error) {
+	return l.manage(ctx, overrides.Ban, rule, r, func(it *item) ([]*counters.Item, error) {
 		if err := limits.CheckSpan(d); err != nil {
 			return nil, fmt.Errorf("%w: its length %w", ErrInvalidBan, err)
 		}
@@ -98,57 +106,83 @@ func (l *Limiter) Ban(ctx context.Context, rule string, r *Request, d time.Durat
 // Unban lifts the ban on r's key under the named rule, and forgets earlier
 // ones. The key keeps its usage, which [Limiter.Reset] clears as well.
 func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
-	return l.manage(ctx, rule, r, func(it *item, _ string) ([]*counters.Item, error) {
+	return l.manage(ctx, overrides.Unban, rule, r, func(it *item) ([]*counters.Item, error) {
 		return it.quota.Account.OnAll(&it.Item, strategy.Op{Verb: strategy.Unban}), nil
 	})
 }
 
-// manage applies the operations that plan makes for r's item under the named rule.
-func (l *Limiter) manage(ctx context.Context, name string, r *Request, plan func(it *item, client string) ([]*counters.Item, error)) error {
+// manage applies the operations that plan makes for r's item under the named rule,
+// and records the action if it is an operator's.
+func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, plan func(*item) ([]*counters.Item, error)) error {
+	l.overrides.Freshen(ctx)
 	var items []*counters.Item
-	it, client, err := l.resolve(name, r)
+	_, it, client, err := l.resolve(name, r)
 	if err == nil {
-		items, err = plan(it, client)
+		items, err = plan(it)
 	}
 	if err == nil {
 		err = l.counters.Manage(ctx, items)
 	}
-	if err != nil {
-		return fmt.Errorf("sluice: rule %q: %w", name, err)
+	if err != nil || ctx.Value(operatorKey{}) == nil {
+		return ruleError(name, err)
+	}
+	var ban time.Duration // a longer one may stand
+	for _, done := range items {
+		if action == overrides.Ban {
+			ban = max(ban, time.Duration(done.Result.Ban)*time.Microsecond)
+		}
+	}
+	if err := l.post(ctx, &overrides.Change{Action: action, Subject: name, Key: it.Key}, ban, describable(r, client)); err != nil {
+		l.Logger().Warn("sluice: an operator's change was made, but could not be listed", "action", action, "rule", name, "error", err)
 	}
 	return nil
 }
 
+func ruleError(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("sluice: rule %q: %w", name, err)
+}
+
+// named returns a rule of that name and its policy, or nils.
+func (l *Limiter) named(name string) (found *rule, in *compiledPolicy) {
+	for r, policy := range l.rules {
+		if r.Name == name {
+			found, in = r, policy
+		}
+	}
+	return found, in
+}
+
 // resolve finds r's key and limit under the named rule, by the pipeline's own
 // steps, and describes the key.
-func (l *Limiter) resolve(name string, r *Request) (_ *item, client string, _ error) {
-	a, it := &admission{limiter: l}, new(item)
+func (l *Limiter) resolve(name string, r *Request) (_ *admission, _ *item, client string, _ error) {
+	a, it := &admission{limiter: l, overridable: true}, new(item)
 	if r != nil {
 		a.req = *r
 	}
 	req := &a.req
-	for rule, policy := range l.rules {
-		if rule.Name == name {
-			it.rule, it.Mode = rule, rule.mode
-			req.noteEvent(policy.index)
-		}
+	if it.rule, a.policy = l.named(name); it.rule == nil {
+		return nil, nil, "", ErrUnknownRule
 	}
-	if it.rule == nil {
-		return nil, "", ErrUnknownRule
-	}
+	it.Mode = it.rule.mode
+	req.noteEvent(a.policy.index)
 	l.identify(req, it.rule.needsUser, it.rule.needsPlan)
 	if req.Digest != (KeyDigest{}) {
 		it.Key = store.Digest(req.Digest)
 		a.chooseLimit(it)
-		return it, fmt.Sprintf("#%x", req.Digest[:8]), nil
+		return a, it, req.Digest.label(), nil
 	}
 	a.readKey(it)
 	a.chooseLimit(it)
 	switch {
 	case req.unsure != nil:
-		return nil, "", fmt.Errorf("%w: %w", ErrNoKey, req.unsure)
+		return nil, nil, "", fmt.Errorf("%w: %w", ErrNoKey, req.unsure)
 	case it.keyState == keypart.Absent:
-		return nil, "", fmt.Errorf("%w: the rule counts by %s, and Request.IP is not set", ErrNoKey, it.rule.Key)
+		return nil, nil, "", fmt.Errorf("%w: the rule counts by %s, and Request.IP is not set", ErrNoKey, it.rule.Key)
 	}
-	return it, keypart.Label(a.key(it)), nil
+	return a, it, keypart.Label(a.key(it)), nil
 }
+
+func (d KeyDigest) label() string { return fmt.Sprintf("#%x", d[:8]) }

@@ -65,7 +65,9 @@ type admission struct {
 	arrived     time.Time // only if a rule of the gate has a Timeout
 	timed       *rule     // the one with the shortest that applies
 	allowListed bool
-	inShadow    bool // the key that is being read is a shadow rule's
+	overridable bool          // some limit is overridden
+	lag         time.Duration // for which it has waited for the overrides, out of the store's timeout
+	inShadow    bool          // the key that is being read is a shadow rule's
 
 	items   []item
 	excused []item // whose charge an outer gate has made
@@ -98,9 +100,11 @@ type item struct {
 	keyState keypart.State
 	unsure   *body.Error // why the handler might read the request differently
 
-	keyed, priced bool           // how far it has come
-	fault         fault          // once it is priced
-	exempt        bool           // it is there only so that the handler has something to settle
+	keyed, priced bool  // how far it has come
+	fault         fault // once it is priced
+	exempt        bool  // it is there only so that the handler has something to settle
+	overridden    bool
+	banCheck      *counters.Item // of a counter that an override has taken the place of, or nil
 	mayQueue      bool           // for its slot
 	excuse        *nested.Excuse // if it is among the excused
 }
@@ -142,7 +146,12 @@ func (a *admission) decide() {
 	if err := a.ctx.Err(); err != nil && (err != context.Canceled || !a.mayHalfClose()) {
 		a.cancel(err)
 	}
-	for steps := a.policy.steps; len(steps) > 0 && a.pass.Allowed; steps = steps[1:] {
+	steps := a.policy.steps
+	a.lag = a.limiter.overrides.Freshen(a.ctx)
+	if a.overridable = a.limiter.overrides.HasLimits(); a.overridable {
+		steps = everyStep
+	}
+	for ; len(steps) > 0 && a.pass.Allowed; steps = steps[1:] {
 		steps[0](a)
 	}
 	a.stopWaiting()

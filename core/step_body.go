@@ -81,7 +81,7 @@ func (a *admission) soonestTimeout() (timed *rule) {
 
 // screen refuses the request if the rules that are known so far would. It spends nothing.
 func (a *admission) screen() {
-	s := &admission{limiter: a.limiter, policy: a.policy, ctx: a.ctx, req: a.req, keys: slices.Clone(a.keys), pass: Pass{Allowed: true}}
+	s := &admission{limiter: a.limiter, policy: a.policy, ctx: a.ctx, overridable: a.overridable, req: a.req, keys: slices.Clone(a.keys), pass: Pass{Allowed: true}}
 	seen := map[*ruleState]bool{}
 	for i := range a.excused {
 		seen[a.excused[i].rule.state] = true

@@ -30,13 +30,21 @@ func (a *admission) deadline() time.Time {
 
 // identify finds the client, and looks it up in the allow and deny lists.
 func (a *admission) identify() {
-	req, ours, limiters := &a.req, &a.policy.lists, &a.limiter.lists
-	a.limiter.identify(req, a.policy.needsUser, a.policy.needsPlan)
-	if limiters.Denies(req.IP, req.User) || ours.Denies(req.IP, req.User) {
+	a.limiter.identify(&a.req, a.policy.needsUser || a.limiter.overrides.HasUsers(), a.policy.needsPlan)
+	if a.isDenied() {
 		a.refuseOutright(nil, ReasonDenied)
 		return
 	}
-	a.allowListed = limiters.Allow.Has(req.IP, req.User) || ours.Allow.Has(req.IP, req.User)
+	a.allowListed = a.isAllowed()
+}
+
+func (a *admission) isDenied() bool {
+	ip, user := a.req.IP, a.req.User
+	return a.limiter.lists.Denies(ip, user) || a.policy.lists.Denies(ip, user) || a.limiter.overrides.Denies(ip, user)
+}
+
+func (a *admission) isAllowed() bool {
+	return a.limiter.lists.Allow.Has(a.req.IP, a.req.User) || a.policy.lists.Allow.Has(a.req.IP, a.req.User)
 }
 
 func (a *admission) isExempt(r *rule) bool { return a.allowListed && !r.IgnoreAllow }
@@ -133,11 +141,16 @@ func (a *admission) chooseLimit(it *item) {
 	}
 }
 
-// quotaFor returns the quota of LimitFor, Plans or Limit, in that order.
+// quotaFor returns the quota of an override, LimitFor, Plans or Limit, in that order.
 func (a *admission) quotaFor(it *item) *quota.Quota {
 	r, req := it.rule, &a.req
 	if it.exempt {
 		return r.quotas.Unlimited
+	}
+	if a.overridable {
+		if q := a.overrideFor(it); q != nil {
+			return q
+		}
 	}
 	if r.LimitFor != nil {
 		if limit := r.LimitFor(req); limit != (Limit{}) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/respond"
+	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
 
@@ -27,11 +28,17 @@ func (a *admission) spend() {
 	for i := range a.items {
 		it := &a.items[i]
 		a.batch.Items = append(a.batch.Items, &it.Item)
+		if it.banCheck != nil {
+			a.batch.Items = append(a.batch.Items, it.banCheck)
+		}
 		if it.mayQueue || it.quota.Delays() {
 			// If the caller leaves now, the answer is still needed: only with the turn's
 			// receipt can it be given back without disturbing those behind it.
 			ctx = context.WithoutCancel(a.ctx)
 		}
+	}
+	if a.lag > 0 {
+		ctx = store.WithSince(ctx, time.Now().Add(-a.lag))
 	}
 	if err := a.limiter.counters.Apply(ctx, &a.batch); err != nil {
 		a.cancel(err)
@@ -41,6 +48,7 @@ func (a *admission) spend() {
 		if it := &a.items[i]; it.Result.Ban > 0 {
 			it.quota.Account.SpreadBan(a.limiter.counters, &it.Item)
 		}
+		a.items[i].heedBanCheck()
 	}
 	a.judge()
 }

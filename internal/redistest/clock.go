@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -20,19 +21,24 @@ import (
 type Clock func() time.Time
 
 var (
-	clockedSource = strings.Replace(luascripts.Source(), "call('TIME')", "{struct.unpack('<dd', ARGV[1], #ARGV[1] - 15)}", 1)
+	source        = luascripts.Source()
+	clockedSource = strings.Replace(source, "call('TIME')", "{struct.unpack('<dd', ARGV[1], #ARGV[1] - 15)}", 1)
 	clockedScript = redis.NewScript(clockedSource)
 )
 
 // rewrite swaps the script, and appends the time to its input.
 func (c Clock) rewrite(cmd redis.Cmder) {
 	args := cmd.Args()
-	switch cmd.Name() {
-	case "evalsha":
+	switch {
+	case cmd.Name() == "evalsha":
 		args[1] = clockedScript.Hash()
-	case "eval":
+	case cmd.Name() != "eval":
+		return
+	case args[1] == source:
 		args[1] = clockedSource
-	default:
+	default: // the board's script, which is sent whole each time
+		now := fmt.Sprintf("{%d, %d}", c().Unix(), c().Nanosecond()/1000)
+		args[1] = strings.Replace(args[1].(string), "call('TIME')", now, 1)
 		return
 	}
 	args[len(args)-1] = timedInput{args[len(args)-1].(encoding.BinaryMarshaler), c()}

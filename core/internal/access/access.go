@@ -18,6 +18,35 @@ type List struct {
 	users    map[string]bool
 }
 
+// An Entry is a user, or else a network.
+type Entry struct {
+	User   string
+	Prefix netip.Prefix
+}
+
+// Parse reads a CIDR, an address or "user:NAME".
+func Parse(entry string) (Entry, error) {
+	kind, user, _ := strings.Cut(strings.TrimSpace(entry), ":")
+	if user = strings.TrimSpace(user); strings.EqualFold(kind, "user") && user != "" {
+		return Entry{User: user}, nil
+	}
+	if prefix, ok := clientip.ParsePrefix(entry); ok {
+		return Entry{Prefix: prefix.Masked()}, nil
+	}
+	return Entry{}, fmt.Errorf("%q is not a CIDR, an address or user:NAME", entry)
+}
+
+// String returns the one spelling of e.
+func (e Entry) String() string {
+	switch {
+	case e.User != "":
+		return "user:" + e.User
+	case e.Prefix.IsSingleIP():
+		return e.Prefix.Addr().String()
+	}
+	return e.Prefix.String()
+}
+
 // New reads CIDRs, addresses and "user:NAME" entries. Errors name the field.
 func New(field string, entries []string) (*List, error) {
 	if len(entries) == 0 {
@@ -26,13 +55,13 @@ func New(field string, entries []string) (*List, error) {
 	l := &List{users: map[string]bool{}}
 	var errs []error
 	for _, entry := range entries {
-		kind, user, _ := strings.Cut(strings.TrimSpace(entry), ":")
-		if user = strings.TrimSpace(user); strings.EqualFold(kind, "user") && user != "" {
-			l.users[user] = true
-		} else if prefix, ok := clientip.ParsePrefix(entry); ok {
-			l.prefixes.Insert(prefix)
-		} else {
-			errs = append(errs, fmt.Errorf("%s: %q is not a CIDR, an address or user:NAME", field, entry))
+		switch e, err := Parse(entry); {
+		case err != nil:
+			errs = append(errs, fmt.Errorf("%s: %w", field, err))
+		case e.User != "":
+			l.users[e.User] = true
+		default:
+			l.prefixes.Insert(e.Prefix)
 		}
 	}
 	return l, errors.Join(errs...)

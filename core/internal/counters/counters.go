@@ -41,6 +41,14 @@ func New(s store.Store, log diag.Log) *Set {
 	return set
 }
 
+// Store returns the store that New was given, or the one in memory that it made.
+func (s *Set) Store() store.Store {
+	if s.store != nil {
+		return s.store
+	}
+	return s.own
+}
+
 // HasShared reports whether there is a store outside this process.
 func (s *Set) HasShared() bool { return s.shared != nil }
 

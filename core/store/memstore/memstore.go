@@ -26,10 +26,15 @@ type Config struct {
 }
 
 // A Store is a [store.Store] in memory.
-type Store struct{ memory *memory.Store }
+type Store struct {
+	memory *memory.Store
+	board  board
+}
 
 // New returns an empty store.
-func New(config Config) *Store { return &Store{memory.New(config.MaxBytes, config.Now)} }
+func New(config Config) *Store {
+	return &Store{memory: memory.New(config.MaxBytes, config.Now), board: board{now: config.Now}}
+}
 
 // Apply implements [store.Store]. It never fails.
 func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.Decision) error {

@@ -57,7 +57,7 @@ func explain(err error, written bool, g grain) error {
 	if match := refusedInScript.FindStringSubmatch(err.Error()); match != nil {
 		commands, ran = match[1], match[2] != ""
 	}
-	if isFromServer(err) && forbidden.MatchString(err.Error()) {
+	if isForbidden(err) {
 		acl := "+" + strings.ToLower(strings.ReplaceAll(commands, " and ", " +"))
 		if !written {
 			commands, acl = "what the client sends as it connects", "+select +client|setname"
@@ -74,6 +74,8 @@ func explain(err error, written bool, g grain) error {
 func crossesSlots(err error) bool {
 	return redis.HasErrorPrefix(err, "CROSSSLOT") || isFromServer(err) && strings.Contains(err.Error(), "same slot")
 }
+
+func isForbidden(err error) bool { return isFromServer(err) && forbidden.MatchString(err.Error()) }
 
 func isFromServer(err error) bool {
 	_, ok := errors.AsType[redis.Error](err)

@@ -66,6 +66,7 @@ type Store struct {
 	meter   meter
 	jobs    sync.Pool
 	writer  writer
+	board   board
 	stalls  stalls
 
 	ctx     context.Context // ends at Close
@@ -89,6 +90,7 @@ func New(client redis.UniversalClient, config Config) *Store {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.writer.nudge, s.writer.turn = make(chan struct{}, 1), make(chan struct{}, 1)
 	s.stalls.slice = sliceOf(s.timeout)
+	s.board.start, s.board.turn = time.Now(), make(chan struct{}, 1)
 	s.router.init(s)
 	s.warmUp()
 	return s

@@ -1,0 +1,265 @@
+// Package overrides keeps a copy of what operators have put on a store's board:
+// limits in place of a rule's own, denials, and a record of their bans.
+package overrides
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gaissmai/bart"
+
+	"github.com/sluice/sluice/core/internal/access"
+	"github.com/sluice/sluice/core/internal/clientip"
+	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/store"
+)
+
+// Max is how many overrides there may be.
+const Max = 1_000_000
+
+var errNoBoard = errors.New("the store cannot keep overrides, as it is not a store.Board")
+
+// A Table is the overrides of one store. It is safe for concurrent use.
+type Table struct {
+	board  store.Board // or nil
+	log    diag.Log
+	warned diag.Once
+
+	hasLimits, hasDenials, hasUsers atomic.Bool
+
+	mu         sync.RWMutex
+	changes    map[id]*Change // in force, and lapsed ones until the next sweep
+	networks   *bart.Table[*Change]
+	untilSweep int // notes
+}
+
+type id struct {
+	action, subject string
+	key             store.Digest
+}
+
+func (c *Change) id() id {
+	if undone, ok := undoes[c.Action]; ok {
+		return id{undone, c.Subject, c.Key}
+	}
+	return id{c.Action, c.Subject, c.Key}
+}
+
+// Of returns the table of s, which all its limiters share.
+func Of(s store.Store, log diag.Log) *Table {
+	t := &Table{log: log, changes: map[id]*Change{}, networks: new(bart.Table[*Change])}
+	if t.board, _ = s.(store.Board); t.board != nil {
+		if first, ok := t.board.Subscribe(t).(*Table); ok {
+			return first
+		}
+	}
+	return t
+}
+
+// Freshen is [store.Board.Freshen].
+func (t *Table) Freshen(ctx context.Context) time.Duration {
+	if t.board == nil {
+		return 0
+	}
+	return t.board.Freshen(ctx)
+}
+
+// HasLimits reports whether [Table.Limit] may find one.
+func (t *Table) HasLimits() bool { return t.hasLimits.Load() }
+
+// HasUsers reports whether [Table.Denies] needs to know the user.
+func (t *Table) HasUsers() bool { return t.hasUsers.Load() }
+
+func (t *Table) inForce(c *Change) bool {
+	return c != nil && (c.Until.IsZero() || t.board.Now().Before(c.Until))
+}
+
+// Limit returns the override of the rule for every client, or else for the key, or nil.
+func (t *Table) Limit(rule string, key store.Digest) *Change {
+	t.mu.RLock()
+	all, own := t.changes[id{Limit, rule, store.Digest{}}], t.changes[id{Limit, rule, key}]
+	t.mu.RUnlock()
+	switch {
+	case t.inForce(all):
+		return all
+	case t.inForce(own):
+		return own
+	}
+	return nil
+}
+
+// Denies reports whether the user is denied, or the canonical address, or one that it carries.
+func (t *Table) Denies(addr netip.Addr, user string) bool {
+	return t.hasDenials.Load() && t.denies(addr, user)
+}
+
+func (t *Table) denies(addr netip.Addr, user string) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if user != "" && t.HasUsers() && t.inForce(t.changes[id{action: Deny, subject: "user:" + user}]) {
+		return true
+	}
+	return t.deniesAddress(addr) || addr.Is6() && t.deniesAddress(clientip.Origin(addr))
+}
+
+func (t *Table) deniesAddress(addr netip.Addr) bool {
+	if !t.networks.Contains(addr) {
+		return false
+	}
+	for _, c := range t.networks.Supernets(netip.PrefixFrom(addr, addr.BitLen())) {
+		if t.inForce(c) {
+			return true
+		}
+	}
+	return false
+}
+
+// Read implements [store.Reader].
+func (t *Table) Read(notes []store.Note, whole bool) {
+	changes, p := make([]*Change, len(notes)), parser{}
+	for i := range notes {
+		changes[i] = p.change(&notes[i])
+	}
+	if whole {
+		t.replace(changes)
+		return
+	}
+	t.mu.Lock()
+	for _, c := range changes {
+		t.put(c)
+	}
+	t.untilSweep -= len(changes)
+	sweep := t.untilSweep < 0
+	t.mu.Unlock()
+	if sweep {
+		t.replace(t.list())
+	}
+}
+
+// replace makes the changes that are in force the only ones. It builds the new table
+// aside, so that requests do not wait for that.
+func (t *Table) replace(changes []*Change) {
+	next := &Table{changes: make(map[id]*Change, len(changes)), networks: new(bart.Table[*Change])}
+	for _, c := range changes {
+		if t.inForce(c) {
+			next.put(c)
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.changes, t.networks, t.untilSweep = next.changes, next.networks, len(next.changes)
+	t.hasLimits.Store(next.hasLimits.Load())
+	t.hasDenials.Store(next.hasDenials.Load())
+	t.hasUsers.Store(next.hasUsers.Load())
+}
+
+func (t *Table) put(c *Change) {
+	var entry access.Entry
+	if c.id().action == Deny {
+		entry, _ = access.Parse(c.Subject) // one that cannot be read denies nobody
+	}
+	switch c.Action {
+	case Limit:
+		t.hasLimits.Store(true)
+	case Deny:
+		t.hasDenials.Store(true)
+		if entry.User != "" {
+			t.hasUsers.Store(true)
+		}
+		t.networks.Insert(entry.Prefix, c)
+	case Ban:
+	default:
+		t.networks.Delete(entry.Prefix)
+		delete(t.changes, c.id())
+		return
+	}
+	t.changes[c.id()] = c
+}
+
+// Forbidden implements [store.Reader].
+func (t *Table) Forbidden(err error) {
+	if t.warned.First() {
+		t.log.Logger().Error("sluice: there are overrides, and this replica may not read them", "error", err)
+	}
+}
+
+// Post records c for every replica, for life or with no end. client describes its key.
+func (t *Table) Post(ctx context.Context, c *Change, life time.Duration, client string) error {
+	if t.board == nil {
+		return errNoBoard
+	}
+	note, err := c.note(life)
+	if err != nil {
+		return err
+	}
+	if known, size := t.find(c.id()); known == nil && size >= Max && !note.Remove {
+		return fmt.Errorf("there are %d overrides, which is the most; clear some, or use LimitFor", size)
+	}
+	if err := t.board.Post(ctx, note); err != nil {
+		return err
+	}
+	if posted, _ := t.find(c.id()); posted != nil && client != "" {
+		posted.Meet(func() string { return client })
+	}
+	return nil
+}
+
+// Has reports whether the table has what c would replace or end.
+func (t *Table) Has(c *Change) bool {
+	known, _ := t.find(c.id())
+	return known != nil
+}
+
+func (t *Table) find(i id) (_ *Change, size int) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.changes[i], len(t.changes)
+}
+
+func (t *Table) list() []*Change {
+	t.mu.RLock()
+	all := slices.Collect(maps.Values(t.changes))
+	t.mu.RUnlock()
+	return slices.DeleteFunc(all, func(c *Change) bool { return !t.inForce(c) })
+}
+
+// InForce returns what the store has now, newest first.
+func (t *Table) InForce(ctx context.Context) ([]*Change, error) {
+	if t.board == nil {
+		return nil, nil
+	}
+	if err := t.board.Sync(ctx); err != nil {
+		return nil, err
+	}
+	all := t.list()
+	slices.SortFunc(all, func(a, b *Change) int {
+		return cmp.Or(b.At.Compare(a.At), cmp.Compare(a.Subject, b.Subject), bytes.Compare(a.Key[:], b.Key[:]))
+	})
+	return all, nil
+}
+
+// Recent returns the last changes, newest first.
+func (t *Table) Recent(ctx context.Context) (changes []*Change, _ error) {
+	if t.board == nil {
+		return nil, nil
+	}
+	notes, err := t.board.Recent(ctx)
+	p := parser{}
+	for _, note := range slices.Backward(notes) {
+		c := p.change(&note)
+		if known, _ := t.find(c.id()); known != nil && known.Client() != "" {
+			c.Meet(known.Client)
+		}
+		changes = append(changes, c)
+	}
+	return changes, err
+}

@@ -1,0 +1,57 @@
+package core
+
+import (
+	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/quota"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// This is the part of the limit step and the spend that concerns overrides.
+
+// everyStep is for a gate whose limits may be overridden by any others.
+var everyStep []step
+
+func init() {
+	for _, s := range pipeline {
+		everyStep = append(everyStep, s.step)
+	}
+}
+
+// override returns the quota of an operator's limit, or why that does not suit the rule.
+func (r *rule) override(t limits.Terms) (*quota.Quota, error) {
+	return r.quotas.Override(t, func(t limits.Terms) error { _, err := r.checkLimit(t); return err })
+}
+
+// overrideFor returns the quota of the override that applies to the item, or nil.
+func (a *admission) overrideFor(it *item) *quota.Quota {
+	r := it.rule
+	c := a.limiter.overrides.Limit(r.Name, it.Key)
+	if c == nil {
+		return nil
+	}
+	q, err := r.override(c.Terms)
+	if err != nil {
+		if r.state.invalidOverride.First() {
+			a.limiter.Logger().Warn("sluice: an override does not suit the rule as this replica has it, and is ignored", "rule", r.Name, "limit", c.Limit, "error", err)
+		}
+		return nil
+	}
+	if it.keyed {
+		c.Meet(func() string { return keypart.Label(a.key(it)) })
+	}
+	// A ban is kept with a count, and another counter must not be a way out of it.
+	if it.overridden = true; r.quotas.BansOutside(q) != nil {
+		it.banCheck = it.On(r.quotas.BansOutside(q), strategy.Op{Verb: strategy.Check})
+		it.banCheck.Soft = true
+	}
+	return q
+}
+
+// heedBanCheck gives the item the ban that its check has found, if that is longer than its own.
+func (it *item) heedBanCheck() {
+	if d := &it.Result; it.banCheck != nil && it.banCheck.Result.Ban > d.Ban {
+		d.Verdict, d.Ban, d.Remaining = strategy.Banned, it.banCheck.Result.Ban, 0
+		d.Wait = max(d.Wait, d.Ban)
+	}
+}
