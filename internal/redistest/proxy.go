@@ -17,7 +17,7 @@ type Proxy struct {
 	Link
 
 	lose    atomic.Bool
-	clients sync.Map // of net.Conn
+	clients sync.Map // from net.Conn to when it last sent
 }
 
 // A Link is what a proxy does to its traffic. The zero Link passes it on.
@@ -67,15 +67,16 @@ func (link Link) Start(t testing.TB, addr string) *Proxy {
 // the reply.
 func (p *Proxy) LoseReply() { p.lose.Store(true) }
 
-// CloseAll closes every connection, as a server does with idle ones.
-func (p *Proxy) CloseAll() {
-	for client := range p.clients.Range {
-		_ = client.(net.Conn).Close()
+// CloseIdle closes the connections that have sent nothing for d.
+func (p *Proxy) CloseIdle(d time.Duration) {
+	for client, used := range p.clients.Range {
+		if time.Since(used.(time.Time)) >= d {
+			_ = client.(net.Conn).Close()
+		}
 	}
 }
 
 func (p *Proxy) serve(client net.Conn, addr string) {
-	p.clients.Store(client, true)
 	defer p.clients.Delete(client)
 	defer client.Close()
 	server, err := net.Dial("tcp", addr)
@@ -87,6 +88,7 @@ func (p *Proxy) serve(client net.Conn, addr string) {
 	wg.Go(func() {
 		defer server.Close()
 		_, _ = io.Copy(writerFunc(func(b []byte) (int, error) {
+			p.clients.Store(client, time.Now())
 			if n := bytes.Count(b, []byte("\nhello\r")) + bytes.Count(b, []byte("\nclient\r")); n > 0 && p.NoHandshake {
 				_, err := client.Write(bytes.Repeat([]byte("-ERR unknown command\r\n"), n))
 				return len(b), err

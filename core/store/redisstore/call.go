@@ -47,10 +47,13 @@ type call struct {
 type input struct {
 	bytes   []byte
 	written bool
+	onWrite func() // or nil
 }
 
 func (in *input) MarshalBinary() ([]byte, error) {
-	in.written = true
+	if in.written = true; in.onWrite != nil {
+		in.onWrite()
+	}
 	return in.bytes, nil
 }
 
@@ -80,7 +83,7 @@ func (c *call) arguments(command, script string, lease time.Duration) []any {
 	for _, counter := range c.counters {
 		b = appendLimit(b, &counter.Limit, lease)
 	}
-	c.input = input{bytes: append(b, c.ops...)}
+	c.input.bytes, c.input.written = append(b, c.ops...), false
 	c.args[2] = len(c.keys)
 	c.args = append(c.args, &c.input)
 	return c.args

@@ -177,23 +177,24 @@ const (
 	ringACL    = "ACL SETUSER sluice +ping"
 )
 
+func grant(servers []*redistest.Server, lines ...string) {
+	for _, server := range servers {
+		for _, line := range lines {
+			var args []any
+			for word := range strings.FieldsSeq(line) {
+				args = append(args, word)
+			}
+			server.Do(args...)
+		}
+	}
+}
+
 func TestACL(t *testing.T) {
 	t.Parallel()
 	manual, err := os.ReadFile("../../../docs/redis.md")
 	want(t, "error", err, nil)
 	for _, line := range []string{acl, clusterACL, ringACL, namedACL} {
 		want(t, "the manual has "+line, strings.Contains(string(manual), line), true)
-	}
-	grant := func(servers []*redistest.Server, lines ...string) {
-		for _, server := range servers {
-			for _, line := range lines {
-				var args []any
-				for word := range strings.FieldsSeq(line) {
-					args = append(args, word)
-				}
-				server.Do(args...)
-			}
-		}
 	}
 	check := func(t *testing.T, client redis.UniversalClient, servers []*redistest.Server) {
 		r := newReplica(t, closing(t, client), redisstore.Config{}, everyStrategy()...)

@@ -129,7 +129,7 @@ func TestServerClosesIdleTLSConnections(t *testing.T) {
 			for range 4 {
 				together(50, func(i int) { want(t, "reason", r.enter(fmt.Sprint(i)).Reason, "") })
 				time.Sleep(550 * time.Millisecond)
-				proxy.CloseAll()
+				proxy.CloseIdle(450 * time.Millisecond) // not the one that polls for overrides
 			}
 			r.wantLog(0, 0)
 		})

@@ -25,6 +25,9 @@ const (
 type pool struct {
 	timeout time.Duration
 	tls     bool
+	// turn is full from a trip's check until its command is written, so that no
+	// other trip takes the connection that the check has found.
+	turn chan struct{}
 
 	mu       sync.Mutex
 	closes   bool          // a call has met a closed connection, as with a Dialer's own TLS
@@ -44,20 +47,26 @@ type trip struct {
 	pool   *pool
 	depths *depths
 	start  time.Time
+	// written gives up the turn. It may be called more than once.
+	written func()
 }
 
 // enter makes ready for a round trip to key's server. The caller must end the trip.
 func (p *pool) enter(ctx context.Context, client redis.UniversalClient, key string, pipelined bool) trip {
-	t := trip{p, &p.single, time.Now()}
+	t := trip{p, &p.single, time.Now(), func() {}}
 	if pipelined {
 		t.depths = &p.pipelined
 	}
 	p.mu.Lock()
 	idle := t.start.Sub(t.depths.used[min(t.depths.out, maxWorkers-1)])
 	t.depths.out++
-	check := (p.tls && idle > 10*p.quickest || (p.tls || p.closes) && idle > maxUnchecked) && 3*p.quickest < p.timeout
+	quickest := p.quickest
+	wary := (p.tls || p.closes) && 3*p.quickest < p.timeout
 	p.mu.Unlock()
-	if check {
+	if wary {
+		t.written = p.takeTurn()
+	}
+	if wary && (idle > maxUnchecked || p.tls && idle > 10*quickest) {
 		for n := 0; n < maxPings && isClosed(ping(ctx, client, key, pipelined)); {
 			n++
 		}
@@ -66,8 +75,19 @@ func (p *pool) enter(ctx context.Context, client redis.UniversalClient, key stri
 	return t
 }
 
+// takeTurn does not wait long, as the trip that has the turn may be stuck.
+func (p *pool) takeTurn() (giveUp func()) {
+	select {
+	case p.turn <- struct{}{}:
+		return sync.OnceFunc(func() { <-p.turn })
+	case <-time.After(p.timeout / 8):
+		return func() {}
+	}
+}
+
 // end notes how the trip went, and returns how long it took.
 func (t trip) end(err error) time.Duration {
+	t.written()
 	p, now := t.pool, time.Now()
 	took := now.Sub(t.start)
 	p.mu.Lock()

@@ -55,6 +55,7 @@ func (x *sender) send(jobs []*job) (took time.Duration, failure error) {
 		err = splitError{byTag} // each key now has a lane of its own
 	default:
 		trip := l.pool.enter(ctx, client, key, len(calls) > 1)
+		calls[0].input.onWrite = trip.written
 		x.run(ctx, client, calls, "evalsha", script.sha)
 		x.reload(ctx, client, calls)
 		took = trip.end(calls[0].err)
