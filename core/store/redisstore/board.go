@@ -24,7 +24,7 @@ const (
 // A board keeps its reader in step with Redis. Times are since start.
 type board struct {
 	start        time.Time
-	used, polled atomic.Int64 // when the last request came, and the last poll ended
+	used, polled atomic.Int64 // when the last request or change came, and the last poll ended
 
 	turn    chan struct{} // full during a call; it guards the next two
 	version version       // that the reader has
@@ -263,5 +263,6 @@ func (b *board) deliver(notes []store.Note, whole bool, v version) {
 	if reader := b.subscriber(); reader != nil {
 		reader.Read(notes, whole)
 		b.version, b.heard = v, time.Now()
+		b.used.Store(int64(time.Since(b.start))) // more may follow
 	}
 }
