@@ -100,7 +100,7 @@ func ByHeader(name string) Key {
 	if name == "Host" {
 		return httpPart("header:Host", func(r *Request) string { return r.HTTP.Host }).spelled(keypart.Host)
 	}
-	return httpPart("header:"+name, func(r *Request) string { return r.HTTP.Header.Get(name) }).spelled(keypart.Identifier)
+	return httpPart("header:"+name, func(r *Request) string { return r.HTTP.Header.Get(name) }).spelled(keypart.Number)
 }
 
 // ByBearer counts each bearer token of the Authorization header.

@@ -11,7 +11,11 @@ import (
 // A digest is stored data, so each leaves a value's usual spelling as it is.
 
 // Identifier spells a whole number or a UUID in the usual way, and leaves other text alone.
-func Identifier(value string) string {
+func Identifier(value string) string { return UUID(Number(value)) }
+
+// Number is [Identifier] for a whole number alone. It serves headers, where what
+// looks like a UUID is most often a token, which has only the one spelling.
+func Number(value string) string {
 	text := strings.TrimSpace(value) // as Gin does; and in a query, +7 is a space and 7
 	sign := ""
 	if text != "" && (text[0] == '+' || text[0] == '-') {
@@ -20,7 +24,7 @@ func Identifier(value string) string {
 	digits := strings.TrimLeft(text, "0")
 	switch {
 	case text == "" || len(digits) > len("18446744073709551615") || strings.ContainsFunc(digits, isNotDigit):
-		return UUID(value)
+		return value
 	case digits == "":
 		return "0"
 	}
