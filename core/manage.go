@@ -116,9 +116,17 @@ func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
 func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, plan func(*item) ([]*counters.Item, error)) error {
 	l.overrides.Freshen(ctx)
 	var items []*counters.Item
-	_, it, client, err := l.resolve(name, r)
+	a, it, client, err := l.resolve(name, r)
 	if err == nil {
 		items, err = plan(it)
+	}
+	if err == nil && it.overridden && it.rule.LimitFor != nil {
+		// The change must still hold when the override ends. That limit may be unlimited.
+		usual := *it
+		a.overridable = false
+		a.chooseLimit(&usual)
+		more, _ := plan(&usual)
+		items = append(items, more...)
 	}
 	if err == nil {
 		err = l.counters.Manage(ctx, items)

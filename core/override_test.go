@@ -130,6 +130,18 @@ func TestOverrideOfAnotherWindowKeepsABan(t *testing.T) {
 	})
 }
 
+func TestBanOutlastsAnOverrideOfLimitFor(t *testing.T) {
+	rule := tenantRule
+	rule.LimitFor = func(*core.Request) core.Limit { return core.FixedWindow(6, time.Hour) }
+	m, ctx, acme := joinFleet(t, nil, rule), t.Context(), tenant("acme")
+	for want, change := range []func() error{0: func() error { return m.Ban(ctx, "api", acme, time.Hour) }, 6: func() error { return m.Unban(ctx, "api", acme) }} {
+		if change != nil {
+			m.must(errors.Join(m.SetLimit(ctx, "api", acme, core.FixedWindow(9, time.Minute), 0), change(), m.ClearLimit(ctx, "api", acme)))
+			m.admits(acme, want)
+		}
+	}
+}
+
 func TestOverrideMayWaitWhereItsRuleDoesNot(t *testing.T) {
 	stores.Each(t, func(t *testing.T, open stores.Opener) {
 		m, start := joinFleet(t, open(), tenantRule), time.Now()

@@ -48,10 +48,22 @@ func (a *admission) overrideFor(it *item) *quota.Quota {
 	return q
 }
 
-// heedBanCheck gives the item the ban that its check has found, if that is longer than its own.
-func (it *item) heedBanCheck() {
-	if d := &it.Result; it.banCheck != nil && it.banCheck.Result.Ban > d.Ban {
-		d.Verdict, d.Ban, d.Remaining = strategy.Banned, it.banCheck.Result.Ban, 0
-		d.Wait = max(d.Wait, d.Ban)
+// heedBanCheck gives the item the ban that its check has found, and reports true, if
+// that is longer than its own.
+func (it *item) heedBanCheck() bool {
+	d := &it.Result
+	if it.banCheck == nil || it.banCheck.Result.Ban <= d.Ban {
+		return false
+	}
+	d.Verdict, d.Ban, d.Remaining = strategy.Banned, it.banCheck.Result.Ban, 0
+	d.Wait = max(d.Wait, d.Ban)
+	return true
+}
+
+// adoptBan copies such a ban to the item's own counter, where later requests meet it
+// before they spend anything.
+func (a *admission) adoptBan(it *item) {
+	if it.heedBanCheck() {
+		_ = a.limiter.counters.Complete(it.Then(strategy.Op{Verb: strategy.Ban, Span: it.Result.Ban})) // the check finds it again
 	}
 }

@@ -48,7 +48,9 @@ func (a *admission) spend() {
 		if it := &a.items[i]; it.Result.Ban > 0 {
 			it.quota.Account.SpreadBan(a.limiter.counters, &it.Item)
 		}
-		a.items[i].heedBanCheck()
+		if a.overridable {
+			a.adoptBan(&a.items[i])
+		}
 	}
 	a.judge()
 }

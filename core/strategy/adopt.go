@@ -56,6 +56,15 @@ func (s *State) lower(l *Limit, now, top int64) {
 	}
 }
 
+// Forgive takes cost off a window's usage, unless its charge has lapsed at end. It
+// stands for a refund whose receipt is another store's, and returns the usage.
+func Forgive(s *State, l *Limit, now, cost, end int64) (used int64) {
+	if s.trim(now); end > now {
+		s.lower(l, now, int64(s.Used)-cost)
+	}
+	return int64(s.Used)
+}
+
 // A Lag says how an answer may differ from what one process has admitted for a key.
 // Its costs are upper bounds.
 type Lag struct {
@@ -85,7 +94,7 @@ func Follow(s *State, l *Limit, op *Op, now int64, d *Decision, lag Lag) {
 	case op.Verb.Asks() && d.Remaining+spent < lacks+op.Cost:
 		s.lower(l, now, top-spent)
 		verdict, wait = Judge(s, l, op, now)
-	case op.Verb.Returns() && lag.Latest: // or else another answer may have shown it
+	case op.Verb.Returns() && lag.Latest: // an answer in between may have had the refund already
 		used, _, _ := how.usage(s, l, now)
 		top = min(top, max(used-op.Cost, d.Used))
 	}

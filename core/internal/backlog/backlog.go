@@ -123,7 +123,7 @@ func (b *Backlog) Add(m *Miss) *Entry {
 			e.want = 1
 		}
 	case m.Verb == strategy.Cancel && here.Verdict != strategy.Allowed:
-		return nil // the turns behind it have not moved up
+		return nil // the turn stays reserved here, so it must in the store too
 	case m.Verb.Returns():
 		e.have, e.ends = m.Cost, max(e.ends, m.Receipt)
 	case here.Spent:
@@ -191,6 +191,9 @@ func (b *Backlog) Amend(e *Entry, op *strategy.Op, d *strategy.Decision) {
 		e.want = 0
 	case d.Verdict == strategy.Allowed || !e.counter.Limit.Kind.IsBucket(): // or else it has drained
 		e.want, e.verb = max(e.want-op.Cost, 0), op.Verb
+		if e.counter.Limit.Kind.IsBucket() && e.have == 0 {
+			e.ends = min(e.ends, b.now()+d.Reset) // what is left drains sooner
+		}
 	}
 	b.file(e)
 }

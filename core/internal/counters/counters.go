@@ -7,7 +7,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
@@ -126,8 +125,7 @@ func (s *Set) Manage(ctx context.Context, items []*Item) error {
 	if s.shared == nil {
 		return s.Apply(ctx, &Batch{Items: items})
 	}
-	// A change that a frozen server has been sent may still run, so a look comes first.
-	ctx = store.WithSince(ctx, time.Now())
+	// A frozen server would run the change after its error. So checks go first, to show that it answers.
 	change, look := &Batch{Items: items}, new(Batch)
 	for _, it := range items {
 		if it.Verb != strategy.Check {

@@ -42,7 +42,8 @@ func spent(op *store.Op, d *strategy.Decision) int64 {
 	return 0
 }
 
-// standIn counts the mirror's answer to the item. A new ban takes all that is left.
+// standIn counts the mirror's answer to the item. A new ban counts as the whole capacity,
+// so that any answer that is still out gets checked against the mirror.
 func (s *stripe) standIn(it *Item) {
 	if d := &it.Result; d.Ban > 0 && (it.Verb.Amends() || d.Receipt != 0) {
 		s.stoodIn.Add(it.Counter.Limit.Capacity)
@@ -78,6 +79,7 @@ func (sh *shared) follow(b *Batch) {
 			stripe.out.Add(-asked(op))
 			continue
 		}
+		sh.ahead.Store(d.Now - sh.mirror.Now())
 		sh.mirror.Follow(op, &d, func() strategy.Lag {
 			cost := spent(op, &d)
 			return strategy.Lag{

@@ -25,6 +25,10 @@ func (sh *shared) failOver(b *Batch) {
 			case it == nil:
 			case it.Verb.Returns() && !it.IsSlot() && fate(unanswered, i) != store.NotRun:
 				// If it has run, the mirror may have followed an answer that shows it.
+			case it.Verb.Returns() && !it.IsSlot() && !it.Counter.Limit.Kind.IsBucket():
+				// The mirror's windows do not end at the very times that the store's receipts name.
+				sh.mirror.Forgive(&it.Op, it.Receipt-sh.ahead.Load())
+				it.Result.Verdict = strategy.Allowed
 			case it.OnFailure == FailLocal || !it.Verb.Asks():
 				it.StandIn = true
 			default:
@@ -57,8 +61,8 @@ func (sh *shared) openOrClose(it *Item) {
 	}
 }
 
-// record runs misses under the backlog's lock. That calls add for each of a failed
-// call's n operations that got no answer.
+// record runs misses under the backlog's lock. misses must call add for each operation,
+// of the failed call's n, that got no answer.
 func (sh *shared) record(unanswered *store.Unanswered, n int, misses func(add func(i int, m *backlog.Miss) *backlog.Entry)) {
 	entries := make([]*backlog.Entry, n)
 	sh.backlog.Lock()

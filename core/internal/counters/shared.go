@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/backlog"
 	"github.com/sluice/sluice/core/internal/memory"
@@ -20,9 +21,11 @@ type shared struct {
 
 	// mirror has the last that was seen of each key, and stands in during an outage.
 	// The backlog's lock orders the two: an answer is followed under its read lock.
-	mirror  *memory.Store
-	backlog *backlog.Backlog
-	stripes [backlog.Stripes]stripe
+	mirror    *memory.Store
+	backlog   *backlog.Backlog
+	ahead     atomic.Int64 // how far the store's clock is of the mirror's
+	slowUntil atomic.Int64 // on the mirror's clock; see slowFor
+	stripes   [backlog.Stripes]stripe
 }
 
 func share(s store.Store) *shared {
@@ -69,7 +72,7 @@ func (s *Set) applyShared(ctx context.Context, b *Batch) error {
 	}
 	for _, it := range b.Items {
 		if it.overruled {
-			s.GiveBack([]*Item{it}) // one that may queue has not stopped its batch
+			s.GiveBack([]*Item{it}) // a soft refusal has left the batch spent
 			it.Result.Remaining = 0
 		}
 	}
@@ -119,7 +122,7 @@ func (s *Set) ask(ctx context.Context, b *Batch) error {
 	if len(part) == 0 {
 		return nil
 	}
-	ctx = sh.catchUp(ctx, b.ops)
+	ctx, caughtUp := sh.catchUp(ctx, b.ops)
 	question, repeated := sh.refusals.recall(b.ops, b.results)
 	if repeated {
 		b.unload(part)
@@ -139,7 +142,11 @@ func (s *Set) ask(ctx context.Context, b *Batch) error {
 		if duringOutage && !sh.stats().Degraded {
 			s.health.recovered()
 		}
-	case unanswered != nil && unanswered.Busy, ctx.Err() != nil && errors.Is(err, ctx.Err()):
+	case unanswered != nil && unanswered.Busy:
+		if caughtUp {
+			sh.slowUntil.Store(sh.mirror.Now() + slowFor.Microseconds())
+		}
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
 	default:
 		s.health.failed(err)
 	}

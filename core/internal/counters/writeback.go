@@ -16,6 +16,9 @@ const (
 	backgroundOps = 128
 	// A request takes all that its keys are likely to have.
 	catchUpOps = 1024
+	// Once catching up has left a request no time for its own call, requests leave the
+	// backlog to the background for this long. Each that failed would add to it.
+	slowFor = 2 * time.Second
 )
 
 func (sh *shared) reaches(op *store.Op) bool { return sh.remote == nil || sh.remote.Reaches(op) }
@@ -31,7 +34,7 @@ func (sh *shared) wake() {
 
 // catchUp writes back what the store has missed of the keys of ops, so that its
 // decision on them reflects that. It returns a context that has the rest of the request's time.
-func (sh *shared) catchUp(ctx context.Context, ops []store.Op) context.Context {
+func (sh *shared) catchUp(ctx context.Context, ops []store.Op) (_ context.Context, waited bool) {
 	var keys []store.Op
 	sh.backlog.RLock()
 	for i := 0; i < len(ops) && !sh.backlog.IsEmpty(); i++ {
@@ -40,22 +43,21 @@ func (sh *shared) catchUp(ctx context.Context, ops []store.Op) context.Context {
 		}
 	}
 	sh.backlog.RUnlock()
-	if keys == nil {
-		return ctx
+	if keys == nil || sh.mirror.Now() < sh.slowUntil.Load() && slices.ContainsFunc(ops, func(op store.Op) bool { return op.Decides() }) {
+		return ctx, false
 	}
 	start := store.Since(ctx)
 	busy, _ := sh.carry(start, keys, catchUpOps)
-	for _, back := range busy { // those began earlier, and so end in time
+	// Other loads began earlier, so all this takes one round trip. What has come
+	// since must wait, or a slow store would leave no request time for its own call.
+	for _, back := range busy {
 		select {
 		case <-back:
 		case <-ctx.Done():
-			return ctx
+			return ctx, true
 		}
 	}
-	if busy != nil {
-		sh.carry(start, keys, catchUpOps)
-	}
-	return store.WithSince(ctx, start)
+	return store.WithSince(ctx, start), true
 }
 
 // WriteBack implements [store.Watcher].

@@ -93,6 +93,21 @@ func (s *Store) Apply(_ context.Context, ops []store.Op, results []strategy.Deci
 // Follow records d, another store's answer to op, so that this store can stand
 // in for that one. See [strategy.Follow]. lag is called under the key's lock.
 func (s *Store) Follow(op *store.Op, d *strategy.Decision, lag func() strategy.Lag) {
+	s.change(op, func(state *strategy.State, now int64) int64 {
+		strategy.Follow(state, &op.Counter.Limit, &op.Op, now, d, lag())
+		return d.Used
+	})
+}
+
+// Forgive is [strategy.Forgive] for op's key and cost.
+func (s *Store) Forgive(op *store.Op, end int64) {
+	s.change(op, func(state *strategy.State, now int64) int64 {
+		return strategy.Forgive(state, &op.Counter.Limit, now, op.Cost, end)
+	})
+}
+
+// change runs f on the state of op's key, under its lock.
+func (s *Store) change(op *store.Op, f func(state *strategy.State, now int64) (used int64)) {
 	var now int64
 	if s.clock != nil {
 		now = s.clock().UnixMicro()
@@ -102,8 +117,7 @@ func (s *Store) Follow(op *store.Op, d *strategy.Decision, lag func() strategy.L
 	defer sh.mu.Unlock()
 	now = s.time(now)
 	i, state := sh.load(op, now)
-	strategy.Follow(state, &op.Counter.Limit, &op.Op, now, d, lag())
-	sh.save(i, op, state, now, d.Used)
+	sh.save(i, op, state, now, f(state, now))
 }
 
 // Now returns the time on the default clock, in microseconds since the Unix epoch.

@@ -61,7 +61,7 @@ func (ls *Lines) closeHoles(l *line) {
 				batch = append(batch, offers[t])
 			}
 		}
-		_ = ls.counters.Complete(batch...) // a failure leaves the verdicts to memory
+		_ = ls.counters.Complete(batch...) // after a failure, memory gives the verdicts or they are Unknown
 		ls.moveUp(l, turns, offers)
 	}
 	go ls.closeHoles(l)
@@ -81,7 +81,7 @@ func (ls *Lines) offers(l *line) ([]*turn, map[*turn]*counters.Item) {
 	var behind time.Duration
 	for _, t := range turns {
 		switch {
-		case t.hole == nil:
+		case t.hole == nil || t.inDoubt:
 			behind += t.length
 		case len(offers) == maxCancels:
 			l.fresh = true
@@ -99,6 +99,7 @@ func (ls *Lines) moveUp(l *line, turns []*turn, offers map[*turn]*counters.Item)
 	defer ls.mu.Unlock()
 	var freed time.Duration
 	for _, t := range slices.Backward(turns) {
+		t.inDoubt = t.inDoubt || offers[t] != nil && offers[t].Result.Verdict == strategy.Unknown
 		if taken(t) {
 			freed += t.length
 		} else if freed > 0 {

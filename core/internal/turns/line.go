@@ -23,9 +23,10 @@ type turn struct {
 	length  time.Duration // how long a bucket takes to drain it; 0 for a window
 	moved   chan struct{} // signalled when it moves up; buffered
 
-	line  *line
-	shift time.Duration  // how far it has moved up
-	hole  *counters.Item // what it had spent, once it is given up
+	line    *line
+	shift   time.Duration  // how far it has moved up
+	hole    *counters.Item // what it had spent, once it is given up
+	inDoubt bool           // the store may have taken the hole back, so it must not be offered again
 }
 
 // end returns the receipt of t's place now.

@@ -163,7 +163,7 @@ func (s *Store) Post(waiting context.Context, n store.Note) error {
 	}
 	deadline := time.Now().Add(s.wireTimeout())
 	return s.operate(waiting, func(ctx context.Context, client redis.UniversalClient) error {
-		// A post that a frozen server has been sent may still run, so a look comes first.
+		// A frozen server would run the post after its error. So a read goes first, to show that it answers.
 		if time.Since(s.board.heard) > time.Millisecond {
 			if err := s.catchUp(ctx, client); err != nil {
 				return err

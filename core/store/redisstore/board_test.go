@@ -2,11 +2,13 @@ package redisstore_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -71,6 +73,25 @@ func TestOverridesHoldThroughAnOutage(t *testing.T) {
 	a.setLimit("acme", 100, 0)
 	b.awaitCapacity("acme", 100)
 	want(t, "after it", b.enter("mallory").Reason, core.ReasonDenied)
+}
+
+func TestErrorInPlaceOfTheVersionErasesNothing(t *testing.T) {
+	t.Parallel()
+	client := redistest.Start(t).Client(t)
+	var failing atomic.Bool
+	client.AddHook(around(func(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
+		if mget, ok := cmds[0].(*redis.SliceCmd); ok && failing.Load() {
+			mget.SetVal([]any{errors.New("upstream failure")})
+			return nil
+		}
+		return send(ctx)
+	}))
+	r := newReplica(t, client, redisstore.Config{}, tenAnHour(core.FailLocal))
+	want(t, "Deny", r.limiter.Deny(t.Context(), "user:mallory", 0), nil)
+	failing.Store(true)
+	_, err := r.limiter.Overrides(t.Context())
+	want(t, "Overrides fails", err != nil, true)
+	want(t, "reason", r.enter("mallory").Reason, core.ReasonDenied)
 }
 
 func TestChangeCostsReplicasOnlyThatChange(t *testing.T) {

@@ -21,6 +21,7 @@ type breaker struct {
 	probing bool      // a call has failed, and no probe has succeeded since
 	down    error     // why jobs fail at once; nil unless the breaker has tripped
 	replies uint64    // that came in time
+	back    time.Time // when a probe last succeeded
 	heard   time.Time // when the server last answered, or was last checked
 }
 
@@ -50,7 +51,7 @@ func (l *lane) timedOut(j *job) bool {
 
 // suspect probes the server until it is well.
 func (l *lane) suspect() {
-	if key := l.key; !l.probing && l.store.spawn(func() { l.watch(key) }) {
+	if key, back := l.key, l.back; !l.probing && l.store.spawn(func() { l.watch(key, back) }) {
 		l.probing = true
 		l.store.meter.down.Add(1)
 	}
@@ -116,8 +117,8 @@ func (l *lane) checkIfIdle() {
 
 // watch probes the server that has key, until it answers in time or the store
 // is closed. Probes overlap, so that one stuck on a dead connection does not
-// hide the server's return.
-func (l *lane) watch(key store.Digest) {
+// hide the server's return. back is when it last returned.
+func (l *lane) watch(key store.Digest, back time.Time) {
 	s := l.store
 	answers := make(chan error, maxProbes)
 	out := 0
@@ -128,7 +129,10 @@ func (l *lane) watch(key store.Digest) {
 	}
 	ticker := time.NewTicker(probeEvery)
 	defer ticker.Stop()
-	for probe(); ; {
+	if time.Since(back) >= probeEvery { // a call that always fails, where probes do not, must not spin
+		probe()
+	}
+	for {
 		select {
 		case <-s.ctx.Done():
 			return
@@ -157,7 +161,10 @@ func (l *lane) probe(key store.Digest) error {
 }
 
 func (l *lane) probed(err error) {
-	if err == nil {
+	l.mu.Lock()
+	tripped := l.down != nil
+	l.mu.Unlock()
+	if err == nil && tripped {
 		l.runSurvey() // another kind of server may have taken over
 	}
 	l.mu.Lock()
@@ -166,7 +173,7 @@ func (l *lane) probed(err error) {
 		l.trip(err)
 		return
 	}
-	l.breaker = breaker{replies: l.replies + 1, heard: time.Now()}
+	l.breaker = breaker{replies: l.replies + 1, heard: time.Now(), back: time.Now()}
 	l.openUp()
 	l.store.meter.down.Add(-1)
 	l.store.writer.hurry()

@@ -51,7 +51,7 @@ func newWorkers() *workers { return &workers{wake: make(chan struct{}, maxWorker
 
 func newLane(s *Store, node *redis.Client) *lane {
 	l := &lane{store: s, node: node, workers: newWorkers()}
-	l.pool.timeout, l.pool.tls, l.pool.turn = s.timeout, s.router.tls, make(chan struct{}, 1)
+	l.pool.timeout, l.pool.tls = s.timeout, s.router.tls
 	if s.router.cluster != nil {
 		l.learn(byTag)
 		l.open = true

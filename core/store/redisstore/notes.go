@@ -80,7 +80,10 @@ func (s *Store) readVersion(ctx context.Context, client redis.UniversalClient) (
 	if len(values) != 1 {
 		return "", err
 	}
-	text, _ := values[0].(string)
+	text, ok := values[0].(string)
+	if !ok && values[0] != nil { // a proxy puts a shard's error in place of the value
+		return "", fmt.Errorf("reading the overrides' version gave %v", values[0])
+	}
 	return version(text), err
 }
 

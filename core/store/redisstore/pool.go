@@ -25,9 +25,9 @@ const (
 type pool struct {
 	timeout time.Duration
 	tls     bool
-	// turn is full from a trip's check until its command is written, so that no
+	// turn is held from a trip's check until its command is written, so that no
 	// other trip takes the connection that the check has found.
-	turn chan struct{}
+	turn sync.Mutex
 
 	mu       sync.Mutex
 	closes   bool          // a call has met a closed connection, as with a Dialer's own TLS
@@ -77,12 +77,12 @@ func (p *pool) enter(ctx context.Context, client redis.UniversalClient, key stri
 
 // takeTurn does not wait long, as the trip that has the turn may be stuck.
 func (p *pool) takeTurn() (giveUp func()) {
-	select {
-	case p.turn <- struct{}{}:
-		return sync.OnceFunc(func() { <-p.turn })
-	case <-time.After(p.timeout / 8):
-		return func() {}
+	for start := time.Now(); !p.turn.TryLock(); time.Sleep(50 * time.Microsecond) {
+		if time.Since(start) > min(p.timeout/8, 25*time.Millisecond) {
+			return func() {}
+		}
 	}
+	return sync.OnceFunc(p.turn.Unlock)
 }
 
 // end notes how the trip went, and returns how long it took.

@@ -3,6 +3,7 @@ package redisstore_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -132,6 +133,91 @@ func TestRefundInDoubtCountsOnce(t *testing.T) {
 			time.Sleep(2 * roundTrip)
 			want(t, "admitted", r.admitted("u", 10), 5)
 		})
+	})
+}
+
+func TestSettlingInAnOutage(t *testing.T) {
+	for _, limit := range []core.Limit{
+		core.TokenBucket(1000, time.Minute), core.FixedWindow(1000, time.Hour), core.Calendar(1000, core.Hour, time.UTC), core.SlidingWindow(1000, time.Hour),
+	} {
+		t.Run(limit.String(), func(t *testing.T) {
+			onWire(t, func(t *testing.T, w *wire) {
+				rule := perUser("api", limit)
+				rule.Settle, rule.Cost = true, func(*core.Request) int64 { return 800 }
+				r := newReplica(t, w.Client, impatient, rule)
+				w.slow(roundTrip) // so that the mirror's window ends later
+				want(t, "the first", r.gate.Do(t.Context(), user("u"), func(ctx context.Context) error {
+					w.cut.Store(true)
+					return core.Settle(ctx, "api", 5)
+				}), nil)
+				w.outage(func() {
+					for range 24 {
+						time.Sleep(5 * time.Second)
+						want(t, "a later one", r.gate.Do(t.Context(), user("u"), func(ctx context.Context) error { return core.Settle(ctx, "api", 5) }), nil)
+					}
+				})
+				if used := r.used("api", "u"); used != 125 && limit.Strategy() != "token-bucket" || used > 5 && limit.Strategy() == "token-bucket" {
+					t.Errorf("Redis counts %d", used)
+				}
+			})
+		})
+	}
+}
+
+func TestBusyKeyRecoversOnASlowServer(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		r := newReplica(t, w.Client, impatient, daily(1e6))
+		w.slow(timeout * 6 / 10)
+		want(t, "Ban", r.limiter.Ban(t.Context(), "api", user("other"), time.Hour), nil)
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		traffic := func(d time.Duration) {
+			for range d / (10 * time.Millisecond) {
+				wg.Go(func() { r.enter("u") })
+				time.Sleep(10 * time.Millisecond)
+			}
+		}
+		w.cut.Store(true)
+		traffic(200 * time.Millisecond)
+		w.cut.Store(false)
+		traffic(2 * time.Second)
+		before := r.store.Stats().Errors
+		traffic(time.Second)
+		want(t, "errors", r.store.Stats().Errors, before)
+	})
+}
+
+func TestCancelInDoubtIsNotOfferedAgain(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		r := newReplica(t, w.Client, impatient, perUser("api", core.LeakyBucket(1, time.Minute).Queue(5)))
+		r.enter("u")
+		var leave []context.CancelFunc
+		for range 2 {
+			ctx, cancel := context.WithCancel(t.Context())
+			leave = append(leave, cancel)
+			go func() { _, _ = r.gate.Enter(ctx, user("u")) }()
+			synctest.Wait()
+		}
+		w.loseReply.Store(true)
+		for _, cancel := range slices.Backward(leave) {
+			cancel()
+			time.Sleep(time.Second)
+		}
+		want(t, "used", r.used("api", "u"), 1)
+	})
+}
+
+func TestWriteBackThatAlwaysFailsDoesNotSpin(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		r := newReplica(t, w.Client, impatient, perUser("slots", core.Concurrency(1)))
+		pass := r.enter("u")
+		want(t, "ACL", w.Do(t.Context(), "acl", "setuser", "default", "-del").Err(), nil)
+		w.calls.Store(0)
+		pass.Done(200)
+		time.Sleep(time.Second)
+		if calls := w.calls.Load(); calls > 20 {
+			t.Errorf("%d calls in a second", calls)
+		}
 	})
 }
 
