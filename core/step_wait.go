@@ -76,7 +76,7 @@ func (a *admission) awaitTurns() {
 // awaitSlots takes the slots of a request that lacks one, or has waited for a turn.
 func (a *admission) awaitSlots() {
 	for i := range a.items {
-		if it := &a.items[i]; it.mayQueue && slots.Lacks(&it.Item) && !a.startWaiting(it) {
+		if it := &a.items[i]; it.quota.IsSlot() && !it.Shadow && slots.Lacks(&it.Item) && !a.startWaiting(it) {
 			return
 		}
 	}
@@ -88,7 +88,7 @@ func (a *admission) awaitSlots() {
 	for i := range a.items {
 		if it := &a.items[i]; it.quota.IsSlot() {
 			items = append(items, it)
-			wants = append(wants, slots.Want{Item: &it.Item, Queue: &it.quota.Queue, MayQueue: it.mayQueue, Waiting: &it.rule.state.waiting})
+			wants = append(wants, slots.Want{Item: &it.Item, Queue: &it.quota.Queue, Waiting: &it.rule.state.waiting})
 		}
 	}
 	stay := slots.Stay{Start: a.waitingSince, Deadline: a.deadline(), OnJoin: onwait.From(a.ctx)}

@@ -36,7 +36,8 @@ func NewPool(set *counters.Set) *Pool {
 }
 
 // Plan makes the item ask for a new slot, and reports whether it may queue for it.
-// If so, its refusal does not stop the batch, and it takes no slot ahead of those that wait.
+// If so, its refusal does not stop the batch. In no case does it take a slot ahead of
+// those that wait.
 func (p *Pool) Plan(it *counters.Item, q *Queue) (mayQueue bool) {
 	it.Counter = q.Capacity.Counter()
 	it.Receipt = 1 + rand.Int64N(1<<52) // the slot's name
@@ -44,17 +45,17 @@ func (p *Pool) Plan(it *counters.Item, q *Queue) (mayQueue bool) {
 		return false
 	}
 	waiting := p.lines.length(it.CounterKey())
+	if waiting > 0 {
+		it.Verb = strategy.Check
+	}
 	if waiting >= q.Room && !q.Drop {
 		return false
 	}
 	it.Soft = true
-	if waiting > 0 {
-		it.Verb = strategy.Check
-	}
 	return true
 }
 
-// Lacks reports whether an item that may queue has come out of its batch without a slot.
+// Lacks reports whether an item has come out of its batch without a slot.
 func Lacks(it *counters.Item) bool {
 	return it.Result.Verdict == strategy.Refused || it.Verb == strategy.Check
 }
@@ -62,9 +63,8 @@ func Lacks(it *counters.Item) bool {
 // A Want is one slot that a request needs.
 type Want struct {
 	*counters.Item
-	Queue    *Queue
-	MayQueue bool          // as Plan has said
-	Waiting  *atomic.Int64 // counts the request while it is in line
+	Queue   *Queue
+	Waiting *atomic.Int64 // counts the request while it is in line
 }
 
 // A Stay is the bounds of one request's wait.
@@ -94,7 +94,7 @@ func (p *Pool) Acquire(ctx context.Context, wants []Want, stay Stay) (int, Failu
 	lacking := -1
 	for i := range wants {
 		w := &wants[i]
-		if lacking < 0 && w.MayQueue && p.lines.length(w.CounterKey()) > 0 {
+		if lacking < 0 && w.Queue.Room > 0 && p.lines.length(w.CounterKey()) > 0 {
 			lacking = i
 		}
 		w.Verb, w.Soft = strategy.Spend, w.Shadow
@@ -128,7 +128,7 @@ func nextToAwait(wants []Want, current int) int {
 	for i, w := range wants {
 		switch verdict := w.Result.Verdict; {
 		case w.Shadow || verdict == strategy.Allowed:
-		case verdict != strategy.Refused || !w.MayQueue:
+		case verdict != strategy.Refused || w.Queue.Room == 0:
 			return -1
 		case next < 0 || i == current:
 			next = i

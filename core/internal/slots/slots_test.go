@@ -46,7 +46,8 @@ func starts(t *testing.T, newOrder func() Order, meanwhile func(*dial)) (text st
 		for i := range began {
 			wg.Go(func() {
 				want := Want{Item: new(counters.Item), Queue: queue, Waiting: new(atomic.Int64)}
-				want.Cost, want.MayQueue = 1, pool.Plan(want.Item, queue)
+				want.Cost = 1
+				pool.Plan(want.Item, queue)
 				if _, failure := pool.Acquire(t.Context(), []Want{want}, Stay{OnJoin: func() {}}); failure != 0 || !want.Result.Spent {
 					t.Errorf("request %d: failure %d, %+v", i, failure, want.Result)
 				}
