@@ -34,7 +34,7 @@ type Limiter struct {
 	overrides *overrides.Table
 	turns     *turns.Lines
 	slots     *slots.Pool
-	waiters   atomic.Int64
+	lobby     *slots.Lobby
 	bodies    *body.Budget
 
 	observers atomic.Pointer[[]*observer] // nil while there are none
@@ -62,7 +62,8 @@ func New(config Config) (*Limiter, error) {
 	set := counters.New(config.Store, log)
 	l := &Limiter{
 		config: config, clients: clientip.Watcher{Finder: finder, Log: log}, lists: lists, log: log,
-		counters: set, turns: turns.NewLines(set), slots: slots.NewPool(set), states: map[string]*ruleState{},
+		counters: set, turns: turns.NewLines(set), slots: slots.NewPool(set), lobby: slots.NewLobby(config.MaxWaiters),
+		states:    map[string]*ruleState{},
 		overrides: overrides.Of(set.Store(), log), bodies: body.NewBudget(cmp.Or(config.MaxBody, defaultMaxBody)),
 	}
 	if config.Observe != nil {

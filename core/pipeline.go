@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/core/internal/nested"
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/respond"
+	"github.com/sluice/sluice/core/internal/slots"
 )
 
 // A step is one stage of the pipeline. It may refuse the request, which ends it.
@@ -74,7 +75,8 @@ type admission struct {
 	keys    []byte // the items' keys, one after another
 	batch   counters.Batch
 
-	waitingSince time.Time // zero unless it counts among the limiter's waiters
+	waitingSince time.Time  // zero unless it counts among the limiter's waiters
+	seat         slots.Seat // as which it counts
 	waited       time.Duration
 
 	pass    Pass

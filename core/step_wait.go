@@ -115,17 +115,18 @@ func (a *admission) startWaiting(it *item) bool {
 	// A request that waits holds no slot, or two could each wait for the other's.
 	held := slices.DeleteFunc(slices.Clone(a.batch.Items), func(it *counters.Item) bool { return !it.IsSlot() })
 	a.limiter.counters.GiveBack(held)
-	a.waitingSince = time.Now()
-	waiters := a.limiter.waiters.Add(1)
-	if waiters > int64(a.limiter.config.MaxWaiters) {
+	a.seat = slots.Seat{Rule: it.rule.state.id, Key: it.Key}
+	if !a.limiter.lobby.Enter(a.seat) {
 		a.refuse(it, ReasonBusy, guessedRetry)
+		return false
 	}
-	return a.pass.Allowed
+	a.waitingSince = time.Now()
+	return true
 }
 
 func (a *admission) stopWaiting() {
 	if !a.waitingSince.IsZero() {
-		a.limiter.waiters.Add(-1)
+		a.limiter.lobby.Leave(a.seat)
 		a.waited += time.Since(a.waitingSince)
 		a.waitingSince = time.Time{}
 	}
