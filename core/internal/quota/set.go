@@ -3,15 +3,10 @@ package quota
 import (
 	"maps"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/limits"
 )
-
-// maxLate bounds how many quotas a set remembers beyond its fixed ones.
-const maxLate = 1024
 
 // A Set is the quotas of one rule. It is safe for concurrent use.
 type Set struct {
@@ -21,8 +16,7 @@ type Set struct {
 
 	options Options
 	fixed   []*Quota // Base and Plans
-	late    sync.Map // from limits.Terms to *Quota
-	lateLen atomic.Int32
+	late    late
 }
 
 // NewSet makes a rule's valid limits ready.
@@ -54,20 +48,3 @@ func including(family []charges.Counters, q *Quota) []charges.Counters {
 
 // Has reports whether the base or a plan has such a quota.
 func (s *Set) Has(such func(*Quota) bool) bool { return slices.ContainsFunc(s.fixed, such) }
-
-// Late returns the quota of a limit that was not known at set-up, or check's error for it.
-func (s *Set) Late(t limits.Terms, check func(limits.Terms) error) (*Quota, error) {
-	if q, ok := s.late.Load(t); ok {
-		return q.(*Quota), nil
-	}
-	if err := check(t); err != nil {
-		return nil, err
-	}
-	q := s.options.newQuota(t)
-	q.Account.Family = including(s.Base.Account.Family, q)
-	if s.lateLen.Load() < maxLate {
-		s.lateLen.Add(1)
-		s.late.Store(t, q)
-	}
-	return q, nil
-}

@@ -1,0 +1,51 @@
+package quota
+
+import (
+	"math/rand/v2"
+	"sync"
+
+	"github.com/sluice/sluice/core/internal/limits"
+)
+
+// maxLate bounds how many quotas a set remembers beyond its fixed ones.
+const maxLate = 1 << 15
+
+// late remembers the quotas of limits that were not known at set-up. When it is
+// full, a new one replaces one at random. So limits that are no longer used make
+// way, and the share that must be made again grows only gradually with their number.
+type late struct {
+	quotas sync.Map // from limits.Terms to *Quota
+
+	mu   sync.Mutex // held to change quotas
+	kept []*Quota
+}
+
+// Late returns the quota of a limit that was not known at set-up, or check's error for it.
+func (s *Set) Late(t limits.Terms, check func(limits.Terms) error) (*Quota, error) {
+	if q, ok := s.late.quotas.Load(t); ok {
+		return q.(*Quota), nil
+	}
+	if err := check(t); err != nil {
+		return nil, err
+	}
+	q := s.options.newQuota(t)
+	q.Account.Family = including(s.Base.Account.Family, q)
+	return s.late.keep(q), nil
+}
+
+// keep returns q, or its equal if another request has just made one.
+func (l *late) keep(q *Quota) *Quota {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if other, loaded := l.quotas.LoadOrStore(q.Terms, q); loaded {
+		return other.(*Quota)
+	}
+	if len(l.kept) < maxLate {
+		l.kept = append(l.kept, q)
+		return q
+	}
+	i := rand.IntN(maxLate)
+	l.quotas.Delete(l.kept[i].Terms)
+	l.kept[i] = q
+	return q
+}
