@@ -84,7 +84,7 @@ type ruleState struct {
 	// What has been logged.
 	refusals, timeouts, panics diag.Sampler
 	unknownPlan, invalidLimit  diag.Once
-	invalidOverride            diag.Once
+	invalidOverride, churn     diag.Once
 	keys                       keypart.Watcher
 
 	// Limiter.mu guards these.

@@ -156,6 +156,7 @@ func (a *admission) quotaFor(it *item) *quota.Quota {
 		if limit := r.LimitFor(req); limit != (Limit{}) {
 			q, err := r.quotas.Late(limit.terms, func(t limits.Terms) error { _, err := r.checkLimit(t); return err })
 			if err == nil {
+				a.warnOfChurn(r)
 				return q
 			} else if r.state.invalidLimit.First() {
 				a.limiter.Logger().Warn("sluice: LimitFor returned an invalid limit, so Plans or Limit applies", "rule", r.Name, "error", err)

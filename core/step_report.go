@@ -84,6 +84,14 @@ func (l *Limiter) publish(r *rule, d *Decision, log bool) {
 	}
 }
 
+// warnOfChurn says, once, that the rule's LimitFor keeps starting new counters.
+func (a *admission) warnOfChurn(r *rule) {
+	if r.quotas.Churns() && r.state.churn.First() {
+		a.limiter.Logger().Warn("sluice: LimitFor keeps returning new windows, and each starts a new count, so the rule may limit nothing; "+
+			"return a constant window, or core.Calendar for a quota that ends on a date", "rule", r.Name)
+	}
+}
+
 // logRefusal logs a sample of the refusals by r, or by the deny lists if that is nil.
 func (l *Limiter) logRefusal(r *rule, d *Decision) {
 	message, sampler := "sluice: refused", &l.denials

@@ -2,7 +2,10 @@ package quota
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/core/internal/limits"
 )
@@ -10,14 +13,19 @@ import (
 // maxLate bounds how many quotas a set remembers beyond its fixed ones.
 const maxLate = 1 << 15
 
+// manyWindows is more lengths of window than a rule's plans and contracts plausibly have.
+const manyWindows = 32
+
 // late remembers the quotas of limits that were not known at set-up. When it is
 // full, a new one replaces one at random. So limits that are no longer used make
 // way, and the share that must be made again grows only gradually with their number.
 type late struct {
 	quotas sync.Map // from limits.Terms to *Quota
 
-	mu   sync.Mutex // held to change quotas
-	kept []*Quota
+	mu      sync.Mutex // held to change quotas
+	kept    []*Quota
+	windows []time.Duration // that have been seen, up to manyWindows
+	churns  atomic.Bool
 }
 
 // Late returns the quota of a limit that was not known at set-up, or check's error for it.
@@ -33,12 +41,20 @@ func (s *Set) Late(t limits.Terms, check func(limits.Terms) error) (*Quota, erro
 	return s.late.keep(q), nil
 }
 
+// Churns reports whether the late limits have had so many windows that these seem
+// to be computed for each request. Each has its own counter, so nothing would add up.
+func (s *Set) Churns() bool { return s.late.churns.Load() }
+
 // keep returns q, or its equal if another request has just made one.
 func (l *late) keep(q *Quota) *Quota {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if other, loaded := l.quotas.LoadOrStore(q.Terms, q); loaded {
 		return other.(*Quota)
+	}
+	if !l.churns.Load() && !slices.Contains(l.windows, q.Terms.Window) {
+		l.windows = append(l.windows, q.Terms.Window)
+		l.churns.Store(len(l.windows) == manyWindows)
 	}
 	if len(l.kept) < maxLate {
 		l.kept = append(l.kept, q)
