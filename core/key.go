@@ -70,7 +70,7 @@ func (k Key) insisting(format string, yields func(*http.Request) bool) Key {
 
 // ByIP counts each IPv4 address, and each IPv6 network of [Config.IPv6Prefix] bits.
 // An IPv4 address that NAT64, 6to4 or Teredo carries in an IPv6 one counts as itself.
-func ByIP() Key { return Key{} }
+func ByIP() Key { return Key{keypart.Key[*Request]{Name: keypart.IP}} }
 
 // ByUser counts each [Request.User].
 func ByUser() Key { return part(keypart.User, func(r *Request) string { return r.User }) }
