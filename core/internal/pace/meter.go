@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/finish"
 	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/onwait"
 	"github.com/sluice/sluice/core/strategy"
 )
 
@@ -88,6 +89,7 @@ func (m *Meter) take(ctx context.Context, want int, pause func(time.Duration)) (
 		if wait > 0 {
 			timer := time.NewTimer(wait)
 			defer timer.Stop()
+			defer onwait.Pause(ctx)()
 			pause(wait)
 			select {
 			case <-timer.C:

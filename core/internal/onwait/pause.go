@@ -1,0 +1,39 @@
+package onwait
+
+import "context"
+
+// A Stopwatch times a request's work, without its waits. Pauses may overlap.
+type Stopwatch interface {
+	Pause()
+	Resume()
+}
+
+type stopwatchKey struct{}
+
+// A timed is a context's stopwatch, and those of the gates around it.
+type timed struct {
+	Stopwatch
+	outer *timed
+}
+
+// WithStopwatch returns a context under which [Pause] pauses s too.
+func WithStopwatch(ctx context.Context, s Stopwatch) context.Context {
+	outer, _ := ctx.Value(stopwatchKey{}).(*timed)
+	return context.WithValue(ctx, stopwatchKey{}, &timed{s, outer})
+}
+
+// Pause pauses ctx's stopwatches, until the function that it returns is called.
+func Pause(ctx context.Context) (resume func()) {
+	first, _ := ctx.Value(stopwatchKey{}).(*timed)
+	if first == nil {
+		return func() {}
+	}
+	for t := first; t != nil; t = t.outer {
+		t.Pause()
+	}
+	return func() {
+		for t := first; t != nil; t = t.outer {
+			t.Resume()
+		}
+	}
+}
