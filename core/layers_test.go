@@ -21,11 +21,11 @@ var layers = []struct {
 	ordered  bool
 	packages string
 }{
-	{true, "core/strategy luascripts core/store undo tally diag mistake quantity limits finish keypart body clientip access pattern nested onwait intercept"},
+	{true, "core/strategy luascripts core/store undo adaptive tally diag mistake quantity limits finish keypart body clientip access pattern nested onwait intercept"},
 	{true, "memory core/store/memstore core/store/redisstore core/store/storetest"},
 	{true, "backlog counters overrides"},
 	{false, "slots turns charges pace respond"},
-	{false, "quota work"},
+	{false, "quota work valve"},
 	{false, "core"},
 	{false, "ginlimit echolimit chilimit core/event core/policy core/admin core/metrics"},
 }

@@ -54,6 +54,15 @@ func Cooldown(d time.Duration) Limit { return newLimit(limits.Cooldown, 1, d) }
 // handler has returned and any connection that it hijacked is closed.
 func Concurrency(n int64) Limit { return newLimit(limits.Concurrency, n, 0) }
 
+// Adaptive keeps a service at full output under overload, with no number to choose.
+// It finds how many requests in flight the service can use, from their latency and
+// throughput, and lets others wait briefly or refuses them with [ReasonOverloaded].
+// [Rule.Priority] and [Rule.FairBy] say which.
+//
+// It counts in this process, whatever the store, and a rule's default key is then
+// [Global]. A request gives its slot up when its response is first flushed or hijacked.
+func Adaptive() Limit { return newLimit(limits.Adaptive, 0, 0) }
+
 // Bandwidth paces response bodies to so many bytes per window, which a key's
 // streams share. An idle key may send a second's worth at once, or a window's
 // if that is less.
@@ -98,6 +107,21 @@ func (l Limit) DropOldest() Limit {
 // Upload makes [Bandwidth] pace request bodies in place of responses.
 func (l Limit) Upload() Limit {
 	l.terms.Modifiers |= limits.Upload
+	return l
+}
+
+// Max keeps an [Adaptive] limit at n requests in flight or fewer.
+func (l Limit) Max(n int64) Limit {
+	l.terms.Max = n
+	l.terms.Modifiers |= limits.Max
+	return l
+}
+
+// Latency makes an [Adaptive] limit fall while handlers take longer than d on
+// average, even if that costs throughput. Set it well above their usual time.
+func (l Limit) Latency(d time.Duration) Limit {
+	l.terms.Latency = d
+	l.terms.Modifiers |= limits.Latency
 	return l
 }
 

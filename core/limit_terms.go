@@ -13,6 +13,7 @@ import (
 //	100 per 1m (token-bucket, burst 20)
 //	1000 per month in Europe/Berlin (calendar)
 //	10 in flight (concurrency, queue 5, drop oldest)
+//	adaptive (max 500, latency 2s)
 //	unlimited
 //
 // Amounts may be written as in the policy file, and without brackets the
@@ -66,11 +67,12 @@ func (l Limit) Strategy() string {
 	return l.terms.Strategy.Name
 }
 
-// Count returns the number of requests, slots or bytes. It is 0 for [Unlimited].
+// Count returns the number of requests, slots or bytes. It is 0 for [Adaptive]
+// and [Unlimited].
 func (l Limit) Count() int64 { return l.terms.Count }
 
 // Window returns the span that Count is for: 31 days for a [Month], and 0 for
-// [Concurrency] and [Unlimited].
+// [Concurrency], [Adaptive] and [Unlimited].
 func (l Limit) Window() time.Duration { return l.terms.Window }
 
 // Period returns the period of a [Calendar], or 0.
@@ -94,3 +96,9 @@ func (l Limit) DropsOldest() bool { return l.terms.Has(limits.DropOldest) }
 
 // IsUpload reports whether the limit has [Limit.Upload].
 func (l Limit) IsUpload() bool { return l.terms.Has(limits.Upload) }
+
+// MaxInFlight returns what [Limit.Max] has set, or 0.
+func (l Limit) MaxInFlight() int64 { return l.terms.Max }
+
+// MaxLatency returns what [Limit.Latency] has set, or 0.
+func (l Limit) MaxLatency() time.Duration { return l.terms.Latency }

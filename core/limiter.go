@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/core/internal/access"
 	"github.com/sluice/sluice/core/internal/body"
@@ -15,6 +16,7 @@ import (
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/overrides"
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/slots"
 	"github.com/sluice/sluice/core/internal/turns"
 	"github.com/sluice/sluice/core/store"
@@ -113,6 +115,32 @@ type RuleStats struct {
 	Rule    Rule
 	Slots   int64 // held
 	Waiting int64 // for quota or a slot
+	// Adaptive is nil unless the rule's Limit is [Adaptive], or a request has had such a limit.
+	Adaptive *AdaptiveStats
+}
+
+// AdaptiveStats is what an [Adaptive] limit has found, and what it has refused.
+type AdaptiveStats struct {
+	// Keys is how many keys have a limit of their own.
+	Keys int
+	// Limit is how many requests may be at work now, over all those keys.
+	Limit int64
+	// Baseline is the mean latency when nothing queues, of the slowest key. It is 0
+	// until a request has succeeded.
+	Baseline time.Duration
+	// Shed counts the requests that were refused at each priority, or in shadow would
+	// have been. It has the first 32 priorities to be refused, and ShedOther the rest.
+	Shed      map[int]uint64
+	ShedOther uint64
+}
+
+func (r *rule) stats() RuleStats {
+	stats := RuleStats{Rule: r.clone(), Slots: r.state.slots.Load(), Waiting: r.state.waiting.Load()}
+	found := AdaptiveStats(r.state.valves.Stats(cmp.Or(r.Limit.MaxInFlight(), strategy.MaxCount)))
+	if r.quotas.Base.IsAdaptive() || found.Keys > 0 && mayHave((*quota.Quota).IsAdaptive)(r) {
+		stats.Adaptive = &found
+	}
+	return stats
 }
 
 // Stats returns the limiter's state.
@@ -123,7 +151,7 @@ func (l *Limiter) Stats() Stats {
 	for r := range l.rules {
 		if !seen[r.state] {
 			seen[r.state] = true
-			stats.Rules = append(stats.Rules, RuleStats{r.clone(), r.state.slots.Load(), r.state.waiting.Load()})
+			stats.Rules = append(stats.Rules, r.stats())
 		}
 	}
 	return stats

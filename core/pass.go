@@ -26,7 +26,8 @@ type Pass struct {
 	Reset               time.Time
 	// RetryAfter is how long until every rule would allow the request, if there
 	// is no other traffic. It is 0 if waiting will not help. For a slot or a
-	// failing store, nobody knows, and it is a second.
+	// failing store, nobody knows, and it is a second. In overload it is from one
+	// to five, at random.
 	RetryAfter time.Duration
 	// Status and Message are a refusal's HTTP status and its text for the client.
 	Status  int
@@ -46,7 +47,8 @@ const (
 	ReasonBanned     Reason = "banned"      // the key is banned from the rule
 	ReasonDenied     Reason = "denied"      // the client is on a deny list
 	ReasonBusy       Reason = "busy"        // no slot is free, or too many requests wait
-	ReasonDropped    Reason = "dropped"     // a newer request took its place in the queue
+	ReasonDropped    Reason = "dropped"     // a newer or higher request took its place in the queue
+	ReasonOverloaded Reason = "overloaded"  // an Adaptive limit has shed it
 	ReasonTimeout    Reason = "timeout"     // the rule's Timeout passed
 	ReasonStore      Reason = "store"       // the store fails, and the rule has FailClosed
 	ReasonBadRequest Reason = "bad_request" // the request gives no sure key, or the cost is negative

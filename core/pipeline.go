@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/respond"
 	"github.com/sluice/sluice/core/internal/slots"
+	"github.com/sluice/sluice/core/internal/valve"
 )
 
 // A step is one stage of the pipeline. It may refuse the request, which ends it.
@@ -75,8 +76,8 @@ type admission struct {
 	keys    []byte // the items' keys, one after another
 	batch   counters.Batch
 
-	waitingSince time.Time  // zero unless it counts among the limiter's waiters
-	seat         slots.Seat // as which it counts
+	waitingSince time.Time // zero unless it counts among the limiter's waiters
+	stay         *stay
 	waited       time.Duration
 
 	pass    Pass
@@ -108,6 +109,8 @@ type item struct {
 	overridden    bool
 	banCheck      *counters.Item // of a counter that an override has taken the place of, or nil
 	mayQueue      bool           // for its slot
+	rank          slots.Rank     // in that queue
+	valve         *valve.Valve   // if its limit is adaptive
 	excuse        *nested.Excuse // if it is among the excused
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/pattern"
+	"github.com/sluice/sluice/core/internal/valve"
 )
 
 // A Policy is all that a gate can change while it runs.
@@ -45,6 +46,8 @@ func (g *Gate) Update(policy Policy) error {
 	g.policy.Store(compiled)
 	if old == nil {
 		l.gates = append(l.gates, g)
+	} else {
+		l.succeed(old, compiled)
 	}
 	return nil
 }
@@ -80,6 +83,7 @@ func (l *Limiter) compilePolicy(policy Policy) (*compiledPolicy, error) {
 type ruleState struct {
 	id             uint64 // stands for the name in an excuse
 	slots, waiting atomic.Int64
+	valves         valve.Set
 
 	// What has been logged.
 	refusals, timeouts, panics diag.Sampler

@@ -22,6 +22,8 @@ func (r Reason) wording() (status int, message string, replaceable bool) {
 		return http.StatusTooManyRequests, "Too many requests: this client is banned for a while.", true
 	case ReasonBusy, ReasonDropped:
 		return http.StatusTooManyRequests, "Too many requests are in progress.", true
+	case ReasonOverloaded:
+		return http.StatusServiceUnavailable, "The service is overloaded.", true
 	case ReasonNeverFits:
 		return http.StatusTooManyRequests, neverFits, true
 	case ReasonDenied:
@@ -75,6 +77,9 @@ func (r *rule) prepareRefusals() {
 	}
 	if mayHave((*quota.Quota).IsSlot)(r) {
 		r.refusals = append(r.refusals, prepareRefusal(r, ReasonBusy))
+	}
+	if mayHave((*quota.Quota).IsAdaptive)(r) {
+		r.refusals = append(r.refusals, prepareRefusal(r, ReasonOverloaded))
 	}
 	if r.Ban > 0 {
 		r.refusals = append(r.refusals, prepareRefusal(r, ReasonBanned))

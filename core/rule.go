@@ -12,7 +12,7 @@ import (
 type Rule struct {
 	// Name names the counter, in every store and across deploys. A rule that is
 	// mounted twice shares its counter and charges a request once. A limiter's
-	// rules that share a name must agree on limits, Key, Shadow and Local.
+	// rules that share a name must agree on limits, Key, FairBy, Shadow and Local.
 	Name string
 
 	// Limit applies unless Plans or LimitFor gives another.
@@ -21,9 +21,11 @@ type Rule struct {
 	// strategy and window share a count, so a new plan applies at once.
 	Plans map[string]Limit
 	// LimitFor wins over Plans and Limit, unless it returns an unset or invalid limit.
+	// It is asked again while a request waits for a slot.
 	LimitFor func(*Request) Limit
 
-	// Key says whose counter a request spends. The default is [ByIP].
+	// Key says whose counter a request spends. The default is [ByIP], or
+	// [Global] if Limit is [Adaptive].
 	Key Key
 
 	// Cost is what a request spends; the default is 1. Zero spends nothing, and
@@ -44,8 +46,15 @@ type Rule struct {
 
 	// Wait is how long a request may wait for quota or a slot, in order of
 	// arrival. If quota cannot come by then, or by its context's deadline, it is
-	// refused at once.
+	// refused at once. An [Adaptive] limit chooses its own wait, which this can shorten.
 	Wait time.Duration
+	// Priority orders the requests that wait for a slot of [Adaptive], or of
+	// [Concurrency] with a queue: higher goes first, and lower is refused first.
+	// The default is 0. A priority that fills every slot starves those below it.
+	Priority func(*Request) int
+	// FairBy makes the values of a key share those slots evenly, within a priority:
+	// the next goes to the value that holds the fewest in this process.
+	FairBy Key
 	// Timeout cancels the handler's context and answers 503 this long after the
 	// request reached the gate, even if the handler goes on. A request that times
 	// out keeps its charges, and its slots until the handler returns.
@@ -73,7 +82,7 @@ type Rule struct {
 	// OnStoreError says what happens while the store fails. The default is [FailLocal].
 	OnStoreError FailureMode
 
-	// Status and Message replace the status, 429, and the text of a refusal for
+	// Status and Message replace the status, 429 or for overload 503, and the text of a refusal for
 	// want of quota or a slot, or for a ban.
 	Status  int
 	Message string

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -34,6 +36,7 @@ type rule struct {
 
 	scope    pattern.Scope
 	key      *keypart.Reader[*Request]
+	fairBy   *keypart.Reader[*Request] // or nil
 	quotas   *quota.Set
 	mode     counters.Mode
 	timeout  time.Duration   // 0 in a shadow rule
@@ -41,6 +44,8 @@ type rule struct {
 	refusals []*respond.Body // its usual ones
 
 	needsUser, needsPlan bool
+
+	successor atomic.Pointer[rule] // that has replaced it in its gate, or nil
 }
 
 func (r *rule) hasTimeout() bool { return r.timeout > 0 }
@@ -49,6 +54,9 @@ func (r *rule) hasTimeout() bool { return r.timeout > 0 }
 func mayHave(such func(*quota.Quota) bool) func(*rule) bool {
 	return func(r *rule) bool { return r.LimitFor != nil || r.quotas.Has(such) }
 }
+
+// isSet reports whether k is other than the zero Key.
+func (k Key) isSet() bool { return k.key.Kind != keypart.ByIP || k.key.Name != "" }
 
 // clone returns a copy of r that shares nothing that can change.
 func (r Rule) clone() Rule {
@@ -60,6 +68,9 @@ func (r Rule) clone() Rule {
 // compileRule returns the rule, or its mistakes.
 func compileRule(index int, source Rule) (*rule, []error) {
 	r := &rule{Rule: source.clone()}
+	if r.Limit.terms.Strategy == limits.Adaptive && !r.Key.isSet() {
+		r.Key = Global()
+	}
 	var errs []error
 	report := func(field string, err error) {
 		if err != nil {
@@ -81,6 +92,10 @@ func compileRule(index int, source Rule) (*rule, []error) {
 	var err error
 	r.key, err = keypart.Compile(r.Key.key)
 	report("Key", err)
+	if r.FairBy.isSet() {
+		r.fairBy, err = keypart.Compile(r.FairBy.key)
+		report("FairBy", err)
+	}
 	r.scope = pattern.Scope{Routes: parsePatterns("Routes", r.Routes, report), Except: parsePatterns("Except", r.Except, report), Events: r.Events}
 	r.checkFields(report)
 	if errs != nil {
@@ -100,14 +115,20 @@ func (r *rule) prepare() {
 		r.headers = respond.NewFamily(r.Header)
 	}
 	// A function of the request may read its user and its plan.
-	r.needsPlan = r.LimitFor != nil || r.Cost != nil || r.When != nil || r.key.Funcs > 0 || len(r.Plans) > 0
-	r.needsUser = r.needsPlan || slices.Contains(r.key.Parts, keypart.User)
+	r.needsPlan = r.LimitFor != nil || r.Cost != nil || r.When != nil || r.Priority != nil || len(r.Plans) > 0
+	for _, key := range []*keypart.Reader[*Request]{r.key, cmp.Or(r.fairBy, r.key)} {
+		r.needsPlan = r.needsPlan || key.Funcs > 0
+		r.needsUser = r.needsUser || r.needsPlan || slices.Contains(key.Parts, keypart.User)
+	}
 	plans := map[string]limits.Terms{}
 	for plan, limit := range r.Plans {
 		plans[plan] = limit.terms
 	}
 	account := charges.Account{Name: r.Name, Settle: r.Settle, Refund: r.Refund, ResetOn: r.ResetOn}
-	r.quotas = quota.NewSet(quota.Options{Account: account, Wait: r.Wait, Ban: r.Ban, BanMax: r.BanMax, Shadow: r.Shadow}, r.Limit.terms, plans)
+	options := quota.Options{
+		Account: account, Wait: r.Wait, Ban: r.Ban, BanMax: r.BanMax, Shadow: r.Shadow, Ranked: r.Priority != nil || r.fairBy != nil,
+	}
+	r.quotas = quota.NewSet(options, r.Limit.terms, plans)
 	r.prepareRefusals()
 }
 
@@ -129,6 +150,10 @@ func (r *Rule) checkLimit(t limits.Terms) (conflict string, _ error) {
 		return "", err
 	}
 	s := t.Strategy
+	if s == limits.Adaptive && !r.Key.isSet() {
+		return "", mistake.Errorf("strategy adaptive would find a limit for each IP; make it the rule's own %s, or set %s",
+			mistake.Field("Limit"), mistake.Field("Key"))
+	}
 	if s.Counts != limits.Slots && s.Counts != limits.Bytes {
 		return "", nil
 	}
@@ -157,6 +182,16 @@ func (r *Rule) checkFields(report func(field string, err error)) {
 	}
 	if r.BanMax > 0 && (r.Ban == 0 || r.BanMax < r.Ban) {
 		report("BanMax", mistake.Errorf("it is %v; set %s, the first ban, to that or less", r.BanMax, mistake.Field("Ban")))
+	}
+	queues := func(l Limit) bool { return quota.Queues(l.terms, r.Wait) }
+	if r.LimitFor == nil && !queues(r.Limit) && !slices.ContainsFunc(slices.Collect(maps.Values(r.Plans)), queues) {
+		noQueue := mistake.Errorf("no request waits for a slot; use strategy adaptive, or concurrency with %s", mistake.Field("Queue"))
+		if r.Priority != nil {
+			report("Priority", noQueue)
+		}
+		if r.FairBy.isSet() {
+			report("FairBy", noQueue)
+		}
 	}
 	if slices.Contains(r.Events, "") {
 		report("Events", errors.New("a name is empty; remove it"))
@@ -188,6 +223,9 @@ func (r *Rule) signature() string {
 	text := fmt.Sprintf("%s by %s", r.Limit, r.Key)
 	for _, plan := range slices.Sorted(maps.Keys(r.Plans)) {
 		text += fmt.Sprintf(", plan %q at %s", plan, r.Plans[plan])
+	}
+	if r.FairBy.isSet() {
+		text += fmt.Sprintf(", fair by %s", r.FairBy)
 	}
 	if r.Shadow {
 		text += ", in shadow"

@@ -29,8 +29,12 @@ func (a *admission) work() *work.Work {
 // holdSlots keeps the request's slots until its work ends.
 func (a *admission) holdSlots() {
 	for i := range a.items {
-		if it := &a.items[i]; it.quota.IsSlot() && it.Result.Spent {
-			a.work().Lease().Add(&it.Item, &it.rule.state.slots)
+		switch it := &a.items[i]; {
+		case !it.quota.IsSlot() || !it.Result.Spent:
+		case it.valve != nil:
+			a.holdValve(it)
+		default:
+			a.work().Lease(a.limiter.slots).Add(&it.Item, it.rank.Tenant, &it.rule.state.slots)
 		}
 	}
 }

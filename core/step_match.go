@@ -136,6 +136,9 @@ func (a *admission) chooseLimit(it *item) {
 	a.req.unsure = it.unsure
 	it.quota = a.quotaFor(it)
 	it.Op.Op, it.Counter, it.Soft = it.quota.Op, it.quota.Account.Main, it.Shadow
+	if it.quota.IsAdaptive() {
+		it.adapt()
+	}
 	if r.hasTimeout() && !it.exempt && (a.timed == nil || r.timeout < a.timed.timeout) {
 		a.timed = r
 	}

@@ -32,6 +32,10 @@ func (a *admission) report() {
 		} else if it.mayQueue && d.Reason == ReasonBusy {
 			d.Reason, d.RetryAfter = "", 0 // it would have let the request wait
 		}
+		d.Reason, d.RetryAfter = it.reword(d.Reason, d.RetryAfter)
+		if d.Reason == ReasonOverloaded {
+			it.rule.state.valves.Shed(it.valve, it.rank.Priority)
+		}
 		d.Allowed = d.Reason == ""
 		if it.mayQueue || it.hasTurn() {
 			d.Waited = a.waited

@@ -124,6 +124,7 @@ func objection(it *counters.Item) (_ Reason, retryAfter time.Duration) {
 
 // refuse refuses the request for one of its items.
 func (a *admission) refuse(it *item, reason Reason, retryAfter time.Duration) {
+	reason, retryAfter = it.reword(reason, retryAfter)
 	a.decider, a.pass = it, refusal(it.rule, reason, retryAfter)
 }
 

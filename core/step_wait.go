@@ -32,6 +32,7 @@ func (a *admission) planTurns() {
 func (a *admission) planSlots() {
 	for i := range a.items {
 		if it := &a.items[i]; it.quota.IsSlot() {
+			a.rank(it)
 			it.mayQueue = a.limiter.slots.Plan(&it.Item, &it.quota.Queue)
 		}
 	}
@@ -54,7 +55,7 @@ func (a *admission) awaitTurns() {
 			}
 		}
 	}
-	if last == nil || !a.startWaiting(last) {
+	if last == nil || !a.startWaiting(last, false) {
 		return
 	}
 	if sleep := a.limiter.config.Sleep; sleep != nil {
@@ -76,7 +77,7 @@ func (a *admission) awaitTurns() {
 // awaitSlots takes the slots of a request that lacks one, or has waited for a turn.
 func (a *admission) awaitSlots() {
 	for i := range a.items {
-		if it := &a.items[i]; it.quota.IsSlot() && !it.Shadow && slots.Lacks(&it.Item) && !a.startWaiting(it) {
+		if it := &a.items[i]; it.quota.IsSlot() && !it.Shadow && slots.Lacks(&it.Item) && !a.startWaiting(it, it.quota.Queue.Ranked) {
 			return
 		}
 	}
@@ -88,10 +89,10 @@ func (a *admission) awaitSlots() {
 	for i := range a.items {
 		if it := &a.items[i]; it.quota.IsSlot() {
 			items = append(items, it)
-			wants = append(wants, slots.Want{Item: &it.Item, Queue: &it.quota.Queue, Waiting: &it.rule.state.waiting})
+			wants = append(wants, a.want(it))
 		}
 	}
-	stay := slots.Stay{Start: a.waitingSince, Deadline: a.deadline(), OnJoin: onwait.From(a.ctx)}
+	stay := slots.Stay{Start: a.waitingSince, Deadline: a.deadline(), OnJoin: onwait.From(a.ctx), Crowded: a.stay.crowded}
 	switch i, failure := a.limiter.slots.Acquire(a.ctx, wants, stay); failure {
 	case slots.Busy:
 		a.refuse(items[i], ReasonBusy, guessedRetry)
@@ -106,28 +107,36 @@ func (a *admission) awaitSlots() {
 	}
 }
 
+// A stay is a request's time among the limiter's waiters.
+type stay struct {
+	seat    slots.Seat
+	crowded bool   // there was no place for it
+	resume  func() // the work of outer gates, of which this wait is no part
+}
+
 // startWaiting counts the request among the limiter's waiters, once. If there are
-// too many, it refuses the request for the item and returns false.
-func (a *admission) startWaiting(it *item) bool {
+// too many, it refuses the request for the item and returns false, unless the
+// request may yet take the place of a lower one.
+func (a *admission) startWaiting(it *item, ranked bool) bool {
 	if !a.waitingSince.IsZero() {
 		return true
 	}
 	// A request that waits holds no slot, or two could each wait for the other's.
 	held := slices.DeleteFunc(slices.Clone(a.batch.Items), func(it *counters.Item) bool { return !it.IsSlot() })
 	a.limiter.counters.GiveBack(held)
-	a.seat = slots.Seat{Rule: it.rule.state.id, Key: it.Key}
-	if !a.limiter.lobby.Enter(a.seat) {
+	seat := slots.Seat{Rule: it.rule.state.id, Key: it.Key}
+	a.waitingSince, a.stay = time.Now(), &stay{seat: seat, crowded: !a.limiter.lobby.Enter(seat), resume: onwait.Pause(a.ctx)}
+	if a.stay.crowded && !ranked {
 		a.refuse(it, ReasonBusy, guessedRetry)
-		return false
 	}
-	a.waitingSince = time.Now()
-	return true
+	return a.pass.Allowed
 }
 
 func (a *admission) stopWaiting() {
 	if !a.waitingSince.IsZero() {
-		a.limiter.lobby.Leave(a.seat)
+		a.limiter.lobby.Leave(a.stay.seat)
+		a.stay.resume()
 		a.waited += time.Since(a.waitingSince)
-		a.waitingSince = time.Time{}
+		a.waitingSince, a.stay = time.Time{}, nil
 	}
 }

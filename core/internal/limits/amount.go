@@ -91,3 +91,7 @@ func parseBandwidth(text string, _ bool) (t Terms, _ error) {
 func parseUnlimited(string, bool) (Terms, error) {
 	return Terms{}, errors.New("cannot go with strategy unlimited; remove it, or name another strategy beside it")
 }
+
+func parseAdaptive(string, bool) (Terms, error) {
+	return Terms{}, errors.New("cannot go with strategy adaptive, which finds its own; remove it, or give it as max")
+}

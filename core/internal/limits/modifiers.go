@@ -10,7 +10,7 @@ import (
 )
 
 // Modifiers is a set of modifiers.
-type Modifiers uint8
+type Modifiers uint16
 
 // The modifiers. A calendar always has a zone, so Zone is never among its Terms.Modifiers.
 const (
@@ -20,6 +20,8 @@ const (
 	DropOldest
 	Upload
 	Zone
+	Max
+	Latency
 )
 
 // A Modifier is a term that only some strategies take.
@@ -42,6 +44,8 @@ var AllModifiers = []*Modifier{
 	{DropOldest, "DropOldest", "drop oldest", nil, nil},
 	{Upload, "Upload", "upload", nil, nil},
 	{Zone, "Zone", "zone", parseZoneTerm, func(t Terms) string { return t.Zone.String() }},
+	{Max, "Max", "max", parseMax, func(t Terms) string { return strconv.FormatInt(t.Max, 10) }},
+	{Latency, "Latency", "latency", parseLatency, func(t Terms) string { return quantity.FormatDuration(t.Latency) }},
 }
 
 // IsSwitch reports whether the modifier is only on or off, and has no value.
@@ -95,5 +99,23 @@ func parseQueue(t *Terms, text string) (err error) {
 
 func parseZoneTerm(t *Terms, text string) (err error) {
 	t.Zone, err = parseZone(text)
+	return err
+}
+
+func parseMax(t *Terms, text string) (err error) {
+	t.Modifiers |= Max
+	t.Max, err = quantity.ParseCount(text)
+	if err == nil && t.Max == 0 {
+		err = errors.New("would admit nothing; write 1 or more")
+	}
+	return err
+}
+
+// parseLatency takes 0 for no bound.
+func parseLatency(t *Terms, text string) (err error) {
+	t.Latency, err = quantity.ParseDuration(text)
+	if t.Latency > 0 {
+		t.Modifiers |= Latency
+	}
 	return err
 }

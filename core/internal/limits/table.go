@@ -3,6 +3,7 @@
 package limits
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -17,6 +18,8 @@ type Strategy struct {
 	Takes  Modifiers
 	// Delays is set if requests wait for their turn without a rule saying so.
 	Delays bool
+	// Bare is set if a limit has no amount, and is written by the strategy's name.
+	Bare bool
 
 	kind strategy.Kind
 	// parse reads the amount, such as "100/1m", and format writes it. They are
@@ -86,6 +89,15 @@ var (
 		adjust: func(_ Terms, p *strategy.Limit) { p.Window = strategy.MaxSpan }, // a store may lease a slot for less
 	})
 
+	// Adaptive counts as Concurrency does, with a number that changes as it runs.
+	Adaptive = define(Strategy{
+		Name: "adaptive", kind: strategy.Concurrency, Counts: Slots, Takes: Max | Latency, Bare: true, parse: parseAdaptive,
+		adjust: func(t Terms, p *strategy.Limit) {
+			p.N, p.Window = cmp.Or(t.Max, strategy.MaxCount), strategy.MaxSpan
+			p.Capacity = p.N
+		},
+	})
+
 	Bandwidth = define(Strategy{
 		Name: "bandwidth", kind: strategy.TokenBucket, Counts: Bytes, Takes: Upload, parse: parseBandwidth,
 		format: func(t Terms) string {
@@ -95,7 +107,7 @@ var (
 	})
 
 	Unlimited = define(Strategy{
-		Name: "unlimited", kind: strategy.Unlimited, Counts: Nothing, parse: parseUnlimited,
+		Name: "unlimited", kind: strategy.Unlimited, Counts: Nothing, Bare: true, parse: parseUnlimited,
 		adjust: func(_ Terms, p *strategy.Limit) {
 			p.N, p.Capacity, p.Window = strategy.MaxCount, strategy.MaxCount, time.Second.Microseconds()
 		},

@@ -18,9 +18,9 @@ type Terms struct {
 	Period   Period
 	Zone     *time.Location
 
-	Modifiers    Modifiers // that have been given
-	Burst, Queue int64
-	WarmUp       time.Duration
+	Modifiers         Modifiers // that have been given
+	Burst, Queue, Max int64
+	WarmUp, Latency   time.Duration
 }
 
 // Has reports whether one of the modifiers has been given.
@@ -65,6 +65,10 @@ func (t Terms) Check() error {
 		return mistake.Errorf("%s needs a queue to drop from; add one with %s", mistake.Field("DropOldest"), mistake.Field("Queue"))
 	case t.Has(WarmUp) && CheckSpan(t.WarmUp) != nil:
 		return fmt.Errorf("the warm-up %w", CheckSpan(t.WarmUp))
+	case t.Has(Max) && (t.Max < 1 || t.Max > strategy.MaxCount):
+		return fmt.Errorf("the max is %d; it must be from 1 to 10^15", t.Max)
+	case t.Has(Latency) && CheckSpan(t.Latency) != nil:
+		return fmt.Errorf("the latency %w", CheckSpan(t.Latency))
 	case (s.Counts == Requests || s.Counts == Bytes) && CheckSpan(t.Window) != nil:
 		return fmt.Errorf("the window %w", CheckSpan(t.Window))
 	}
@@ -100,6 +104,8 @@ func (t Terms) Role() string {
 		return "upload"
 	case t.Strategy.Counts == Bytes:
 		return "download"
+	case t.Strategy == Adaptive:
+		return "adaptive"
 	}
 	return ""
 }

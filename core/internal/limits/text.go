@@ -16,6 +16,10 @@ import (
 //	100 per 1m (token-bucket, burst 20)
 //	1000 per month in Europe/Berlin (calendar)
 //	10 in flight (concurrency, queue 5, drop oldest)
+//
+// A strategy that has no amount stands in its place:
+//
+//	adaptive (max 500, latency 2s)
 //	unlimited
 
 const (
@@ -26,17 +30,15 @@ const (
 // String returns the text form, of terms that are not valid too.
 func (t Terms) String() string {
 	s := t.Strategy
-	switch s {
-	case nil:
+	if s == nil {
 		return "no limit set"
-	case Unlimited:
-		return s.Name
 	}
-	amount := fmt.Sprintf("%d per %s", t.Count, quantity.FormatDuration(t.Window))
-	if s.format != nil {
+	amount, notes := fmt.Sprintf("%d per %s", t.Count, quantity.FormatDuration(t.Window)), []string{s.Name}
+	if s.Bare {
+		amount, notes = s.Name, nil
+	} else if s.format != nil {
 		amount = s.format(t)
 	}
-	notes := []string{s.Name}
 	for _, m := range AllModifiers {
 		switch {
 		case !t.Has(m.Bit):
@@ -45,6 +47,9 @@ func (t Terms) String() string {
 		default:
 			notes = append(notes, m.words+" "+m.format(t))
 		}
+	}
+	if notes == nil {
+		return amount
 	}
 	return amount + " (" + strings.Join(notes, ", ") + ")"
 }
@@ -79,8 +84,8 @@ func Parse(text string) (Terms, error) {
 		return Terms{}, errors.New(`write an amount, and any strategy and modifiers in brackets, as in "100 per 1m (token-bucket, burst 20)"`)
 	}
 	amount, notes := parts[1], noteSyntax.FindAllString(parts[2], -1)
-	if strings.EqualFold(amount, Unlimited.Name) && len(notes) == 0 {
-		return Terms{Strategy: Unlimited}, nil
+	if s := BareNamed(amount); s != nil {
+		return Terms{Strategy: s}.withNotes(notes)
 	}
 	s := SlidingWindow
 	if len(notes) > 0 {
@@ -100,13 +105,20 @@ func Parse(text string) (Terms, error) {
 	if err != nil {
 		return Terms{}, fmt.Errorf("%q %w", amount, err)
 	}
-	if t, err = t.withNotes(notes); err != nil {
-		return Terms{}, err
-	}
-	return t, t.Check()
+	return t.withNotes(notes)
 }
 
-// withNotes returns t with modifiers such as "burst 20" and "drop oldest".
+// BareNamed returns the strategy without an amount that text names, or nil.
+func BareNamed(text string) *Strategy {
+	for _, s := range All {
+		if s.Bare && Fold(s.Name) == Fold(text) {
+			return s
+		}
+	}
+	return nil
+}
+
+// withNotes returns t with modifiers such as "burst 20" and "drop oldest", and checks it.
 func (t Terms) withNotes(notes []string) (_ Terms, err error) {
 	var given Modifiers
 	for _, note := range notes {
@@ -124,7 +136,7 @@ func (t Terms) withNotes(notes []string) (_ Terms, err error) {
 			return t, fmt.Errorf("%s: %q %w", m.words, value, err)
 		}
 	}
-	return t, nil
+	return t, t.Check()
 }
 
 // findModifier returns the modifier that note starts with, or nil, and the rest as its value.

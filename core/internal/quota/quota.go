@@ -25,6 +25,8 @@ type Options struct {
 	Wait, Ban, BanMax time.Duration
 	// Shadow makes quotas that only count: they delay, queue, pace and show nothing.
 	Shadow bool
+	// Ranked says that requests have priorities or tenants.
+	Ranked bool
 }
 
 // A Quota does not change once it is made.
@@ -45,6 +47,9 @@ func (q *Quota) IsRate() bool { return q.unit == limits.Requests }
 
 // IsSlot reports whether q counts work in flight.
 func (q *Quota) IsSlot() bool { return q.unit == limits.Slots }
+
+// IsAdaptive reports whether q counts slots whose number a controller finds.
+func (q *Quota) IsAdaptive() bool { return q.Terms.Strategy == limits.Adaptive }
 
 // IsUnlimited reports whether q counts nothing.
 func (q *Quota) IsUnlimited() bool { return q.unit == limits.Nothing }
@@ -77,10 +82,7 @@ func (o *Options) newQuota(t limits.Terms) *Quota {
 		q.Room = roomFor(t, o.Wait)
 	}
 	if q.IsSlot() {
-		q.Queue = slots.Queue{
-			Capacity: slots.Fixed(q.Account.Main), NewOrder: slots.ByArrival,
-			Room: q.Room, Drop: t.Has(limits.DropOldest), Patience: o.Wait,
-		}
+		q.Queue = slots.Queue{Lane: p.N, Room: q.Room, Ranked: o.Ranked || q.IsAdaptive(), Drop: t.Has(limits.DropOldest), Patience: o.Wait}
 	}
 	if q.IsShown() {
 		window := t.Window
@@ -106,11 +108,18 @@ func firstOp(t limits.Terms, wait time.Duration) strategy.Op {
 	return strategy.Op{Cost: 1, Span: wait.Microseconds()}
 }
 
+// Queues reports whether requests wait for the slots of a limit, in a rule with that wait.
+func Queues(t limits.Terms, wait time.Duration) bool {
+	return t.Strategy != nil && t.Strategy.Counts == limits.Slots && roomFor(t, wait) > 0
+}
+
 func roomFor(t limits.Terms, wait time.Duration) int {
 	const most = 1 << 30
 	switch {
 	case t.Strategy.Delays:
 		return int(min(t.QueueSize()+1, most)) // the store keeps the count
+	case t.Strategy == limits.Adaptive:
+		return most // its waits are short, and the limiter has a cap
 	case t.Has(limits.Queue):
 		return int(min(t.Queue, most))
 	case wait > 0:

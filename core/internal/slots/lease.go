@@ -16,9 +16,9 @@ const retryRenewal = time.Second
 // A Lease is the slots that one request holds. In a shared store they lapse unless
 // they are renewed, so that a replica that dies does not keep them.
 type Lease struct {
-	counters *counters.Set
-	slots    []slot
-	room     [1]slot // for the usual number
+	pool  *Pool
+	slots []slot
+	room  [1]slot // for the usual number
 
 	mu      sync.Mutex // held during a renewal, which must not follow the release
 	holders int        // the handler, and a connection that it has hijacked
@@ -27,21 +27,24 @@ type Lease struct {
 
 type slot struct {
 	counters.Item
-	held *atomic.Int64
+	tenant uint64
+	held   *atomic.Int64
 }
 
 // NewLease returns a lease with no slots.
-func NewLease(set *counters.Set) *Lease {
-	l := &Lease{counters: set, holders: 1}
+func (p *Pool) NewLease() *Lease {
+	l := &Lease{pool: p, holders: 1}
 	l.slots = l.room[:0]
 	return l
 }
 
-// Add adds the slot that the item has taken, and counts it in held until its release.
-func (l *Lease) Add(it *counters.Item, held *atomic.Int64) {
+// Add adds the slot that the item has taken, and until its release counts it in held,
+// and as the tenant's.
+func (l *Lease) Add(it *counters.Item, tenant uint64, held *atomic.Int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.slots = append(l.slots, slot{*it, held})
+	l.slots = append(l.slots, slot{*it, tenant, held})
+	l.pool.lines.countHeld(holder{it.CounterKey(), tenant}, 1)
 	held.Add(1)
 	l.renewLater()
 }
@@ -50,7 +53,7 @@ func (l *Lease) renewLater() {
 	var next time.Duration
 	for i := range l.slots {
 		s := &l.slots[i]
-		if !l.counters.IsShared(&s.Item) {
+		if !l.pool.counters.IsShared(&s.Item) {
 			continue
 		}
 		period := max(time.Duration(s.Result.Reset)*time.Microsecond/3, time.Millisecond)
@@ -86,7 +89,7 @@ func (l *Lease) apply(verb strategy.Verb) {
 		l.slots[i].Verb = verb
 		items = append(items, &l.slots[i].Item)
 	}
-	_ = l.counters.Complete(items...) // a slot that is not released lapses
+	_ = l.pool.counters.Complete(items...) // a slot that is not released lapses
 }
 
 // Retain keeps the slots until the function that it returns is called.
@@ -113,8 +116,10 @@ func (l *Lease) release() {
 	if l.renewal != nil {
 		l.renewal.Stop()
 	}
-	l.apply(strategy.Refund)
-	for i := range l.slots {
-		l.slots[i].held.Add(-1)
+	for i := range l.slots { // before the release, which wakes whoever is then first
+		s := &l.slots[i]
+		l.pool.lines.countHeld(holder{s.CounterKey(), s.tenant}, -1)
+		s.held.Add(-1)
 	}
+	l.apply(strategy.Refund)
 }

@@ -31,30 +31,32 @@ func NewLobby(places int) *Lobby {
 	return &Lobby{free: places, byRule: map[uint64]int{}, byKey: map[Seat]int{}}
 }
 
-// Enter takes a place, and reports whether there was one for s.
-func (l *Lobby) Enter(s Seat) bool {
+// Enter takes a place, and reports whether there was one for s. If not, the request
+// must leave at once, or make another do so.
+func (l *Lobby) Enter(s Seat) (fits bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.free <= (l.byRule[s.Rule]+l.byKey[s])/heldPerFree {
-		return false
-	}
-	l.free--
-	l.byRule[s.Rule]++
-	l.byKey[s]++
-	return true
+	fits = l.free > (l.byRule[s.Rule]+l.byKey[s])/heldPerFree
+	l.add(s, 1)
+	return fits
 }
 
 // Leave gives back a place that Enter has taken.
 func (l *Lobby) Leave(s Seat) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.free++
-	countDown(l.byRule, s.Rule)
-	countDown(l.byKey, s)
+	l.add(s, -1)
 }
 
-func countDown[K comparable](counts map[K]int, key K) {
-	counts[key]--
+func (l *Lobby) add(s Seat, n int) {
+	l.free -= n
+	count(l.byRule, s.Rule, n)
+	count(l.byKey, s, n)
+}
+
+// count adds n to a key's count, and forgets a count of 0.
+func count[K comparable](counts map[K]int, key K, n int) {
+	counts[key] += n
 	if counts[key] == 0 {
 		delete(counts, key)
 	}

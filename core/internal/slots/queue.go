@@ -4,175 +4,246 @@ import (
 	"container/list"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
-	"github.com/sluice/sluice/core/store"
 )
 
-// A Queue says how requests wait for the slots of one limit. Each key has a line of its own.
-type Queue struct {
-	// Capacity is asked before each try for a slot.
-	Capacity Capacity
-	// NewOrder makes the order of one line.
-	NewOrder func() Order
-	// Room is how many requests of one key may wait. If it is 0, none does.
-	Room int
-	// Drop makes a full line refuse the order's victim, and not the newcomer.
-	Drop bool
-	// Patience is the longest wait, or 0 for no bound.
-	Patience time.Duration
-}
+// A place is one request's place in a line.
+type place struct {
+	want   *Want
+	number int64 // from its arrival; negated if it goes ahead of earlier ones
 
-// A Capacity says how many slots a key has at present.
-type Capacity interface {
-	// Counter returns the counter of that many slots. Its name does not change.
-	Counter() *store.Counter
-}
-
-// Fixed returns a capacity that never changes.
-func Fixed(counter *store.Counter) Capacity { return fixed{counter} }
-
-type fixed struct{ counter *store.Counter }
-
-func (f fixed) Counter() *store.Counter { return f.counter }
-
-// An Order decides who in a line goes next. It is used under a lock.
-type Order interface {
-	Add(*Place)
-	Remove(*Place)
-	// First returns the place that gets the next slot, and Victim the one to drop.
-	// The line is not empty.
-	First() *Place
-	Victim() *Place
-}
-
-// ByArrival returns the order in which the oldest is first served, and first dropped.
-func ByArrival() Order { return &arrival{elements: map[*Place]*list.Element{}} }
-
-type arrival struct {
-	places   list.List
-	elements map[*Place]*list.Element
-}
-
-func (a *arrival) Add(p *Place) { a.elements[p] = a.places.PushBack(p) }
-
-func (a *arrival) Remove(p *Place) {
-	a.places.Remove(a.elements[p])
-	delete(a.elements, p)
-}
-
-func (a *arrival) First() *Place  { return a.places.Front().Value.(*Place) }
-func (a *arrival) Victim() *Place { return a.First() }
-
-// A Place is one request's place in a line.
-type Place struct {
-	Want *Want
-
-	wake    chan struct{} // signalled when it is first and a slot may be free
+	wake    chan struct{} // signalled when it is first and a slot may be free, or it is stale
 	dropped chan struct{} // closed when a newcomer has pushed it out
-	line    *line         // nil once it has left
+
+	// lines.mu guards these.
+	line    *line // nil once it has left
+	flow    *flow
+	element *list.Element
+	stale   bool // its limit may have changed
 }
 
+func (p *place) signal() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// A line is the requests of one key that wait under equal limits. Requests with
+// a higher limit have their own, since they can use a slot that these cannot.
 type line struct {
+	*order
+	hall  *hall
+	lane  int64
+	woken *place // the first, when it was last told so
+}
+
+// A hall is the lines of one key.
+type hall struct {
+	key   counters.Key
+	lines map[int64]*line // by lane
+	// While some places are stale nobody takes a slot, or one that moves to another
+	// line could overtake an earlier one that is about to.
+	stale int
+}
+
+func (h *hall) wakeFirsts() {
+	for _, l := range h.lines {
+		l.woken = l.first()
+		l.woken.signal()
+	}
+}
+
+// A holder is one tenant of one key.
+type holder struct {
 	key    counters.Key
-	order  Order
-	length int
+	tenant uint64
 }
 
 // lines holds the requests that wait. Only the first of a line asks the store.
 type lines struct {
 	waiting atomic.Int64 // in all lines, so that the lock is not taken while there are none
-	mu      sync.Mutex
-	byKey   map[counters.Key]*line
+
+	mu     sync.Mutex
+	byKey  map[counters.Key]*hall
+	held   map[holder]int // slots in this process; no entry is 0
+	serial int64          // the last number given out
 }
 
-func (ls *lines) length(key counters.Key) int {
+// ahead returns how many requests a newcomer to the item's line would find waiting.
+func (ls *lines) ahead(it *counters.Item, lane int64) int {
 	if ls.waiting.Load() == 0 {
 		return 0
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if l := ls.byKey[key]; l != nil {
-		return l.length
+	h := ls.byKey[it.CounterKey()]
+	switch {
+	case h == nil:
+		return 0
+	case h.lines[lane] != nil:
+		return h.lines[lane].length
 	}
-	return 0
+	return h.stale
 }
 
-// join returns a place in w's line, or nil if that is full.
-func (ls *lines) join(w *Want) *Place {
-	key := w.CounterKey()
+// join returns a place in w's line. If the line is full, or must not grow, its victim
+// leaves. That may be the newcomer, and then join returns nil.
+func (ls *lines) join(w *Want, mayGrow bool) *place {
+	if w.Room == 0 {
+		return nil
+	}
+	p := &place{want: w, wake: make(chan struct{}, 1), dropped: make(chan struct{})}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if l := ls.byKey[key]; l != nil && l.length >= w.Queue.Room {
-		if !w.Queue.Drop {
-			return nil
+	ls.serial++
+	p.number = ls.serial
+	if w.Hurried {
+		p.number = -p.number
+	}
+	ls.add(p)
+	l := p.line
+	if l.length > w.Room || !mayGrow {
+		victim := p
+		if w.displaces() {
+			victim = l.victim(w.Drop)
 		}
-		victim := l.order.Victim()
 		close(victim.dropped)
 		ls.remove(victim)
 	}
-	l := ls.byKey[key]
-	if l == nil {
-		l = &line{key: key, order: w.Queue.NewOrder()}
-		ls.byKey[key] = l
-	}
-	p := &Place{Want: w, wake: make(chan struct{}, 1), dropped: make(chan struct{}), line: l}
-	l.order.Add(p)
-	l.length++
-	ls.waiting.Add(1)
-	if l.order.First() == p {
-		l.wakeFirst() // a slot may have come free since it asked
+	l.wakeNewFirst() // a slot may have come free since it asked
+	if p.line == nil {
+		return nil
 	}
 	return p
 }
 
-// leave gives up the place, if it is still held.
-func (ls *lines) leave(p *Place) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if p.line != nil {
-		ls.remove(p)
+func (ls *lines) add(p *place) {
+	w, key := p.want, p.want.CounterKey()
+	h := ls.byKey[key]
+	if h == nil {
+		h = &hall{key: key, lines: map[int64]*line{}}
+		ls.byKey[key] = h
 	}
+	if h.lines[w.Lane] == nil {
+		h.lines[w.Lane] = &line{order: newOrder(w.Drop), hall: h, lane: w.Lane}
+	}
+	p.line = h.lines[w.Lane]
+	p.line.add(p, ls.held[holder{key, w.Tenant}])
+	ls.waiting.Add(1)
 }
 
-func (ls *lines) remove(p *Place) {
-	l := p.line
-	wasFirst := l.order.First() == p
-	l.order.Remove(p)
-	l.length--
-	ls.waiting.Add(-1)
+func (ls *lines) remove(p *place) {
+	l, h := p.line, p.line.hall
+	l.remove(p)
 	p.line = nil
-	switch {
-	case l.length == 0:
-		delete(ls.byKey, l.key)
-	case wasFirst:
-		l.wakeFirst()
+	ls.waiting.Add(-1)
+	if l.length == 0 {
+		delete(h.lines, l.lane)
+	}
+	if len(h.lines) == 0 {
+		delete(ls.byKey, h.key)
+	}
+	h.freshen(p)
+}
+
+// freshen notes that p is stale no longer.
+func (h *hall) freshen(p *place) {
+	if p.stale {
+		p.stale = false
+		h.stale--
+		if h.stale == 0 {
+			h.wakeFirsts()
+		}
 	}
 }
 
-// isFirst reports whether p is the one of its line that may ask for a slot.
-func (ls *lines) isFirst(p *Place) bool {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	return p.line != nil && p.line.order.First() == p
+// wakeNewFirst tells the first of the line that it is, unless it knows.
+func (l *line) wakeNewFirst() {
+	if l.length > 0 && l.first() != l.woken {
+		l.woken = l.first()
+		l.woken.signal()
+	}
 }
 
-// released tells the first in a line that the item has freed a slot.
+// leave gives up the place, if it is still held. If it has been served, its
+// tenant's next turn comes after the others'.
+func (ls *lines) leave(p *place, served bool) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l := p.line
+	if l == nil {
+		return
+	}
+	if served {
+		ls.serial++
+		p.flow.turn = ls.serial
+		l.fix(p.flow)
+	}
+	ls.remove(p)
+	l.wakeNewFirst()
+}
+
+// review moves p to the line of its want's present lane, in which it keeps its number.
+// It reports whether p is the one of that line that may ask for a slot.
+func (ls *lines) review(p *place) (first bool) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	old := p.line
+	if old == nil {
+		return false
+	}
+	if old.lane != p.want.Lane {
+		ls.remove(p)
+		ls.add(p)
+		old.wakeNewFirst()
+		p.line.wakeNewFirst()
+	}
+	p.line.hall.freshen(p)
+	return p.line.hall.stale == 0 && p.line.first() == p
+}
+
+// markStale has every request that waits ask for its limit again.
+func (ls *lines) markStale() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, h := range ls.byKey {
+		h.stale = 0
+		for _, l := range h.lines {
+			for p := range l.all {
+				p.stale = true
+				h.stale++
+				p.signal()
+			}
+		}
+	}
+}
+
+// countHeld adds n to the slots that a tenant holds.
+func (ls *lines) countHeld(who holder, n int) {
+	if who.tenant == 0 {
+		return
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	count(ls.held, who, n)
+	if h := ls.byKey[who.key]; h != nil {
+		for _, l := range h.lines {
+			l.setHeld(who.tenant, ls.held[who])
+			l.wakeNewFirst()
+		}
+	}
+}
+
+// released tells the first in each of a key's lines that the item has freed a slot.
 func (ls *lines) released(it *counters.Item) {
 	if ls.waiting.Load() == 0 {
 		return
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if l := ls.byKey[it.CounterKey()]; l != nil {
-		l.wakeFirst()
-	}
-}
-
-func (l *line) wakeFirst() {
-	select {
-	case l.order.First().wake <- struct{}{}:
-	default:
+	if h := ls.byKey[it.CounterKey()]; h != nil {
+		h.wakeFirsts()
 	}
 }

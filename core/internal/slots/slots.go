@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
 
@@ -30,25 +31,54 @@ type Pool struct {
 
 // NewPool returns the pool of the slots in set.
 func NewPool(set *counters.Set) *Pool {
-	p := &Pool{counters: set, lines: lines{byKey: map[counters.Key]*line{}}}
+	p := &Pool{counters: set, lines: lines{byKey: map[counters.Key]*hall{}, held: map[holder]int{}}}
 	set.OnRelease = p.lines.released
 	return p
 }
+
+// Review has every request that waits ask for its limit again, as that may have changed.
+func (p *Pool) Review() { p.lines.markStale() }
+
+// A Queue says how requests wait for the slots of one limit.
+type Queue struct {
+	// Lane is the limit's size, if it has one. A key has a line for each.
+	Lane int64
+	// Room is how many requests may wait in a line. If it is 0, none does.
+	Room int
+	// Ranked makes a full line refuse the request that it would serve last, and not the
+	// newcomer. Drop makes it refuse the one of that rank that has waited longest.
+	Ranked, Drop bool
+	// Patience is the longest wait, or 0 for no bound.
+	Patience time.Duration
+	// Hurried puts a request ahead of those of its rank that came earlier.
+	Hurried bool
+}
+
+func (q *Queue) displaces() bool { return q.Ranked || q.Drop }
+
+// A Want is one slot that a request needs.
+type Want struct {
+	*counters.Item
+	Queue
+	Rank
+	// Capacity returns the counter of as many slots as there now are for the request,
+	// whose name does not change, and its lane. It is asked before each try for a slot.
+	Capacity func() (_ *store.Counter, lane int64)
+	Waiting  *atomic.Int64 // counts the request while it is in line
+}
+
+func (w *Want) refresh() { w.Counter, w.Lane = w.Capacity() }
 
 // Plan makes the item ask for a new slot, and reports whether it may queue for it.
 // If so, its refusal does not stop the batch. In no case does it take a slot ahead of
 // those that wait.
 func (p *Pool) Plan(it *counters.Item, q *Queue) (mayQueue bool) {
-	it.Counter = q.Capacity.Counter()
 	it.Receipt = 1 + rand.Int64N(1<<52) // the slot's name
-	if q.Room == 0 {
-		return false
-	}
-	waiting := p.lines.length(it.CounterKey())
+	waiting := p.lines.ahead(it, q.Lane)
 	if waiting > 0 {
 		it.Verb = strategy.Check
 	}
-	if waiting >= q.Room && !q.Drop {
+	if q.Room == 0 || waiting >= q.Room && !q.displaces() {
 		return false
 	}
 	it.Soft = true
@@ -60,18 +90,13 @@ func Lacks(it *counters.Item) bool {
 	return it.Result.Verdict == strategy.Refused || it.Verb == strategy.Check
 }
 
-// A Want is one slot that a request needs.
-type Want struct {
-	*counters.Item
-	Queue   *Queue
-	Waiting *atomic.Int64 // counts the request while it is in line
-}
-
 // A Stay is the bounds of one request's wait.
 type Stay struct {
 	Start    time.Time // from which a queue's Patience counts
 	Deadline time.Time // zero if there is none
 	OnJoin   func()    // called when the request has its place in a line
+	// Crowded says that the lobby had no place for it, so it can only take another's.
+	Crowded bool
 }
 
 // A Failure is why a request has left a line without its slot.
@@ -94,14 +119,14 @@ func (p *Pool) Acquire(ctx context.Context, wants []Want, stay Stay) (int, Failu
 	lacking := -1
 	for i := range wants {
 		w := &wants[i]
-		if lacking < 0 && w.Queue.Room > 0 && p.lines.length(w.CounterKey()) > 0 {
+		if lacking < 0 && p.lines.ahead(w.Item, w.Lane) > 0 {
 			lacking = i
 		}
 		w.Verb, w.Soft = strategy.Spend, w.Shadow
 		batch.Items = append(batch.Items, w.Item)
 	}
 	waiter := waiter{lines: &p.lines, Stay: stay}
-	defer waiter.leave()
+	defer waiter.leave(false)
 	for {
 		if lacking >= 0 {
 			if failure := waiter.await(ctx, &wants[lacking]); failure != 0 {
@@ -109,13 +134,16 @@ func (p *Pool) Acquire(ctx context.Context, wants []Want, stay Stay) (int, Failu
 			}
 		}
 		for i := range wants {
-			wants[i].Counter = wants[i].Queue.Capacity.Counter()
+			if i != lacking { // which has just asked
+				wants[i].refresh()
+			}
 		}
 		if p.counters.Apply(ctx, &batch) != nil {
 			return max(lacking, 0), Left
 		}
 		lacking = nextToAwait(wants, lacking)
 		if lacking < 0 {
+			waiter.leave(true)
 			return 0, 0
 		}
 	}
@@ -128,7 +156,7 @@ func nextToAwait(wants []Want, current int) int {
 	for i, w := range wants {
 		switch verdict := w.Result.Verdict; {
 		case w.Shadow || verdict == strategy.Allowed:
-		case verdict != strategy.Refused || w.Queue.Room == 0:
+		case verdict != strategy.Refused || w.Room == 0:
 			return -1
 		case next < 0 || i == current:
 			next = i
@@ -141,23 +169,23 @@ func nextToAwait(wants []Want, current int) int {
 type waiter struct {
 	Stay
 	lines *lines
-	place *Place
+	place *place
 	poll  time.Duration // 0 unless it is first
 }
 
-func (w *waiter) leave() {
+func (w *waiter) leave(served bool) {
 	if w.place != nil {
-		w.lines.leave(w.place)
-		w.place.Want.Waiting.Add(-1)
+		w.lines.leave(w.place, served)
+		w.place.want.Waiting.Add(-1)
 		w.place, w.poll = nil, 0
 	}
 }
 
 // await waits in want's line until it is worth asking for the slot.
 func (w *waiter) await(ctx context.Context, want *Want) Failure {
-	if w.place == nil || w.place.Want != want {
-		w.leave()
-		w.place = w.lines.join(want)
+	if w.place == nil || w.place.want != want {
+		w.leave(false)
+		w.place, w.Crowded = w.lines.join(want, !w.Crowded), false
 		if w.place == nil {
 			return Busy
 		}
@@ -165,8 +193,8 @@ func (w *waiter) await(ctx context.Context, want *Want) Failure {
 		w.OnJoin()
 	}
 	var patience, deadline <-chan time.Time
-	if want.Queue.Patience > 0 {
-		patience = time.After(time.Until(w.Start.Add(want.Queue.Patience)))
+	if want.Patience > 0 {
+		patience = time.After(time.Until(w.Start.Add(want.Patience)))
 	}
 	if !w.Deadline.IsZero() {
 		deadline = time.After(time.Until(w.Deadline))
@@ -190,7 +218,8 @@ func (w *waiter) await(ctx context.Context, want *Want) Failure {
 		case <-ctx.Done():
 			return Left
 		}
-		if w.lines.isFirst(w.place) {
+		want.refresh()
+		if w.lines.review(w.place) {
 			return 0
 		}
 		w.poll = 0 // the order has put another ahead of it

@@ -40,7 +40,7 @@ func (w *Work) Serve(writer http.ResponseWriter, r *http.Request, chain Chain) (
 		rpc = respond.NewRPC(r)
 	}
 	paced := w.down != nil || w.up != nil
-	if w.lease != nil || w.timeout != nil || paced || rpc != nil {
+	if w.lease != nil || w.timeout != nil || paced || rpc != nil || w.watchers != nil {
 		writer = chain.Base(writer)
 	}
 	if w.lease != nil {
@@ -58,6 +58,9 @@ func (w *Work) Serve(writer http.ResponseWriter, r *http.Request, chain Chain) (
 	}
 	if paced {
 		writer = pace.Stream(writer, r, w.down, w.up)
+	}
+	for _, watcher := range w.watchers {
+		writer = watcher.Watch(writer, r)
 	}
 	var done func(status int)
 	if rpc != nil {

@@ -24,6 +24,7 @@ type Work struct {
 	down, up *pace.Meter
 	bill     *charges.Bill
 	timeout  Timeout
+	watchers []Watcher
 }
 
 // A Timeout is what happens when the work's deadline passes.
@@ -43,9 +44,9 @@ func New(set *counters.Set, deadline time.Time) *Work {
 }
 
 // Lease returns the work's slots, to add to.
-func (w *Work) Lease() *slots.Lease {
+func (w *Work) Lease(pool *slots.Pool) *slots.Lease {
 	if w.lease == nil {
-		w.lease = slots.NewLease(w.counters)
+		w.lease = pool.NewLease()
 		w.AtEnd(w.lease)
 	}
 	return w.lease
@@ -82,6 +83,9 @@ func (w *Work) SetTimeout(t Timeout) {
 // Context returns the context for the work, which has its bill and its deadline.
 func (w *Work) Context(parent context.Context) (context.Context, context.CancelFunc) {
 	ctx := parent
+	for _, watcher := range w.watchers {
+		ctx = watcher.Context(ctx)
+	}
 	if w.bill != nil {
 		ctx = w.bill.Context(ctx)
 	}

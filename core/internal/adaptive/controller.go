@@ -1,0 +1,272 @@
+// Package adaptive finds how many requests a service should have in flight. It is
+// arithmetic on samples: it reads no clock and takes no lock.
+//
+// A service that completes X requests a second, each of which takes b seconds when
+// nothing queues, has work for X·b slots. More only lengthen a queue somewhere behind
+// it. The difficulty is b, the baseline, since latency alone cannot tell a queue from
+// slower work. Lowering the limit can: behind a queue latency falls, and otherwise
+// throughput does. So a controller is in one of three phases:
+//
+//   - Open: there is no sign of overload, and the limit stays far above X·b.
+//   - Shedding: the limit is in use, and is held a little above X·b.
+//   - Probing: the limit is lowered for a round, to measure b.
+//
+// One replica's probe cannot drain a queue that it shares with others. Routine probes
+// therefore start at round times of the clock, which makes replicas probe together.
+package adaptive
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	firstLimit = 32
+
+	// The limit, as a multiple of the slots that have work, in each phase.
+	openGain  = 5.0
+	shedGain  = 1.3
+	probeGain = 0.8
+
+	// calmRounds is how many rounds with free slots end an overload.
+	calmRounds = 5
+	// memory is how many seconds an open controller takes to forget a peak of
+	// throughput, or to believe a lower latency.
+	memory = 60.0
+)
+
+type phase uint8
+
+const (
+	open phase = iota
+	shedding
+	probing
+)
+
+// A Controller finds the limit of one service. Its times count from the Unix epoch,
+// and must not go back. The zero Controller has nothing in flight.
+type Controller struct {
+	now      time.Duration
+	inFlight int64
+	most     int64 // the caller's own bound, or 0
+
+	phase    phase
+	limit    float64
+	baseline float64 // in seconds; 0 before the first sample
+	turnover float64 // of the last round
+	rate     float64 // of samples a second, over about the last turnover
+
+	// Until the baseline has been measured, it is guessed from the requests that began
+	// before the limit first grew. Later ones may have met a queue.
+	measured bool
+	first    struct {
+		until       time.Duration
+		count, mean float64
+	}
+
+	round  round
+	rounds int  // that have ended
+	recent load // of the last few
+	uncut  load // before the present run of cuts
+	calm   int  // rounds in a row with free slots
+	quick  int  // rounds in a row that were full, with no queue behind them
+
+	probes probes
+}
+
+// Limit returns how many requests may be in flight, which is at least 1.
+func (c *Controller) Limit() int64 {
+	if c.phase == open {
+		// This follows a surge at once, without waiting for a round to end.
+		return int64(max(c.limit, c.openLimit(c.rate)))
+	}
+	return max(int64(c.limit+0.5), 1)
+}
+
+func (c *Controller) openLimit(throughput float64) float64 {
+	slots := openGain * throughput * c.baseline
+	return max(slots+2*math.Sqrt(slots), firstLimit)
+}
+
+// Baseline returns the mean latency without a queue, or 0 before the first sample.
+func (c *Controller) Baseline() time.Duration { return duration(c.baseline) }
+
+// SetMost says that the caller admits no more than n, whatever the limit. 0 is no bound.
+func (c *Controller) SetMost(n int64) { c.most = n }
+
+// Add changes the number of requests in flight, at the time of the last Advance.
+func (c *Controller) Add(n int64) {
+	c.inFlight += n
+	if c.first.until == 0 && c.inFlight > firstLimit {
+		c.first.until = c.now
+	}
+}
+
+// An End is how a request has ended.
+type End uint8
+
+// The ends.
+const (
+	Succeeded End = iota
+	Failed
+	Abandoned // it has timed out, or its client has left
+)
+
+// A Sample is one request that has ended.
+type Sample struct {
+	Latency time.Duration
+	End     End
+	// Ceiling is the mean latency that is too high whatever its cause, or 0.
+	Ceiling time.Duration
+}
+
+// Observe takes a sample, at the time of the last Advance.
+func (c *Controller) Observe(s Sample) {
+	latency, weight := max(s.Latency, time.Microsecond).Seconds(), 1.0
+	// A quick failure says nothing of how long work takes. It counts as the part of
+	// a usual request that would have held its slot for as long.
+	if s.End != Succeeded && c.baseline == 0 {
+		c.round = round{from: c.now}
+		return
+	} else if s.End != Succeeded && latency < c.baseline/2 {
+		latency, weight = c.baseline, latency/c.baseline
+	}
+	if c.now >= c.round.from {
+		c.round.add(latency, weight)
+		if s.End == Abandoned {
+			c.round.abandoned += weight
+		}
+		if ceiling := s.Ceiling.Seconds(); ceiling > 0 && (c.round.ceiling == 0 || ceiling < c.round.ceiling) {
+			c.round.ceiling = ceiling
+		}
+	}
+	if c.rounds == 0 {
+		c.turnover = c.round.turnover()
+	}
+	if first := &c.first; !c.measured && (first.until == 0 || c.now-s.Latency <= first.until) {
+		first.count += weight
+		first.mean += (latency - first.mean) * weight / first.count
+		if c.probes.trusted == 0 {
+			c.baseline = first.mean
+		}
+	}
+	c.rate += weight / c.turnover
+}
+
+// Advance moves the controller's time to now, which may change the limit.
+func (c *Controller) Advance(now time.Duration) {
+	if c.now == 0 { // the first
+		c.now, c.round.from = now, now
+	}
+	if now <= c.now {
+		return
+	}
+	if c.rate > 0 {
+		c.rate *= math.Exp(-(now - c.now).Seconds() / c.turnover)
+	}
+	r, limit := &c.round, c.Limit()
+	if c.phase != open && c.inFlight > limit && r.count == 0 { // still draining to a lower limit
+		r.from = max(r.from, now+duration(c.turnover/2))
+	}
+	if passed := (now - max(c.now, r.from)).Seconds(); passed > 0 {
+		r.area += passed * float64(c.inFlight)
+		if c.inFlight >= limit || c.most > 0 && c.inFlight >= c.most {
+			r.full += passed
+		}
+	}
+	before := c.now
+	c.now = now
+	if c.probeIsDue(before) {
+		c.startRoutineProbe()
+	} else if seconds := (now - r.from).Seconds(); r.isComplete(seconds) || c.isDecisive(seconds) {
+		c.endRound(seconds)
+	}
+}
+
+// isDecisive reports whether the round has shown a long queue already, and so need not go on.
+func (c *Controller) isDecisive(seconds float64) bool {
+	r := &c.round
+	if c.phase == shedding || r.count < 2*fewSamples || r.full < 0.9*seconds || r.sum < 2.5*c.baseline*r.count || r.area < 2.5*c.baseline*r.count {
+		return false
+	}
+	return c.phase != probing || r.count > 0.95*c.recent.throughput*seconds
+}
+
+func (c *Controller) endRound(seconds float64) {
+	r, before := c.round, float64(c.Limit())
+	l, full := load{r.area / seconds, r.count / seconds}, r.full > seconds/2
+	c.round, c.turnover = round{from: c.now}, r.turnover()
+	c.rounds++
+	c.probes.roundTime += (seconds - c.probes.roundTime) / 4
+
+	switch mean := r.sum / r.count; {
+	case r.ceiling > 0 && min(mean, l.latency()) > r.ceiling:
+		c.phase, c.calm, c.baseline = shedding, 0, min(c.baseline, r.ceiling/shedGain)
+		c.limit, c.recent = l.inFlight*max(0.5, probeGain*r.ceiling/l.latency()), l
+	case c.phase == probing:
+		c.endProbe(l, full, r.abandoned > r.count/2)
+	case !full || c.phase == open && r.full < 0.9*seconds:
+		c.relax(l, seconds)
+	case c.phase == open && mean < 1.5*c.baseline:
+		c.limit, c.recent = max(c.limit, 2*l.inFlight), l
+	default:
+		c.shed(l)
+	}
+	if c.phase != open && math.Abs(math.Log(c.limit/before)) > 0.15 {
+		c.turnover *= min(c.limit/l.inFlight, 1)
+		c.round.from += duration(c.turnover) // for the change to show
+	}
+}
+
+// relax ends a round in which slots were mostly free.
+func (c *Controller) relax(l load, seconds float64) {
+	if c.phase == open && !c.measured {
+		if c.calm >= calmRounds && l.inFlight < 1.2*c.recent.inFlight {
+			c.measured, c.baseline = true, l.latency()
+		}
+	} else if l.latency() < c.baseline {
+		c.baseline += min(seconds/memory, 1) * (l.latency() - c.baseline)
+	}
+	c.recent, c.uncut, c.quick = l, load{}, 0
+	c.calm++
+	if c.calm >= calmRounds {
+		c.phase = open
+	}
+	if c.phase == open {
+		c.limit = max(c.limit*math.Exp(-seconds/memory), c.openLimit(l.throughput))
+	}
+}
+
+// shed ends a round in which slots were mostly taken.
+func (c *Controller) shed(l load) {
+	if math.Abs(math.Log(l.inFlight/c.recent.inFlight)) < 0.15 {
+		c.recent = load{(2*c.recent.inFlight + l.inFlight) / 3, (2*c.recent.throughput + l.throughput) / 3}
+	} else {
+		c.recent = l
+	}
+	c.phase, c.calm, c.probes.lastShed = shedding, 0, c.now
+	if l.latency() < 0.8*c.baseline {
+		c.baseline = l.latency()
+	}
+	target := shedGain*l.throughput*c.baseline + 1
+	if target > 0.92*l.inFlight || c.uncut.inFlight < l.inFlight {
+		c.uncut = l
+	}
+	switch {
+	case l.inFlight < 0.75*c.uncut.inFlight && c.uncut.lost(l) > 0.7: // the work itself has slowed
+		c.resume(c.uncut, l, max(c.baseline, c.uncut.latency()/shedGain))
+	case !c.measured && c.probes.trusted == 0 || l.latency() > 2*c.baseline && target < 0.75*l.inFlight:
+		c.recent = l
+		c.startProbe()
+	case l.latency() < 1.1*c.baseline: // nothing queues, so there is room for more
+		c.quick++
+		c.limit = shedGain*l.inFlight + 1
+		if c.quick > 1 {
+			c.limit = 2 * l.inFlight
+		}
+	default:
+		c.limit, c.quick = max(target, (l.inFlight+target)/2), 0
+	}
+}
+
+func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }

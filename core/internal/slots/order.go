@@ -1,0 +1,167 @@
+package slots
+
+import (
+	"cmp"
+	"container/heap"
+	"container/list"
+	"slices"
+)
+
+// A Rank is what decides a request's place in a line, apart from its arrival.
+type Rank struct {
+	// Priority is higher for a request that goes sooner.
+	Priority int
+	// Tenant names who shares the slots evenly with others. It is 0 if nobody does.
+	Tenant uint64
+}
+
+// An order decides who in a line goes next: the highest priority, then the tenant
+// that holds the fewest slots, then the tenant whose turn it is, then the place with
+// the lowest number. Each operation takes a time logarithmic in the number of tenants.
+type order struct {
+	length   int
+	byTenant map[uint64][]*flow
+	next     flows // the flow to serve is on top
+	longest  flows // the flow to take a victim from is on top
+	drop     bool  // the victim is the first of its flow, not the last
+}
+
+// A flow is the places of one rank. It exists only while it has some.
+type flow struct {
+	Rank
+	places list.List // of *place, by number
+	held   int       // slots that its tenant holds
+	turn   int64     // among flows that are otherwise equal, the lowest goes first
+	index  [2]int    // in order.next and order.longest
+}
+
+func (f *flow) first() *place { return f.places.Front().Value.(*place) }
+func (f *flow) last() *place  { return f.places.Back().Value.(*place) }
+
+func newOrder(drop bool) *order {
+	o := &order{byTenant: map[uint64][]*flow{}, drop: drop}
+	o.next = flows{which: 0, compare: func(a, b *flow) int {
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.held, b.held), cmp.Compare(a.turn, b.turn))
+	}}
+	o.longest = flows{which: 1, compare: func(a, b *flow) int {
+		tie := cmp.Compare(b.last().number, a.last().number)
+		if o.drop {
+			tie = cmp.Compare(a.first().number, b.first().number)
+		}
+		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(b.places.Len()+b.held, a.places.Len()+a.held), tie)
+	}}
+	return o
+}
+
+// first returns the place that gets the next slot. The order is not empty.
+func (o *order) first() *place { return o.next.all[0].first() }
+
+// victim returns the place to give up for want of room: one of the lowest priority,
+// from the tenant that has asked for the most. The order is not empty.
+func (o *order) victim(drop bool) *place {
+	if drop != o.drop {
+		o.drop = drop
+		heap.Init(&o.longest)
+	}
+	if drop {
+		return o.longest.all[0].first()
+	}
+	return o.longest.all[0].last()
+}
+
+// add adds p, whose tenant holds so many slots.
+func (o *order) add(p *place, held int) {
+	o.length++
+	rank := p.want.Rank
+	if i := slices.IndexFunc(o.byTenant[rank.Tenant], func(f *flow) bool { return f.Rank == rank }); i >= 0 {
+		p.flow = o.byTenant[rank.Tenant][i]
+		p.element = p.flow.insert(p)
+		o.fix(p.flow)
+		return
+	}
+	p.flow = &flow{Rank: rank, held: held, turn: p.number}
+	p.element = p.flow.places.PushBack(p)
+	o.byTenant[rank.Tenant] = append(o.byTenant[rank.Tenant], p.flow)
+	heap.Push(&o.next, p.flow)
+	heap.Push(&o.longest, p.flow)
+}
+
+// insert puts p at one end, unless it has moved here from another line.
+func (f *flow) insert(p *place) *list.Element {
+	if p.number < f.first().number {
+		return f.places.PushFront(p)
+	}
+	before := f.places.Back()
+	for before.Value.(*place).number > p.number {
+		before = before.Prev()
+	}
+	return f.places.InsertAfter(p, before)
+}
+
+func (o *order) remove(p *place) {
+	o.length--
+	f := p.flow
+	if f.places.Len() > 1 {
+		f.places.Remove(p.element)
+		o.fix(f)
+		return
+	}
+	heap.Remove(&o.next, f.index[0])
+	heap.Remove(&o.longest, f.index[1])
+	o.byTenant[f.Tenant] = slices.DeleteFunc(o.byTenant[f.Tenant], func(other *flow) bool { return other == f })
+	if len(o.byTenant[f.Tenant]) == 0 {
+		delete(o.byTenant, f.Tenant)
+	}
+}
+
+// setHeld says how many slots the tenant now holds.
+func (o *order) setHeld(tenant uint64, held int) {
+	for _, f := range o.byTenant[tenant] {
+		f.held = held
+		o.fix(f)
+	}
+}
+
+func (o *order) fix(f *flow) {
+	heap.Fix(&o.next, f.index[0])
+	heap.Fix(&o.longest, f.index[1])
+}
+
+// all yields every place.
+func (o *order) all(yield func(*place) bool) {
+	for _, f := range o.next.all {
+		for e := f.places.Front(); e != nil; e = e.Next() {
+			if !yield(e.Value.(*place)) {
+				return
+			}
+		}
+	}
+}
+
+// flows implements [heap.Interface].
+type flows struct {
+	all     []*flow
+	which   int // of a flow's indexes is its place here
+	compare func(a, b *flow) int
+}
+
+func (h *flows) Len() int           { return len(h.all) }
+func (h *flows) Less(i, j int) bool { return h.compare(h.all[i], h.all[j]) < 0 }
+
+func (h *flows) Swap(i, j int) {
+	h.all[i], h.all[j] = h.all[j], h.all[i]
+	h.all[i].index[h.which], h.all[j].index[h.which] = i, j
+}
+
+func (h *flows) Push(x any) {
+	f := x.(*flow)
+	f.index[h.which] = len(h.all)
+	h.all = append(h.all, f)
+}
+
+func (h *flows) Pop() any {
+	last := len(h.all) - 1
+	f := h.all[last]
+	h.all = slices.Delete(h.all, last, last+1)
+	return f
+}

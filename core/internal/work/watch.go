@@ -1,0 +1,17 @@
+package work
+
+import (
+	"context"
+	"net/http"
+)
+
+// A Watcher follows the work as it runs.
+type Watcher interface {
+	// Context returns the context for the work.
+	Context(parent context.Context) context.Context
+	// Watch returns the writer for the handler, and may change its request.
+	Watch(http.ResponseWriter, *http.Request) http.ResponseWriter
+}
+
+// Watch adds a watcher.
+func (w *Work) Watch(watcher Watcher) { w.watchers = append(w.watchers, watcher) }

@@ -1,0 +1,111 @@
+package core
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"runtime"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/slots"
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// These are the parts of the steps that say how many slots there are, and who gets the next.
+
+// adapt gives an item with an adaptive limit its key's present number of slots.
+func (it *item) adapt() {
+	it.valve = it.rule.state.valves.Get(it.Key)
+	it.Local, it.Counter = true, it.valve.Counter(it.quota.Account.Main)
+}
+
+// rank reads the item's priority and tenant.
+func (a *admission) rank(it *item) {
+	r, req := it.rule, &a.req
+	if r.Priority != nil {
+		it.rank.Priority = r.Priority(req)
+	}
+	if r.fairBy != nil {
+		// A tenant that cannot be read is no reason to refuse: the IP stands in, or nothing.
+		from := len(a.keys)
+		a.keys, _ = r.fairBy.Append(a.keys, req, &keypart.Client{IP: req.IP, IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
+		var digest [16]byte
+		keypart.LocalDigest(&digest, a.keys[from:])
+		it.rank.Tenant = binary.LittleEndian.Uint64(digest[:]) | 1
+	}
+	req.unsure = nil
+}
+
+// want returns what the item needs to wait for its slot.
+func (a *admission) want(it *item) slots.Want {
+	w := slots.Want{Item: &it.Item, Queue: it.quota.Queue, Rank: it.rank, Waiting: &it.rule.state.waiting}
+	w.Capacity = func() (*store.Counter, int64) { return a.capacity(it) }
+	if it.valve != nil {
+		w.Queue = it.valve.Queue(w.Queue, it.rank.Priority)
+	}
+	return w
+}
+
+// capacity returns the slots that a waiting item has under its rule as that is now,
+// and its lane. If the rule has gone, or counts something else, it keeps its last limit.
+func (a *admission) capacity(it *item) (_ *store.Counter, lane int64) {
+	now := item{rule: it.rule.latest(), Item: it.Item}
+	if now.rule != it.rule {
+		a.limiter.identify(&a.req, now.rule.needsUser, now.rule.needsPlan)
+	}
+	switch q := a.quotaFor(&now); {
+	case q.IsUnlimited() || now.rule.Shadow && !it.Shadow:
+		lifted := *it.Counter
+		lifted.Limit.N, lifted.Limit.Capacity = strategy.MaxCount, strategy.MaxCount
+		return &lifted, strategy.MaxCount
+	case q.Account.Main.Name() == it.Counter.Name():
+		it.quota = q
+	}
+	if it.valve != nil {
+		return it.valve.Counter(it.quota.Account.Main), it.quota.Queue.Lane
+	}
+	return it.quota.Account.Main, it.quota.Queue.Lane
+}
+
+// latest returns what updates of its gate have made of the rule.
+func (r *rule) latest() *rule {
+	for next := r.successor.Load(); next != nil; next = r.successor.Load() {
+		r = next
+	}
+	return r
+}
+
+// succeed hands the requests that wait under old's rules on to those of p.
+func (l *Limiter) succeed(old, p *compiledPolicy) {
+	byName := map[string]*rule{}
+	for _, r := range p.rules {
+		byName[r.Name] = r
+	}
+	for _, r := range old.rules {
+		r.successor.Store(byName[r.Name])
+	}
+	l.slots.Review()
+}
+
+// holdValve keeps an adaptive slot, in a lease of its own since a stream gives it up early.
+func (a *admission) holdValve(it *item) {
+	lease, work := a.limiter.slots.NewLease(), a.work()
+	lease.Add(&it.Item, it.rank.Tenant, &it.rule.state.slots)
+	work.Watch(it.valve.Start(&it.Item, lease, it.quota.Terms.Latency, &work.List))
+	if !it.Shadow {
+		// Handlers that are bound by the CPU queue in the scheduler, before any middleware,
+		// where they hold no slot and add no latency. Going to the back of that queue with
+		// a slot in hand shows it to the controller.
+		runtime.Gosched()
+	}
+}
+
+// reword returns the item's own words for a refusal. An adaptive limit has one reason for
+// want of a slot, and spreads its clients' retries.
+func (it *item) reword(reason Reason, retryAfter time.Duration) (Reason, time.Duration) {
+	if it.valve != nil && (reason == ReasonBusy || reason == ReasonDropped) {
+		return ReasonOverloaded, guessedRetry + rand.N(4*guessedRetry)
+	}
+	return reason, retryAfter
+}
