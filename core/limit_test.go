@@ -26,6 +26,7 @@ func TestLimitSurvivesItsText(t *testing.T) {
 			core.Calendar(count(), core.Second+core.Period(r.IntN(6)), time.UTC),
 			core.Concurrency(count()), core.Concurrency(count()).Queue(max(count(), 1)).DropOldest(),
 			core.Bandwidth(count(), span()), core.Bandwidth(count(), span()).Upload(), {},
+			core.Adaptive(), core.Adaptive().Max(max(count(), 1)), core.Adaptive().Latency(span()).Max(max(count(), 1)),
 		} {
 			text, err := json.Marshal(limit)
 			got := core.Cooldown(day)
@@ -41,10 +42,11 @@ func TestLimitSurvivesItsText(t *testing.T) {
 
 func TestParseLimit(t *testing.T) {
 	for text, want := range map[string]string{
-		"100/1m":                    "100 per 1m (sliding-window)",
-		"\uFEFF 10,000 per day\r\n": "10000 per 24h (sliding-window)",
-		"UNLIMITED":                 "unlimited",
-		"5 in 10s":                  "5 per 10s (sliding-window)",
+		"100/1m":                          "100 per 1m (sliding-window)",
+		"\uFEFF 10,000 per day\r\n":       "10000 per 24h (sliding-window)",
+		"UNLIMITED":                       "unlimited",
+		"Adaptive (Latency 2s,max 1,000)": "adaptive (max 1000, latency 2s)",
+		"5 in 10s":                        "5 per 10s (sliding-window)",
 		"10/s (Token Bucket,Burst 1,000 , warm_up 1m)": "10 per 1s (token-bucket, burst 1000, warm-up 1m)",
 		"9/month in Europe/Paris (calendar)":           "9 per month in Europe/Paris (calendar)",
 		"9/day (calendar)":                             "9 per day in UTC (calendar)",

@@ -21,6 +21,7 @@ import (
 )
 
 const (
+	// firstLimit is the limit at the start, and the least while there is no overload.
 	firstLimit = 32
 
 	// The limit, as a multiple of the slots that have work, in each phase.
@@ -28,10 +29,16 @@ const (
 	shedGain  = 1.3
 	probeGain = 0.8
 
+	// Latency below quicker or above slower times the baseline is no accident of sampling.
+	quicker = 0.8
+	slower  = 1.5
+
+	// mostly is the share of a round for which an open limit must be in use to count as full.
+	mostly = 0.9
 	// calmRounds is how many rounds with free slots end an overload.
 	calmRounds = 5
 	// memory is how many seconds an open controller takes to forget a peak of
-	// throughput, or to believe a lower latency.
+	// throughput, or to believe another latency.
 	memory = 60.0
 )
 
@@ -83,6 +90,7 @@ func (c *Controller) Limit() int64 {
 	return max(int64(c.limit+0.5), 1)
 }
 
+// openLimit leaves room for latency to rise several times over, and for chance.
 func (c *Controller) openLimit(throughput float64) float64 {
 	slots := openGain * throughput * c.baseline
 	return max(slots+2*math.Sqrt(slots), firstLimit)
@@ -122,13 +130,14 @@ type Sample struct {
 
 // Observe takes a sample, at the time of the last Advance.
 func (c *Controller) Observe(s Sample) {
-	latency, weight := max(s.Latency, time.Microsecond).Seconds(), 1.0
-	// A quick failure says nothing of how long work takes. It counts as the part of
-	// a usual request that would have held its slot for as long.
-	if s.End != Succeeded && c.baseline == 0 {
+	if s.End != Succeeded && c.baseline == 0 { // measuring starts with the first success
 		c.round = round{from: c.now}
 		return
-	} else if s.End != Succeeded && latency < c.baseline/2 {
+	}
+	latency, weight := max(s.Latency, time.Microsecond).Seconds(), 1.0
+	if s.End != Succeeded && latency < c.baseline/2 {
+		// A quick failure says nothing of how long work takes. It counts as the part of
+		// a usual request that would have held its slot for as long.
 		latency, weight = c.baseline, latency/c.baseline
 	}
 	if c.now >= c.round.from {
@@ -180,92 +189,6 @@ func (c *Controller) Advance(now time.Duration) {
 		c.startRoutineProbe()
 	} else if seconds := (now - r.from).Seconds(); r.isComplete(seconds) || c.isDecisive(seconds) {
 		c.endRound(seconds)
-	}
-}
-
-// isDecisive reports whether the round has shown a long queue already, and so need not go on.
-func (c *Controller) isDecisive(seconds float64) bool {
-	r := &c.round
-	if c.phase == shedding || r.count < 2*fewSamples || r.full < 0.9*seconds || r.sum < 2.5*c.baseline*r.count || r.area < 2.5*c.baseline*r.count {
-		return false
-	}
-	return c.phase != probing || r.count > 0.95*c.recent.throughput*seconds
-}
-
-func (c *Controller) endRound(seconds float64) {
-	r, before := c.round, float64(c.Limit())
-	l, full := load{r.area / seconds, r.count / seconds}, r.full > seconds/2
-	c.round, c.turnover = round{from: c.now}, r.turnover()
-	c.rounds++
-	c.probes.roundTime += (seconds - c.probes.roundTime) / 4
-
-	switch mean := r.sum / r.count; {
-	case r.ceiling > 0 && min(mean, l.latency()) > r.ceiling:
-		c.phase, c.calm, c.baseline = shedding, 0, min(c.baseline, r.ceiling/shedGain)
-		c.limit, c.recent = l.inFlight*max(0.5, probeGain*r.ceiling/l.latency()), l
-	case c.phase == probing:
-		c.endProbe(l, full, r.abandoned > r.count/2)
-	case !full || c.phase == open && r.full < 0.9*seconds:
-		c.relax(l, seconds)
-	case c.phase == open && mean < 1.5*c.baseline:
-		c.limit, c.recent = max(c.limit, 2*l.inFlight), l
-	default:
-		c.shed(l)
-	}
-	if c.phase != open && math.Abs(math.Log(c.limit/before)) > 0.15 {
-		c.turnover *= min(c.limit/l.inFlight, 1)
-		c.round.from += duration(c.turnover) // for the change to show
-	}
-}
-
-// relax ends a round in which slots were mostly free.
-func (c *Controller) relax(l load, seconds float64) {
-	if c.phase == open && !c.measured {
-		if c.calm >= calmRounds && l.inFlight < 1.2*c.recent.inFlight {
-			c.measured, c.baseline = true, l.latency()
-		}
-	} else if l.latency() < c.baseline {
-		c.baseline += min(seconds/memory, 1) * (l.latency() - c.baseline)
-	}
-	c.recent, c.uncut, c.quick = l, load{}, 0
-	c.calm++
-	if c.calm >= calmRounds {
-		c.phase = open
-	}
-	if c.phase == open {
-		c.limit = max(c.limit*math.Exp(-seconds/memory), c.openLimit(l.throughput))
-	}
-}
-
-// shed ends a round in which slots were mostly taken.
-func (c *Controller) shed(l load) {
-	if math.Abs(math.Log(l.inFlight/c.recent.inFlight)) < 0.15 {
-		c.recent = load{(2*c.recent.inFlight + l.inFlight) / 3, (2*c.recent.throughput + l.throughput) / 3}
-	} else {
-		c.recent = l
-	}
-	c.phase, c.calm, c.probes.lastShed = shedding, 0, c.now
-	if l.latency() < 0.8*c.baseline {
-		c.baseline = l.latency()
-	}
-	target := shedGain*l.throughput*c.baseline + 1
-	if target > 0.92*l.inFlight || c.uncut.inFlight < l.inFlight {
-		c.uncut = l
-	}
-	switch {
-	case l.inFlight < 0.75*c.uncut.inFlight && c.uncut.lost(l) > 0.7: // the work itself has slowed
-		c.resume(c.uncut, l, max(c.baseline, c.uncut.latency()/shedGain))
-	case !c.measured && c.probes.trusted == 0 || l.latency() > 2*c.baseline && target < 0.75*l.inFlight:
-		c.recent = l
-		c.startProbe()
-	case l.latency() < 1.1*c.baseline: // nothing queues, so there is room for more
-		c.quick++
-		c.limit = shedGain*l.inFlight + 1
-		if c.quick > 1 {
-			c.limit = 2 * l.inFlight
-		}
-	default:
-		c.limit, c.quick = max(target, (l.inFlight+target)/2), 0
 	}
 }
 

@@ -6,39 +6,48 @@ import (
 )
 
 const (
-	// probePeriod is the least time between routine probes.
-	probePeriod = 10 * time.Second
+	// probePeriod is the least time between routine probes. A service whose rounds are
+	// slow has at least roundsPerProbe of them in between.
+	probePeriod    = 10 * time.Second
+	roundsPerProbe = 12
 	// clockSkew is how far replicas' clocks may differ, for their probes to overlap.
 	clockSkew = 200 * time.Millisecond
 	// vigilance is how long after an overload a replica still joins routine probes.
 	vigilance = 10 * time.Minute
+
+	// If a cut has lost less than queueRemains of its size in throughput, there is still a
+	// queue. If it has lost more than noQueue, there was none of this replica's making.
+	queueRemains = 0.25
+	noQueue      = 0.7
 )
 
 // probes is what a controller remembers of its probes.
 type probes struct {
 	routine   bool          // the present one is
+	baseline  float64       // before it, if so
 	roundTime float64       // the seconds that a round has taken of late
 	lastShed  time.Duration // when a round last ended in overload
 
-	// A baseline that has been raised may be another replica's queue. It is doubted
-	// until several routine probes in a row have left latency as it was.
-	trusted  float64
-	baseline float64
-	steady   int
+	// A baseline that has been raised may be another replica's queue. trusted is the one
+	// from before, until two routine probes in a row have left the new one steady. It is 0
+	// before the first probe has ended.
+	trusted float64
+	steady  int
 }
 
 // probeIsDue reports whether the time for a routine probe has come since before.
 func (c *Controller) probeIsDue(before time.Duration) bool {
-	if c.now/probePeriod == before/probePeriod || c.phase == probing || c.probes.lastShed == 0 {
+	p := &c.probes
+	if c.now/probePeriod == before/probePeriod || c.phase == probing || p.lastShed == 0 {
 		return false
 	}
-	// A slow service probes less often. Doubling keeps it in step with quicker replicas.
-	period := probePeriod
-	for period.Seconds() < 12*(c.probes.roundTime+c.turnover*min(1, shedGain*c.probes.trusted/c.recent.latency())) {
+	// Doubling keeps a slow replica in step with quicker ones. A queue must not put the probe off.
+	period, turnover := probePeriod, c.turnover*min(shedGain*p.trusted/c.recent.latency(), 1)
+	for period.Seconds() < roundsPerProbe*(p.roundTime+turnover) {
 		period *= 2
 	}
 	// A replica that refuses nothing may still fill a queue that the others try to drain.
-	suspect := c.now-c.probes.lastShed < vigilance && c.recent.latency() > 1.5*c.probes.trusted
+	suspect := c.now-p.lastShed < vigilance && p.trusted > 0 && c.recent.latency() > slower*p.trusted
 	return c.now/period != before/period && (c.phase == shedding && c.calm == 0 || suspect)
 }
 
@@ -48,11 +57,12 @@ func (c *Controller) startRoutineProbe() {
 	c.round = round{from: c.now + clockSkew + duration(c.turnover)}
 }
 
-// startProbe lowers the limit to less than has work, but by no more than half.
+// startProbe lowers the limit to fewer slots than have work: by enough to measure, and
+// by no more than half.
 func (c *Controller) startProbe() {
 	n := c.recent.inFlight
 	c.phase = probing
-	c.limit = max(1, math.Round(max(n/2, min(probeGain*c.recent.throughput*c.baseline, 0.7*n))))
+	c.limit = max(math.Round(min(max(probeGain*c.recent.throughput*c.baseline, 0.5*n), 0.7*n)), 1)
 }
 
 // endProbe compares the probe's load with that before it. If the round's requests
@@ -65,39 +75,21 @@ func (c *Controller) endProbe(l load, full, abandoned bool) {
 		p.trusted = c.baseline
 	}
 
-	// If the cut has cost no throughput, there is still a queue. There may be one too if
-	// it has shortened some queue, and latency is not what the baseline led us to expect.
-	shortened := lost < 0.7
-	unexpected := latency < 0.8*c.baseline || p.routine && latency > shedGain*p.trusted && p.steady == 0
-	if (abandoned || lost < 0.25 || shortened && unexpected) && full && l.inFlight < before.inFlight && c.limit > 1 {
+	// A cut that has shortened a queue may have left some, if latency is not as expected.
+	shortened := lost < noQueue
+	unexpected := latency < quicker*c.baseline || p.routine && p.steady == 0 && latency > shedGain*p.trusted
+	if queued := abandoned || lost < queueRemains || shortened && unexpected; queued && full && l.inFlight < before.inFlight && c.limit > 1 {
 		c.baseline = min(c.baseline, latency)
 		c.startProbe()
 		return
 	}
 
-	baseline := c.baseline
-	switch {
-	case latency < 0.8*baseline:
-		baseline = latency
-	case latency < baseline:
-		baseline = (baseline + latency) / 2
-	case !full:
-	case p.routine && !shortened:
-		baseline = latency
-	case p.routine:
-		baseline += (latency - baseline) / 8
-	case latency > 1.5*baseline && (c.measured || !shortened):
-		if baseline > 1.2*p.trusted {
-			baseline = latency / shedGain
-		} else {
-			baseline = latency
-		}
-	}
+	baseline := c.baselineAfter(latency, full, shortened)
 	if p.routine {
 		c.measured = true
 		p.steady++
 	}
-	if baseline > 1.2*c.baseline || p.routine && baseline < 0.8*p.baseline {
+	if quicker*baseline > c.baseline || p.routine && baseline < quicker*p.baseline {
 		p.steady = 0
 	}
 	if p.steady >= 2 || baseline < p.trusted {
@@ -106,9 +98,33 @@ func (c *Controller) endProbe(l load, full, abandoned bool) {
 	c.resume(before, l, baseline)
 }
 
+// baselineAfter returns the baseline after a probe that has ended at the latency. It falls
+// readily and rises with care: one that is too high feeds the queue that raises it further.
+func (c *Controller) baselineAfter(latency float64, full, shortened bool) float64 {
+	b, p := c.baseline, &c.probes
+	switch {
+	case latency < quicker*b:
+		return latency
+	case latency < b:
+		return (b + latency) / 2
+	case !full:
+		return b
+	case p.routine && shortened:
+		return b + (latency-b)/8 // or noise could only ever lower it
+	case p.routine:
+		return latency
+	case latency < slower*b || shortened && !c.measured:
+		return b
+	case quicker*b > p.trusted:
+		// It has been raised already. Hold the limit where it was, or replicas outbid each other.
+		return latency / shedGain
+	}
+	return latency
+}
+
 // resume goes back to shedding, after a cut that has shown the baseline.
 func (c *Controller) resume(before, after load, baseline float64) {
-	if !c.measured {
+	if !c.measured { // replicas that start together see each other's queue
 		baseline = min(baseline, 2*c.first.mean)
 	}
 	c.phase, c.baseline, c.uncut, c.quick, c.probes.routine = shedding, baseline, load{}, 0, false
