@@ -29,6 +29,8 @@ type Config struct {
 	Keys map[string]core.Key
 	// Limits has the functions that a rule's "limit_for" can name.
 	Limits map[string]func(*core.Request) core.Limit
+	// Priorities has the functions that a rule's "priority" can name.
+	Priorities map[string]func(*core.Request) int
 	// Refusals has the functions that a rule's "on_refuse" can name.
 	Refusals map[string]func(http.ResponseWriter, *http.Request, core.Pass)
 }
@@ -36,7 +38,7 @@ type Config struct {
 // clone returns a copy of c whose maps the caller cannot change.
 func (c Config) clone() Config {
 	c.Costs, c.Conditions, c.Keys = maps.Clone(c.Costs), maps.Clone(c.Conditions), maps.Clone(c.Keys)
-	c.Limits, c.Refusals = maps.Clone(c.Limits), maps.Clone(c.Refusals)
+	c.Limits, c.Priorities, c.Refusals = maps.Clone(c.Limits), maps.Clone(c.Priorities), maps.Clone(c.Refusals)
 	return c
 }
 

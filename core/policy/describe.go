@@ -6,7 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/internal/quantity"
 )
 
@@ -20,7 +23,7 @@ func (r *ruleReader) summary() Summary {
 		}
 	}
 	sayFunction := func(field, format string) {
-		if n := r.m[field]; n != nil {
+		if n := r.m[field]; n != nil && n.Kind == yaml.ScalarNode {
 			say(true, format, strings.TrimSpace(n.Value))
 		}
 	}
@@ -38,6 +41,11 @@ func (r *ruleReader) summary() Summary {
 	sayFunction("cost", "the function %s gives the cost")
 	say(rule.Settle, "the handler settles the cost")
 	say(rule.Wait > 0, "a request waits up to %s", quantity.FormatDuration(rule.Wait))
+	for _, plan := range slices.Sorted(maps.Keys(r.priorities)) {
+		say(true, "plan %s has priority %d", plan, r.priorities[plan])
+	}
+	sayFunction("priority", "the function %s gives the priority")
+	say(r.fairWords != "", "each %s gets an even share of the slots", r.fairWords)
 	say(rule.Timeout > 0, "a request times out after %s", quantity.FormatDuration(rule.Timeout))
 	say(rule.Refund != nil, "a %s answer is refunded", r.refund)
 	say(rule.ResetOn != nil, "a %s answer clears the count", r.resetOn)
@@ -45,7 +53,7 @@ func (r *ruleReader) summary() Summary {
 	say(rule.Ban > 0 && rule.Refund != nil, "using up the limit bans for %s", quantity.FormatDuration(rule.Ban))
 	say(rule.BanMax > 0, "a repeat doubles the ban, up to %s", quantity.FormatDuration(rule.BanMax))
 	say(rule.Shadow, "in shadow, so it never refuses")
-	say(rule.Local, "counted in each process")
+	say(rule.Local || rule.Limit.Strategy() == limits.Adaptive.Name, "counted in each process")
 	say(rule.IgnoreAllow, "applies to the allow list too")
 	say(rule.OnStoreError == core.FailOpen, "allows everything while the store fails")
 	say(rule.OnStoreError == core.FailClosed, "refuses everything while the store fails")

@@ -66,6 +66,10 @@ func TestEveryRuleFieldCanBeSaid(t *testing.T) {
 		{Name: "uploads", Limit: core.Bandwidth(512<<10, time.Second).Upload()},
 		{Name: "chat", Limit: core.FixedWindow(10, time.Second), Events: []string{"message", "typing"}, Key: core.Join(core.ByConnection(), core.ByEvent())},
 		{Name: "deadline", Limit: core.Unlimited(), Timeout: 2500 * time.Millisecond},
+		{
+			Name: "overload", Limit: core.Adaptive().Max(500).Latency(2 * time.Second), Key: core.Global(),
+			Priority: func(*core.Request) int { return 0 }, FairBy: core.ByIP(),
+		},
 	}
 	got := open(t, everything(t), c).Gate().Rules()
 	if len(got) != len(want) {

@@ -41,10 +41,13 @@ func (r *ruleReader) limit(n *yaml.Node, m mapping, s *limits.Strategy, owner st
 	var t limits.Terms
 	switch text := m["limit"]; {
 	case s == nil:
-	case text == nil && s != limits.Unlimited:
+	case text == nil && !s.Bare:
 		r.errorf(n, `it has no limit; add one, such as "limit: 100/1m" or "limit: unlimited"`)
-	case text == nil || limits.Fold(text.Value) == limits.Unlimited.Name:
-		s, t.Strategy = limits.Unlimited, limits.Unlimited
+	case text == nil:
+		t.Strategy = s
+	case limits.BareNamed(text.Value) != nil:
+		s = limits.BareNamed(text.Value)
+		t.Strategy = s
 	default:
 		t = value(r.reader, m, "limit", func(text string) (limits.Terms, error) { return s.ParseAmount(text, r.costed) })
 	}

@@ -75,7 +75,7 @@ func TestOneMistakeGivesOneLine(t *testing.T) {
 		{with("Limit: 2/s"), `:4: rule "a": "Limit" is on line 3 already`},
 		{with("window: 1m"), `:4: rule "a": unknown field "window"; write it in the limit`},
 		{with("deny: []"), `it belongs at the top level`},
-		{with("strategy: gcra", "burst: 3"), `:4: rule "a": strategy: "gcra" is unknown; use bandwidth, calendar`},
+		{with("strategy: gcra", "burst: 3"), `:4: rule "a": strategy: "gcra" is unknown; use adaptive, bandwidth`},
 		{with("strategy: token-bucket", "burst: 0"), `:5: rule "a": burst: "0" would hold nothing`},
 		{with("strategy: calendar", "zone: Mars/Olympus"), `:5: rule "a": zone: "Mars/Olympus" is not a time zone`},
 		{with("queue: 3"), `queue needs strategy leaky-bucket or concurrency`},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -16,7 +17,7 @@ import (
 
 var ruleFields = slices.Concat([]string{"name"}, limitFields, []string{
 	"plans", "limit_for", "key", "cost", "settle", "routes", "except", "events", "when", "wait", "timeout",
-	"refund", "reset_on", "ban", "ban_max", "shadow", "local", "ignore_allow", "on_store_error",
+	"priority", "fair_by", "refund", "reset_on", "ban", "ban_max", "shadow", "local", "ignore_allow", "on_store_error",
 	"status", "message", "on_refuse", "header",
 })
 
@@ -35,11 +36,12 @@ type ruleReader struct {
 	plans  map[string]*yaml.Node
 	faulty bool // something stands in for what the file says
 
-	costed          bool
-	keyNodes        int
-	keyWords        string
-	refund, resetOn statuses
-	functions       []Function
+	costed              bool
+	keyNodes            int
+	keyWords, fairWords string
+	priorities          map[string]int // by plan
+	refund, resetOn     statuses
+	functions           []Function
 }
 
 // rule reads the rule at index i.
@@ -66,6 +68,9 @@ func (r *reader) rule(i int, n *yaml.Node, inherited *limits.Strategy) *ruleRead
 	value(r, rr.m, "name", parseText)
 	rr.readFields()
 	rr.readLimits(r.strategy(rr.m, inherited))
+	if rr.m["key"] == nil && rr.rule.Limit.Strategy() == limits.Adaptive.Name {
+		rr.keyWords = everyone
+	}
 	return rr
 }
 
@@ -74,6 +79,12 @@ func (r *ruleReader) readFields() {
 	if m["key"] != nil {
 		k := r.key(m["key"])
 		rule.Key, r.keyWords = k.Key, k.words
+	}
+	if m["fair_by"] != nil {
+		r.readFairBy(m["fair_by"])
+	}
+	if m["priority"] != nil {
+		r.readPriority(m["priority"])
 	}
 	r.readFunctions(m, rule)
 	rule.Settle = value(r.reader, m, "settle", parseBool)
@@ -105,6 +116,42 @@ func (r *ruleReader) readFields() {
 	rule.Status = value(r.reader, m, "status", between(400, 599))
 	rule.Message = value(r.reader, m, "message", parseText)
 	rule.Header = value(r.reader, m, "header", parseText)
+}
+
+func (r *ruleReader) readFairBy(n *yaml.Node) {
+	subject := r.subject
+	r.subject += "fair_by: "
+	k := r.key(n)
+	r.rule.FairBy, r.fairWords, r.subject = k.Key, k.words, subject
+}
+
+// readPriority reads a map from plan to number, or the name of a function.
+func (r *ruleReader) readPriority(n *yaml.Node) {
+	if _, err := strconv.Atoi(strings.TrimSpace(n.Value)); err == nil {
+		r.errorf(n, `priority: one number would put no request before another; give each plan one, as in "priority: {pro: 1}"`)
+		return
+	}
+	if n.Kind != yaml.MappingNode {
+		r.rule.Priority = supply[func(*core.Request) int]{"priority", "Priorities", r.config.Priorities,
+			func(*core.Request) int { return 0 }}.read(r, r.m)
+		return
+	}
+	byPlan := map[string]int{}
+	for _, p := range r.pairs(n, strings.TrimSpace) {
+		byPlan[p.name], _ = scalar(r.reader, "priority: plan "+quote(p.name), p.value, parsePriority)
+	}
+	if len(byPlan) == 0 {
+		r.errorf(n, `priority is empty; give some plan a number, as in "priority: {pro: 1}", or remove it`)
+	}
+	r.priorities, r.rule.Priority = byPlan, func(req *core.Request) int { return byPlan[req.Plan] }
+}
+
+func parsePriority(text string) (int, error) {
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil {
+		return 0, errors.New("is not a priority; write a small whole number, such as 10 or -1")
+	}
+	return int(n), nil
 }
 
 func (r *ruleReader) readLimits(s *limits.Strategy) {

@@ -40,7 +40,7 @@ func suggest(text string, names []string) string {
 
 // usualNames has the fields that other limiters' names for them stand for.
 var usualNames = map[string]string{
-	"rate": "limit", "max": "limit", "requests": "limit", "path": "routes", "paths": "routes", "by": "key",
+	"rate": "limit", "requests": "limit", "path": "routes", "paths": "routes", "by": "key",
 	"algorithm": "strategy", "exclude": "except", "timezone": "zone", "dryrun": "shadow", "condition": "when",
 	"allowlist": "allow", "whitelist": "allow", "denylist": "deny", "blacklist": "deny", "blocklist": "deny",
 }

@@ -85,3 +85,9 @@ rules:
   - name: deadline
     strategy: unlimited
     timeout: 2.5s
+  - name: overload
+    limit: adaptive
+    max: 500
+    latency: 2s
+    priority: {Pro: 1, free: -1}
+    fair_by: ip
