@@ -82,7 +82,7 @@ func (e *evidence) obstacles(rule *core.Rule, summary *policy.Summary) (reasons 
 	for _, plan := range rule.Plans {
 		strategies[plan.Strategy()] = true
 	}
-	if strategies["concurrency"] {
+	if strategies["concurrency"] || strategies["adaptive"] {
 		add("a log does not show which requests were in flight together")
 	}
 	if strategies["bandwidth"] {
