@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"reflect"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -51,7 +52,18 @@ type ruleState struct {
 	OnStoreError string            `json:"on_store_error"`
 	Slots        int64             `json:"slots"`
 	Waiting      int64             `json:"waiting"`
+	Priority     bool              `json:"priority,omitempty"`
+	FairBy       string            `json:"fair_by,omitempty"`
+	Adaptive     *adaptiveState    `json:"adaptive,omitempty"`
 	trafficState
+}
+
+type adaptiveState struct {
+	Keys            int            `json:"keys"`
+	Limit           int64          `json:"limit"`
+	BaselineSeconds float64        `json:"baseline_seconds"`
+	Shed            map[int]uint64 `json:"shed,omitempty"`
+	ShedOther       uint64         `json:"shed_other,omitempty"`
 }
 
 var failureModes = map[core.FailureMode]string{core.FailLocal: "local", core.FailOpen: "open", core.FailClosed: "closed"}
@@ -83,14 +95,21 @@ func describeRule(stats *core.RuleStats, traffic trafficState) ruleState {
 	for plan, limit := range r.Plans {
 		plans[plan] = limit.String()
 	}
-	return ruleState{
+	s := ruleState{
 		Name: r.Name, Limit: r.Limit.String(), Plans: plans, LimitFor: r.LimitFor != nil,
 		Key: r.Key.String(), Parts: append([]string{}, r.Key.Parts()...),
 		Routes: r.Routes, Except: r.Except, Events: r.Events,
 		Wait: span(r.Wait), Timeout: span(r.Timeout), Ban: span(r.Ban), BanMax: span(r.BanMax),
 		Shadow: r.Shadow, Local: r.Local, OnStoreError: failureModes[r.OnStoreError],
-		Slots: stats.Slots, Waiting: stats.Waiting, trafficState: traffic,
+		Slots: stats.Slots, Waiting: stats.Waiting, Priority: r.Priority != nil, trafficState: traffic,
 	}
+	if !reflect.ValueOf(r.FairBy).IsZero() {
+		s.FairBy = r.FairBy.String()
+	}
+	if a := stats.Adaptive; a != nil {
+		s.Adaptive = &adaptiveState{a.Keys, a.Limit, a.Baseline.Seconds(), a.Shed, a.ShedOther}
+	}
+	return s
 }
 
 // span is d as text, or "" if it is not set.

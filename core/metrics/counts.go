@@ -10,7 +10,7 @@ import (
 // reasons are the values of the reason label. The first stands for any not listed.
 var reasons = [...]core.Reason{
 	"other", core.ReasonLimit, core.ReasonBanned, core.ReasonDenied, core.ReasonBusy, core.ReasonDropped, core.ReasonTimeout,
-	core.ReasonNeverFits, core.ReasonStore, core.ReasonBadRequest, core.ReasonNoClient, core.ReasonCanceled,
+	core.ReasonNeverFits, core.ReasonStore, core.ReasonBadRequest, core.ReasonNoClient, core.ReasonCanceled, core.ReasonOverloaded,
 }
 
 var waitBounds = tally.Bounds{0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60}

@@ -82,6 +82,7 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		decisions, refusals, waits, slots, queued,
 		storeLatency, storeBatch, storeErrors, storeDegraded, storeBacklog, storeLost,
+		adaptiveLimit, adaptiveBaseline, adaptiveShed,
 		memoryBytes, memoryKeys, evictions, reloads,
 	} {
 		out <- desc
@@ -95,6 +96,7 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 		c.rules.Get(r.Rule.Name).collect(out, r.Rule.Name)
 		out.gauge(slots, r.Slots, r.Rule.Name)
 		out.gauge(queued, r.Waiting, r.Rule.Name)
+		out.adaptive(r.Rule.Name, r.Adaptive)
 	}
 	c.rules.Get("").collectRefusals(out, "", core.ReasonDenied)
 

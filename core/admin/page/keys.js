@@ -18,7 +18,7 @@ function showForm() {
   }
   const rule = ruleNamed(select.value);
   $("#find button").disabled = !rule;
-  const everywhere = latest.shared && !rule?.local;
+  const everywhere = latest.shared && !rule?.local && !rule?.adaptive;
   setText($("#reach"), everywhere ? "Acts on every replica" : "Acts on this replica only");
   $("#reach").classList.toggle("good", Boolean(everywhere));
 
@@ -112,7 +112,7 @@ function showKey(key) {
   const facts = [unlimited ? "Nothing is counted" : `${whole(answer.used)} of ${whole(answer.capacity)} used`];
   if (answer.banned_until) facts.push(`banned for another ${until(answer.banned_until)}`);
   else if (answer.retry_after_seconds > 0) facts.push(`may retry in ${lasting(answer.retry_after_seconds)}`);
-  else if (answer.used > 0 && !answer.limit.includes("(concurrency")) facts.push(`all back in ${until(answer.reset)}`);
+  else if (answer.used > 0 && !/^adaptive|\(concurrency/.test(answer.limit)) facts.push(`all back in ${until(answer.reset)}`);
   setText($("#key-client"), answer.client);
   setText($("#key-limit"), `${answer.rule} · ${answer.limit}`);
   setText($("#key-usage"), facts.join(" · "));

@@ -65,11 +65,24 @@ function showHealth({ shared, memory }, rules) {
   showTile("memory", memory.evictions > before.memory.evictions ? "mild" : "", size, `${counted(memory.keys, "key")} · ${counted(memory.evictions, "eviction")}`);
 }
 
+// adaptiveLines says what an adaptive limit has found, and what it has shed.
+function adaptiveLines(adaptive) {
+  if (!adaptive) return [];
+  const { keys, limit, baseline_seconds: baseline } = adaptive;
+  const shed = Object.entries(adaptive.shed ?? {}).sort(([a], [b]) => b - a).map(([priority, n]) => `${whole(n)} at priority ${priority}`);
+  if (adaptive.shed_other) shed.push(`${whole(adaptive.shed_other)} at others`);
+  const latency = baseline < 1 ? `${brief(1000 * baseline)} ms` : `${brief(baseline)} s`;
+  return [
+    `limit now ${whole(limit)}${keys > 1 ? ` over ${counted(keys, "key")}` : ""} · ${baseline ? `baseline ${latency}` : "no baseline yet"}`,
+    shed.length ? `shed ${shed.join(", ")}` : "nothing shed",
+  ];
+}
+
 function fillRule(row, rule) {
   row.classList.toggle("in-shadow", Boolean(rule.shadow));
   setText($(".name", row), rule.name || "Deny list");
-  const failing = latest.shared && rule.name && !rule.local && (rule.on_store_error !== "local" || latest.shared.degraded);
-  const tags = [rule.shadow && "shadow", rule.local && latest.shared && "local", failing && `fails ${rule.on_store_error}`].filter(Boolean);
+  const failing = latest.shared && rule.name && !rule.local && !rule.adaptive && (rule.on_store_error !== "local" || latest.shared.degraded);
+  const tags = [rule.shadow && "shadow", (rule.local || rule.adaptive) && latest.shared && "local", failing && `fails ${rule.on_store_error}`].filter(Boolean);
   if (changed($(".tags", row), tags)) $(".tags", row).replaceChildren(...tags.map((tag) => element("span", tag === "shadow" ? "tag shadow" : "tag", tag)));
   setText($(".limit", row), rule.name ? rule.limit : "refused before any rule");
   const settings = [
@@ -78,9 +91,11 @@ function fillRule(row, rule) {
     rule.except && `except ${rule.except.join(", ")}`,
     ...["wait", "timeout", "ban", "ban_max"].map((field) => rule[field] && `${field.replace("_", " ")} ${trimmed(rule[field])}`),
     rule.limit_for && "a function may choose the limit",
+    rule.priority && "with priorities",
+    rule.fair_by && `fair by ${rule.fair_by}`,
   ];
   const plans = Object.entries(rule.plans ?? {}).map(([plan, limit]) => `plan ${plan}: ${limit}`);
-  setText($(".details", row), [settings.filter(Boolean).join(" · "), ...plans].join("\n"));
+  setText($(".details", row), [settings.filter(Boolean).join(" · "), ...plans, ...adaptiveLines(rule.adaptive)].join("\n"));
 
   for (const [result, word] of [["allowed", "allowed"], ["refused", rule.shadow ? "would refuse" : "refused"]]) {
     const [figure, now] = [$(`b.${result}`, row), rate(rule[`${result}_by_second`])];

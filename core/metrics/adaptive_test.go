@@ -1,0 +1,38 @@
+package metrics_test
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
+
+func TestAdaptiveLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := start(t, core.Config{}, core.Rule{
+			Name: "load", Limit: core.Adaptive().Max(1), Wait: time.Millisecond, Priority: func(r *core.Request) int { return int(r.Size) },
+		})
+		held, _ := s.Enter(t.Context(), ada)
+		for priority := range int64(250) {
+			s.send(&core.Request{Size: priority - 1}, 1)
+		}
+		held.Done(200)
+		text := s.scrape()
+		for _, want := range []string{
+			`sluice_adaptive_limit{rule="load"} 1`,
+			`sluice_adaptive_baseline_seconds{rule="load"} 0.25`,
+			`sluice_adaptive_shed_total{priority="-1",rule="load"} 1`,
+			`sluice_adaptive_shed_total{priority="other",rule="load"} 218`,
+			`sluice_refusals_total{reason="overloaded",rule="load"} 250`,
+		} {
+			if !strings.Contains(text, want+"\n") {
+				t.Errorf("no %s in\n%s", want, text)
+			}
+		}
+		if n := strings.Count(text, "sluice_adaptive_shed_total{"); n != 33 {
+			t.Errorf("%d series of priorities", n)
+		}
+	})
+}
