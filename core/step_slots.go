@@ -50,12 +50,13 @@ func (a *admission) want(it *item) slots.Want {
 // capacity returns the slots that a waiting item has under its rule as that is now,
 // and its lane. If the rule has gone, or counts something else, it keeps its last limit.
 func (a *admission) capacity(it *item) (_ *store.Counter, lane int64) {
-	now := item{rule: it.rule.latest(), Item: it.Item}
-	if now.rule != it.rule {
-		a.limiter.identify(&a.req, now.rule.needsUser, now.rule.needsPlan)
+	r, q := it.rule.latest(), it.quota
+	if r != it.rule || r.LimitFor != nil {
+		a.limiter.identify(&a.req, r.needsUser && !it.rule.needsUser, r.needsPlan && !it.rule.needsPlan)
+		q = a.quotaFor(&item{rule: r, Item: it.Item})
 	}
-	switch q := a.quotaFor(&now); {
-	case q.IsUnlimited() || now.rule.Shadow && !it.Shadow:
+	switch {
+	case q.IsUnlimited() || r.Shadow && !it.Shadow:
 		lifted := *it.Counter
 		lifted.Limit.N, lifted.Limit.Capacity = strategy.MaxCount, strategy.MaxCount
 		return &lifted, strategy.MaxCount
