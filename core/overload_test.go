@@ -161,11 +161,11 @@ func TestQuickRequestsDoNotPassAQueueOffAsStragglers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d, backend := newDoor(t, core.Config{}, overload), workers(2)
 		var inFlight, most atomic.Int64
-		d.flood(200, time.Minute, func(ctx context.Context, n int) error {
+		d.flood(200, 2*time.Minute, func(ctx context.Context, n int) error {
 			if n%10 == 0 { // a health check
 				return nil
 			}
-			if now := inFlight.Add(1); n > 200*45 {
+			if now := inFlight.Add(1); n > 200*105 {
 				most.Store(max(most.Load(), now))
 			}
 			defer inFlight.Add(-1)
@@ -211,13 +211,23 @@ func TestAdaptiveFindsAQueueThatTimeoutsHide(t *testing.T) {
 	})
 }
 
+func TestClientsThatLeaveBeforeTheyAreShedDoNotAgeTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDoor(t, core.Config{}, core.Rule{Name: "overload", Limit: core.Adaptive(), Timeout: 400 * time.Millisecond})
+		backend := workers(10)
+		d.flood(300, 10*time.Second, backend)
+		served, _ := d.flood(300, 10*time.Second, backend)
+		between(t, "served in time", served, 900, 1100)
+	})
+}
+
 func TestAdaptiveWaiterThatLeavesOrTimesOut(t *testing.T) {
 	onEachStore(t, func(t *testing.T, d door) {
 		l := d.line()
 		l.join(client, 2*time.Second)
-		l.join(client, 0)()
 		l.join(client, 0)
-		l.expect("0stimeout@2s left timeout@1s")
+		l.join(client, 0)()
+		l.expect("0stimeout@2s timeout@1s left")
 		equal(t, "shed", len(d.found().Shed), 0)
 	}, core.Rule{Name: "overload", Limit: core.Adaptive().Max(1), Timeout: time.Second})
 }

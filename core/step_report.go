@@ -34,7 +34,7 @@ func (a *admission) report() {
 		}
 		d.Reason, d.RetryAfter = it.reword(d.Reason, d.RetryAfter)
 		if d.Reason == ReasonOverloaded {
-			it.rule.state.valves.Shed(it.valve, it.rank.Priority)
+			it.rule.state.valves.CountShed(it.rank.Priority)
 		}
 		d.Allowed = d.Reason == ""
 		if it.mayQueue || it.hasTurn() {

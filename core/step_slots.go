@@ -39,8 +39,14 @@ func (a *admission) rank(it *item) {
 
 // want returns what the item needs to wait for its slot.
 func (a *admission) want(it *item) slots.Want {
-	w := slots.Want{Item: &it.Item, Queue: it.quota.Queue, Rank: it.rank, Waiting: &it.rule.state.waiting}
+	w := slots.Want{Item: &it.Item, Queue: it.quota.Queue, Rank: it.rank}
 	w.Capacity = func() (*store.Counter, int64) { return a.capacity(it) }
+	w.Waiting = func(n int64) {
+		it.rule.state.waiting.Add(n)
+		if it.valve != nil {
+			it.valve.AddWaiting(n)
+		}
+	}
 	if it.valve != nil {
 		w.Queue = it.valve.Queue(w.Queue, it.rank.Priority)
 	}

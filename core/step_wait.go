@@ -92,8 +92,12 @@ func (a *admission) awaitSlots() {
 			wants = append(wants, a.want(it))
 		}
 	}
-	stay := slots.Stay{Start: a.waitingSince, Deadline: a.deadline(), OnJoin: onwait.From(a.ctx), Crowded: a.stay.crowded}
-	switch i, failure := a.limiter.slots.Acquire(a.ctx, wants, stay); failure {
+	bounds := slots.Stay{Start: a.waitingSince, Deadline: a.deadline(), OnJoin: onwait.From(a.ctx), Crowded: a.stay.crowded}
+	i, failure := a.limiter.slots.Acquire(a.ctx, wants, bounds)
+	if failure != 0 && items[i].valve != nil {
+		items[i].valve.Missed(items[i].rank.Priority)
+	}
+	switch failure {
 	case slots.Busy:
 		a.refuse(items[i], ReasonBusy, guessedRetry)
 	case slots.Dropped:

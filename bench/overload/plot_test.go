@@ -24,7 +24,7 @@ func TestPlot(t *testing.T) {
 	}
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
 	p := plot.New()
-	p.Title.Text = "Goodput against load: 300 workers of 600 ms, third minute"
+	p.Title.Text = "Goodput against load: 100 workers of 600 ms, third minute"
 	p.X.Label.Text, p.Y.Label.Text = "Load, as a multiple of capacity", "Answered in time, % of capacity"
 	p.X.Scale, p.Y.Min, p.Y.Max = plot.LogScale{}, 0, 140
 	p.X.Tick.Marker = plot.ConstantTicks{{Value: 0.25, Label: "0.25"}, {Value: 0.5, Label: "0.5"}, {Value: 1, Label: "1"}, {Value: 2, Label: "2"}, {Value: 5, Label: "5"}, {Value: 10, Label: "10"}}
@@ -34,7 +34,7 @@ func TestPlot(t *testing.T) {
 	for i, who := range append([]contestant{sluice, noLimiter}, peers...) {
 		var points plotter.XYs
 		for _, load := range []float64{0.25, 0.5, 0.75, 0.95, 1.2, 2, 5, 10} {
-			points = append(points, plotter.XY{X: load, Y: surge(load, 3*minute, 300, 600*ms).simulate(t, who, *seed).goodput})
+			points = append(points, plotter.XY{X: load, Y: surge(load, 3*minute, 100, 600*ms).simulate(t, who, *seed).goodput})
 		}
 		t.Log(who.name, points)
 		line, marks, err := plotter.NewLinePoints(points)

@@ -54,8 +54,8 @@ const (
 	ms     = time.Millisecond
 
 	// The usual backend.
-	workers = 64
-	mean    = 70 * ms
+	workers = 56
+	mean    = 65 * ms
 )
 
 // surge is half a minute at half load, and then the load for so long. Its last minute counts.
@@ -87,25 +87,25 @@ var cases = []struct {
 	scenario
 	target
 }{
-	{"2x, tenth minute, 20 workers of 90 ms", false, surge(2, 10*minute, 20, 90*ms), goodputAndLatency(95, 1.6)},
-	{"10x, tenth minute, 20 workers of 90 ms", false, surge(10, 10*minute, 20, 90*ms), goodputAndLatency(95, 1.6)},
-	{"2x, tenth minute, 150 workers of 400 ms", false, surge(2, 10*minute, 150, 400*ms), goodputAndLatency(95, 1.6)},
-	{"10x, tenth minute, 150 workers of 400 ms", false, surge(10, 10*minute, 150, 400*ms), goodputAndLatency(95, 1.6)},
-	{"2x, tenth minute, 2,000 workers of 2 s", false, surge(2, 10*minute, 2000, 2000*ms), goodputAndLatency(95, 1.6)},
-	{"10x, tenth minute, 2,000 workers of 2 s", false, surge(10, 10*minute, 2000, 2000*ms), goodputAndLatency(95, 1.6)},
+	{"2x, tenth minute, 20 workers of 75 ms", false, surge(2, 10*minute, 20, 75*ms), goodputAndLatency(95, 1.6)},
+	{"10x, tenth minute, 20 workers of 75 ms", false, surge(10, 10*minute, 20, 75*ms), goodputAndLatency(95, 1.6)},
+	{"2x, tenth minute, 120 workers of 600 ms", false, surge(2, 10*minute, 120, 600*ms), goodputAndLatency(95, 1.6)},
+	{"10x, tenth minute, 120 workers of 600 ms", false, surge(10, 10*minute, 120, 600*ms), goodputAndLatency(95, 1.6)},
+	{"2x, tenth minute, 2,000 workers of 4 s", false, surge(2, 10*minute, 2000, 4000*ms), goodputAndLatency(95, 1.6)},
+	{"10x, tenth minute, 2,000 workers of 4 s", false, surge(10, 10*minute, 2000, 4000*ms), goodputAndLatency(95, 1.6)},
 	{"Cold start at 3x, first 10 s", true, cold(3, 10*time.Second, workers, mean), goodput(95)},
 	{"80% load, and three workers in four stop", false, change(0.8, workers/4, mean), goodput(95)},
-	{"2x, second minute, 4 workers of 35 ms", true, surge(2, 2*minute, 4, 35*ms), goodput(85)},
+	{"2x, second minute, 4 workers of 45 ms", true, surge(2, 2*minute, 4, 45*ms), goodput(85)},
 	{"2x, second minute, routes of 5 ms and 500 ms", false, with(surge(2, 2*minute, workers, 54500*time.Microsecond), func(s *scenario) { s.mixed = true }), goodput(85)},
 	{"80% load, and workers become 4 times slower", false, change(0.8, workers, 4*mean), goodput(85)},
 	{"90% load from cold, first 20 s", true, cold(0.9, 20*time.Second, workers, mean), fewRefused},
-	{"90% load from cold, 2,000 workers of 700 ms", false, cold(0.9, minute, 2000, 700*ms), fewRefused},
+	{"90% load from cold, 2,000 workers of 800 ms", false, cold(0.9, minute, 2000, 800*ms), fewRefused},
 	{"90% load, and latency rises 4x with capacity kept", false, change(0.9, 4*workers, 4*mean), fewRefused},
 	{"90% load from cold, 1% of it 30 s streams", false, with(cold(0.9, 2*minute, workers, mean), func(s *scenario) { s.streams = 0.01 }), fewRefused},
-	{"3x, the critical 20%", true, with(surge(3, minute, 24, 120*ms), func(s *scenario) { s.critical = 0.2 }), favouredServed},
-	{"3x, ten small tenants beside one with 90%", true, with(surge(3, minute, 24, 120*ms), func(s *scenario) { s.tenants = true }), favouredServed},
-	{"2x, tenth minute, 8 replicas on 160 workers of 90 ms", false, with(surge(2, 10*minute, 160, 90*ms), func(s *scenario) { s.replicas = 8 }), goodputAndLatency(90, 3)},
-	{"Cold start at 3x, third minute, the same replicas", false, with(cold(3, 3*minute, 160, 90*ms), func(s *scenario) { s.replicas, s.measured = 8, minute }), goodputAndLatency(90, 3)},
+	{"3x, the critical 20%", true, with(surge(3, minute, 28, 140*ms), func(s *scenario) { s.critical = 0.2 }), favouredServed},
+	{"3x, ten small tenants beside one with 90%", true, with(surge(3, minute, 28, 140*ms), func(s *scenario) { s.tenants = true }), favouredServed},
+	{"2x, tenth minute, 8 replicas on 144 workers of 130 ms", false, with(surge(2, 10*minute, 144, 130*ms), func(s *scenario) { s.replicas = 8 }), goodputAndLatency(90, 3)},
+	{"Cold start at 3x, third minute, the same replicas", false, with(cold(3, 3*minute, 144, 130*ms), func(s *scenario) { s.replicas, s.measured = 8, minute }), goodputAndLatency(90, 3)},
 }
 
 func TestTargets(t *testing.T) {

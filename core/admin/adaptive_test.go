@@ -19,7 +19,7 @@ func TestAdaptiveLimitIsShown(t *testing.T) {
 		r.send(ada, 2)
 		held.Done(200)
 		contains(t, r.call(http.MethodGet, "/admin/api/state", "").Body.String(),
-			`"priority":true,"fair_by":"ip","adaptive":{"keys":1,"limit":1,"baseline_seconds":0.06,"shed":{"7":2}}`)
+			`"priority":true,"fair_by":"ip","adaptive":{"keys":1,"limit":1,"baseline_seconds":0.1,"shed":{"7":2}}`)
 		equal(t, "rules that are not adaptive", start(t, core.Config{}, perUser).get().Rules[0].Adaptive, nil)
 	})
 }

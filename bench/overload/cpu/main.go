@@ -68,7 +68,11 @@ func serve(addr string, limited bool) error {
 
 func compare(length time.Duration) error {
 	var capacity float64
-	if err := withServer(false, func(c *client) { capacity = c.capacity(3 * time.Second) }); err != nil {
+	if err := withServer(false, func(c *client) {
+		for range 4 { // other processes can only make it seem lower
+			capacity = max(capacity, c.capacity(time.Second))
+		}
+	}); err != nil {
 		return err
 	}
 	fmt.Printf("Capacity: %.0f requests a second.\n\n| Limit | Load | In time, of capacity | Refused | Late or failed | Median |\n|---|---|---|---|---|---|\n", capacity)

@@ -17,6 +17,10 @@ func (c *Controller) isDecisive(seconds float64) bool {
 func (c *Controller) endRound(seconds float64) {
 	r, before := c.round, float64(c.Limit())
 	l, full := load{r.area / seconds, r.count / seconds}, r.full > seconds/2
+	if !r.isComplete(seconds) && c.rounds > 0 {
+		// A throughput that is too high by chance would make the next cut seem costly, and end the probes.
+		l.throughput = min(l.throughput, c.recent.throughput)
+	}
 	c.round, c.turnover = round{from: c.now}, r.turnover()
 	c.rounds++
 	c.probes.roundTime += (seconds - c.probes.roundTime) / 4
@@ -27,7 +31,7 @@ func (c *Controller) endRound(seconds float64) {
 	case c.phase == probing:
 		c.endProbe(l, full, r.abandoned > r.count/2)
 	case !full || c.phase == open && r.full < mostly*seconds:
-		c.relax(l, seconds)
+		c.relax(l, seconds, r.full < (1-mostly)*seconds)
 	case c.phase == open && mean < slower*c.baseline: // more traffic, and no queue
 		c.limit, c.recent = max(c.limit, 2*l.inFlight), l
 	default:
@@ -50,17 +54,20 @@ func (c *Controller) obey(l load, ceiling float64) {
 	c.limit = l.inFlight * max(probeGain*ceiling/l.latency(), 0.5)
 }
 
-// relax ends a round in which slots were mostly free.
-func (c *Controller) relax(l load, seconds float64) {
+// relax ends a round in which slots were often free, or if ample nearly always.
+func (c *Controller) relax(l load, seconds float64, ample bool) {
 	switch {
 	case c.phase == open && !c.measured:
-		c.measured = c.calm >= calmRounds && l.inFlight < 1.2*c.recent.inFlight // the start is over
+		c.measured = ample && c.calm >= calmRounds && l.inFlight < 1.2*c.recent.inFlight // the start is over
 		if c.measured && c.first.until != 0 {
 			c.baseline = l.latency()
 		}
-	case l.latency() < c.baseline || c.phase == open && l.inFlight < firstLimit/2:
-		// A higher latency may be a queue that is building, unless there is little to make one.
+	case l.latency() < c.baseline:
 		c.baseline += min(seconds/memory, 1) * (l.latency() - c.baseline)
+	case c.phase == open && l.inFlight < firstLimit/2:
+		// With so little in flight, a higher latency is no queue that is building. It may be
+		// a few long requests, so no one round counts for much.
+		c.baseline *= math.Pow(l.latency()/c.baseline, min(seconds, longRound)/memory)
 	}
 	c.recent, c.uncut, c.quick = l, load{}, 0
 	c.calm++

@@ -55,7 +55,7 @@ const (
 type Controller struct {
 	now      time.Duration
 	inFlight int64
-	most     int64 // the caller's own bound, or 0
+	waiting  bool
 
 	phase    phase
 	limit    float64
@@ -99,8 +99,9 @@ func (c *Controller) openLimit(throughput float64) float64 {
 // Baseline returns the mean latency without a queue, or 0 before the first sample.
 func (c *Controller) Baseline() time.Duration { return duration(c.baseline) }
 
-// SetMost says that the caller admits no more than n, whatever the limit. 0 is no bound.
-func (c *Controller) SetMost(n int64) { c.most = n }
+// SetWaiting says whether requests wait for a slot. The limit then counts as in use,
+// although a busy process may be slow to hand a free slot on.
+func (c *Controller) SetWaiting(waiting bool) { c.waiting = waiting }
 
 // Add changes the number of requests in flight, at the time of the last Advance.
 func (c *Controller) Add(n int64) {
@@ -118,6 +119,7 @@ const (
 	Succeeded End = iota
 	Failed
 	Abandoned // it has timed out, or its client has left
+	Excused   // it has held its slot for something other than work
 )
 
 // A Sample is one request that has ended.
@@ -135,10 +137,11 @@ func (c *Controller) Observe(s Sample) {
 		return
 	}
 	latency, weight := max(s.Latency, time.Microsecond).Seconds(), 1.0
-	if s.End != Succeeded && latency < c.baseline/2 {
-		// A quick failure says nothing of how long work takes. It counts as the part of
-		// a usual request that would have held its slot for as long.
-		latency, weight = c.baseline, latency/c.baseline
+	if s.End == Excused || s.End != Succeeded && latency < c.baseline/2 {
+		// This says nothing of how long work takes. It counts as the usual requests, or the
+		// part of one, that would have held its slot for as long in this round.
+		held := min(latency, max(c.now-c.round.from, time.Microsecond).Seconds())
+		latency, weight = c.baseline, held/c.baseline
 	}
 	if c.now >= c.round.from {
 		c.round.add(latency, weight)
@@ -179,7 +182,7 @@ func (c *Controller) Advance(now time.Duration) {
 	}
 	if passed := (now - max(c.now, r.from)).Seconds(); passed > 0 {
 		r.area += passed * float64(c.inFlight)
-		if c.inFlight >= limit || c.most > 0 && c.inFlight >= c.most {
+		if c.inFlight >= limit || c.waiting {
 			r.full += passed
 		}
 	}

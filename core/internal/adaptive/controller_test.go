@@ -14,6 +14,7 @@ type backend struct {
 	rng     *rand.Rand
 	clock   time.Duration
 	ceiling time.Duration
+	lag     float64 // the share of slots that are on their way to a caller
 
 	waiting []time.Duration // when each was admitted
 	working []job           // by their ends
@@ -34,7 +35,8 @@ func (b *backend) run(t traffic) (throughput, latency float64) {
 	var count, total float64
 	for end := b.clock + t.length; b.clock < end; {
 		b.Advance(b.clock)
-		for b.inFlight < min(b.Limit(), int64(t.callers)) {
+		b.SetWaiting(int64(t.callers) > b.Limit())
+		for b.inFlight < min(b.Limit()-int64(b.lag*float64(b.Limit())), int64(t.callers)) {
 			b.Add(1)
 			b.waiting = append(b.waiting, b.clock)
 		}
@@ -92,6 +94,15 @@ func TestLimitFollowsTheBackend(t *testing.T) {
 	}
 }
 
+func TestOverloadShowsAlthoughSlotsAreSlowToChangeHands(t *testing.T) {
+	b, busy := newBackend(1), traffic{10 * time.Second, crowd, 20, 50 * ms}
+	b.lag = 0.1
+	b.run(busy)
+	if throughput, latency := b.run(busy); throughput < 0.9 || latency > 1.6 {
+		t.Errorf("throughput %.2f, latency %.2f", throughput, latency)
+	}
+}
+
 func TestCeilingCostsThroughputAndIsLifted(t *testing.T) {
 	b := newBackend(1)
 	b.ceiling = 100 * ms
@@ -118,7 +129,7 @@ func TestAnySamplesLeaveAUsableLimit(t *testing.T) {
 				c.Add(1 + rng.Int64N(c.Limit()-c.inFlight))
 			} else if c.inFlight > 0 {
 				c.Add(-1)
-				c.Observe(Sample{span(), End(rng.IntN(3)), span() * time.Duration(seed%2)})
+				c.Observe(Sample{span(), End(rng.IntN(4)), span() * time.Duration(seed%2)})
 			}
 			if math.IsNaN(c.limit+c.rate+c.baseline) || c.Limit() < 1 || c.Baseline() < 0 || c.Patience(true) <= 0 {
 				t.Fatalf("seed %d: %+v", seed, c)

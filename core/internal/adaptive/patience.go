@@ -16,6 +16,8 @@ const (
 // shed, the queue will not empty, and waiting adds latency and no throughput.
 func (c *Controller) Patience(shedding bool) time.Duration {
 	switch b := c.Baseline(); {
+	case shedding && b == 0:
+		return burstWait
 	case shedding:
 		return max(2*b, leastWait)
 	case c.rounds == 0:

@@ -25,6 +25,7 @@ const (
 type probes struct {
 	routine   bool          // the present one is
 	baseline  float64       // before it, if so
+	latency   float64       // at the end of the last one
 	roundTime float64       // the seconds that a round has taken of late
 	lastShed  time.Duration // when a round last ended in overload
 
@@ -77,7 +78,8 @@ func (c *Controller) endProbe(l load, full, abandoned bool) {
 
 	// A cut that has shortened a queue may have left some, if latency is not as expected.
 	shortened := lost < noQueue
-	unexpected := latency < quicker*c.baseline || p.routine && p.steady == 0 && latency > shedGain*p.trusted
+	doubted := !c.measured || p.routine && p.steady == 0
+	unexpected := latency < quicker*c.baseline || doubted && latency > shedGain*p.trusted
 	if queued := abandoned || lost < queueRemains || shortened && unexpected; queued && full && l.inFlight < before.inFlight && c.limit > 1 {
 		c.baseline = min(c.baseline, latency)
 		c.startProbe()
@@ -85,6 +87,10 @@ func (c *Controller) endProbe(l load, full, abandoned bool) {
 	}
 
 	baseline := c.baselineAfter(latency, full, shortened)
+	if full && !shortened && alike(latency, p.latency) { // others' queues would not keep so still
+		baseline, c.measured = latency, true
+	}
+	p.latency = latency
 	if p.routine {
 		c.measured = true
 		p.steady++
@@ -111,9 +117,9 @@ func (c *Controller) baselineAfter(latency float64, full, shortened bool) float6
 		return b
 	case p.routine && shortened:
 		return b + (latency-b)/8 // or noise could only ever lower it
-	case p.routine:
-		return latency
-	case latency < slower*b || shortened && !c.measured:
+	case p.routine: // the others' probes may have missed this one
+		return max(min(latency, 1.15*b), latency/shedGain)
+	case latency < slower*b:
 		return b
 	case quicker*b > p.trusted:
 		// It has been raised already. Hold the limit where it was, or replicas outbid each other.
@@ -125,7 +131,7 @@ func (c *Controller) baselineAfter(latency float64, full, shortened bool) float6
 // resume goes back to shedding, after a cut that has shown the baseline.
 func (c *Controller) resume(before, after load, baseline float64) {
 	if !c.measured { // replicas that start together see each other's queue
-		baseline = min(baseline, 2*c.first.mean)
+		baseline = min(baseline, 2*max(c.baseline, c.first.mean))
 	}
 	c.phase, c.baseline, c.uncut, c.quick, c.probes.routine = shedding, baseline, load{}, 0, false
 	c.limit = shedGain*max(before.throughput, after.throughput)*baseline + 1

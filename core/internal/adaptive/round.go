@@ -10,7 +10,7 @@ type round struct {
 	from time.Duration // nothing earlier counts
 
 	area float64 // requests in flight, times seconds
-	full float64 // seconds for which no slot was free
+	full float64 // seconds for which the limit was in use
 
 	count, abandoned float64 // of samples, by their weight
 	sum, squares     float64 // of their latencies in seconds

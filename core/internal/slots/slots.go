@@ -8,7 +8,6 @@ package slots
 import (
 	"context"
 	"math/rand/v2"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
@@ -64,7 +63,8 @@ type Want struct {
 	// Capacity returns the counter of as many slots as there now are for the request,
 	// whose name does not change, and its lane. It is asked before each try for a slot.
 	Capacity func() (_ *store.Counter, lane int64)
-	Waiting  *atomic.Int64 // counts the request while it is in line
+	// Waiting is called with 1 when the request joins its line, and with -1 when it leaves.
+	Waiting func(int64)
 }
 
 func (w *Want) refresh() { w.Counter, w.Lane = w.Capacity() }
@@ -176,7 +176,7 @@ type waiter struct {
 func (w *waiter) leave(served bool) {
 	if w.place != nil {
 		w.lines.leave(w.place, served)
-		w.place.want.Waiting.Add(-1)
+		w.place.want.Waiting(-1)
 		w.place, w.poll = nil, 0
 	}
 }
@@ -189,7 +189,7 @@ func (w *waiter) await(ctx context.Context, want *Want) Failure {
 		if w.place == nil {
 			return Busy
 		}
-		want.Waiting.Add(1)
+		want.Waiting(1)
 		w.OnJoin()
 	}
 	var patience, deadline <-chan time.Time

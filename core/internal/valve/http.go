@@ -76,8 +76,7 @@ type response struct {
 	streaming atomic.Bool
 }
 
-// leastWork is the least time before a stream that is taken for work. One that opens
-// sooner says as little about the service as a quick failure does.
+// leastWork is the least time before a stream opens that is taken for work.
 const leastWork = time.Millisecond
 
 // stream ends the flight, as the rest of the response may take any time.
@@ -88,7 +87,7 @@ func (s *response) stream() {
 	f := s.flight
 	f.release()
 	if f.worked < leastWork { // which no longer changes
-		f.end(adaptive.Failed)
+		f.end(adaptive.Excused)
 	} else {
 		f.end(endOf(s.status))
 	}

@@ -62,9 +62,8 @@ func (s *Set) evict() {
 	delete(s.byKey, victim)
 }
 
-// Shed notes that v, one of the set's, has refused a request of the priority.
-func (s *Set) Shed(v *Valve, priority int) {
-	v.shed(priority)
+// CountShed counts a request of the priority that one of the set's valves has refused.
+func (s *Set) CountShed(priority int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.shed[priority] > 0 || len(s.shed) < maxPriorities {

@@ -46,6 +46,7 @@ type Valve struct {
 	shedUntil    time.Duration // until then, requests up to shedPriority count as being shed
 	shedPriority int
 
+	waiting int64          // for a slot
 	counter *store.Counter // the last that was made
 }
 
@@ -67,7 +68,6 @@ func (v *Valve) lock() {
 func (v *Valve) Counter(most *store.Counter) *store.Counter {
 	v.lock()
 	defer v.mu.Unlock()
-	v.controller.SetMost(max(most.Limit.N-v.idle, 1))
 	n := min(v.controller.Limit()+v.idle+v.trials(), most.Limit.N)
 	if v.counter == nil || v.counter.Limit.N != n {
 		counter := *most
@@ -94,7 +94,7 @@ func (v *Valve) straggle() time.Duration { return max(straggleLatencies*v.usual,
 // Queue returns q as it is now for a request of the priority. Once such requests are being
 // shed, the newest goes first: its client is the likeliest still to be there.
 func (v *Valve) Queue(q slots.Queue, priority int) slots.Queue {
-	v.mu.Lock()
+	v.lock()
 	defer v.mu.Unlock()
 	q.Hurried = v.now < v.shedUntil && priority <= v.shedPriority
 	if patience := v.controller.Patience(q.Hurried); q.Patience == 0 || patience < q.Patience {
@@ -103,8 +103,17 @@ func (v *Valve) Queue(q slots.Queue, priority int) slots.Queue {
 	return q
 }
 
-// shed notes that a request of the priority has been refused.
-func (v *Valve) shed(priority int) {
+// AddWaiting changes the number of requests that wait for a slot.
+func (v *Valve) AddWaiting(n int64) {
+	v.lock()
+	defer v.mu.Unlock()
+	v.waiting += n
+	v.controller.SetWaiting(v.waiting > 0)
+}
+
+// Missed notes that a request of the priority has gone without its slot: it was refused,
+// or its own time ran out first.
+func (v *Valve) Missed(priority int) {
 	v.lock()
 	defer v.mu.Unlock()
 	if v.now >= v.shedUntil || priority >= v.shedPriority {
@@ -126,6 +135,6 @@ func (v *Valve) setAsideStragglers(ended *Flight) {
 		v.credit -= perStraggler
 		f.stop()
 		f.aside = true
-		f.sample(adaptive.Succeeded)
+		f.sample(adaptive.Excused)
 	}
 }
