@@ -91,6 +91,23 @@ func TestAdaptiveNeedsNoRedis(t *testing.T) {
 	equal(t, "calls to Redis", shared.Stats().Latency.Count, 0)
 }
 
+func TestAdaptiveBesideARuleWhoseRedisHasGone(t *testing.T) {
+	server := redistest.Start(t)
+	shared := redisstore.New(server.Client(t), redisstore.Config{})
+	defer shared.Close()
+	server.Kill()
+	d := newDoor(t, core.Config{Store: shared},
+		core.Rule{Name: "overload", Limit: core.Adaptive().Max(1), Wait: time.Millisecond},
+		core.Rule{Name: "daily", Limit: core.FixedWindow(2, day)},
+		core.Rule{Name: "strict", Limit: core.FixedWindow(2, day), Events: []string{"pay"}, OnStoreError: core.FailClosed},
+	)
+	equal(t, "a rule that fails closed", d.enter(&core.Request{IP: client.IP, Event: "pay"}).Reason, core.ReasonStore)
+	held := d.allows(client, 1)
+	equal(t, "a second request", d.enter(client).Reason, core.ReasonOverloaded)
+	held.Done(200)
+	d.allows(client, 0).Done(200)
+}
+
 func TestAdaptiveKeepsWhatItFoundThroughAnUpdate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := newDoor(t, core.Config{}, overload)

@@ -70,11 +70,11 @@ func TestLargerPlanDoesNotWaitBehindASmallerOne(t *testing.T) {
 
 func TestWaitersFollowAnUpdate(t *testing.T) {
 	for want, rule := range map[string]core.Rule{
-		"0s 0s 10s 10s 1m0s 1m0s":     {Limit: core.Concurrency(4).Queue(9)},
-		"0s 0s 1m0s 2m0s 3m0s 4m0s":   {Limit: core.Concurrency(1)},
+		"0s 0s 10s 10s 1m0s 1m0s":   {Limit: core.Concurrency(4).Queue(9)},
+		"0s 0s 1m0s 2m0s 3m0s 4m0s": {Limit: core.Concurrency(1)},
 		"0s 0s 1m0s 1m10s 2m0s 10s": {Limit: core.Concurrency(2).Queue(9), Plans: map[string]core.Limit{"paid": core.Concurrency(3)}},
-		"0s 0s 10s 10s 10s 10s":       {Limit: core.Unlimited()},
-		"0s 0s 1m0s 1m0s 2m0s 2m0s":   {Limit: core.TokenBucket(100, time.Second)},
+		"0s 0s 10s 10s 10s 10s":     {Limit: core.Unlimited()},
+		"0s 0s 1m0s 1m0s 2m0s 2m0s": {Limit: core.TokenBucket(100, time.Second)},
 		"0s 0s never_fits@10s never_fits@10s never_fits@10s never_fits@10s": {Limit: core.Concurrency(0)},
 	} {
 		t.Run(want, func(t *testing.T) {
