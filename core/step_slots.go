@@ -20,21 +20,19 @@ func (it *item) adapt() {
 	it.Local, it.Counter = true, it.valve.Counter(it.quota.Account.Main)
 }
 
-// rank reads the item's priority and tenant.
+// rank reads the item's priority and tenant. Requests with neither a tenant nor an IP are one tenant.
 func (a *admission) rank(it *item) {
 	r, req := it.rule, &a.req
 	if r.Priority != nil {
 		it.rank.Priority = r.Priority(req)
 	}
 	if r.fairBy != nil {
-		// A tenant that cannot be read is no reason to refuse: the IP stands in, or nothing.
 		from := len(a.keys)
-		a.keys, _ = r.fairBy.Append(a.keys, req, &keypart.Client{IP: req.IP, IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
+		a.keys, _ = r.fairBy.Append(a.keys, req, new(a.client()))
 		var digest [16]byte
 		keypart.LocalDigest(&digest, a.keys[from:])
 		it.rank.Tenant = binary.LittleEndian.Uint64(digest[:]) | 1
 	}
-	req.unsure = nil
 }
 
 // want returns what the item needs to wait for its slot.

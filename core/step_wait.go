@@ -32,7 +32,6 @@ func (a *admission) planTurns() {
 func (a *admission) planSlots() {
 	for i := range a.items {
 		if it := &a.items[i]; it.quota.IsSlot() {
-			a.rank(it)
 			it.mayQueue = a.limiter.slots.Plan(&it.Item, &it.quota.Queue)
 		}
 	}

@@ -96,3 +96,14 @@ func TestHijackedConnectionHoldsNoAdaptiveSlot(t *testing.T) {
 		equal(t, "slots", s.slots(), 0)
 	})
 }
+
+func TestFairByAFieldOfTheBody(t *testing.T) {
+	rule := oneAtATime
+	rule.FairBy = core.ByJSON("tenant")
+	everywhere(rule).on("POST /").run(t, func(t *testing.T, s site) {
+		const head = "POST /\nContent-Type: application/json\n\n"
+		whole := `{"tenant": "a", "text": "` + strings.Repeat("x", 1<<17) + `"}`
+		equal(t, "the handler has the whole body", s.do(head+whole).Body.String() == whole, true)
+		s.expect("200 400", head+`{}`, head+`{"tenant": "a", "tenant": "b"}`)
+	})
+}
