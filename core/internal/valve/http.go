@@ -12,6 +12,7 @@ import (
 	"github.com/felixge/httpsnoop"
 
 	"github.com/sluice/sluice/core/internal/adaptive"
+	"github.com/sluice/sluice/core/internal/body"
 	"github.com/sluice/sluice/core/internal/intercept"
 	"github.com/sluice/sluice/core/internal/onwait"
 )
@@ -25,8 +26,8 @@ func (f *Flight) Context(parent context.Context) context.Context {
 // the client's pace, and ends it at the first flush or hijack. It changes r, and returns
 // the writer for the handler.
 func (f *Flight) Watch(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
-	if r.Body != nil && r.Body != http.NoBody {
-		r.Body = &body{r.Body, f}
+	if body.IsPending(r) {
+		r.Body = &upload{r.Body, f}
 	}
 	s := &response{flight: f}
 	return intercept.Wrap(w, httpsnoop.Hooks{
@@ -93,13 +94,13 @@ func (s *response) stream() {
 	}
 }
 
-type body struct {
+type upload struct {
 	io.ReadCloser
 	flight *Flight
 }
 
-func (b *body) Read(p []byte) (int, error) {
-	b.flight.Pause()
-	defer b.flight.Resume()
-	return b.ReadCloser.Read(p)
+func (u *upload) Read(p []byte) (int, error) {
+	u.flight.Pause()
+	defer u.flight.Resume()
+	return u.ReadCloser.Read(p)
 }
