@@ -90,13 +90,9 @@ func (a *admission) readKeys() {
 func (a *admission) readKey(it *item) {
 	req := &a.req
 	req.unsure, a.inShadow, it.from = it.unsure, it.Shadow, len(a.keys)
-	a.keys, it.keyState = it.rule.key.Append(a.keys, req, new(a.client()))
+	a.keys, it.keyState = it.rule.key.Append(a.keys, req, &keypart.Client{IP: clientip.Origin(req.IP), IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
 	it.unsure, it.to, it.keyed = req.unsure, len(a.keys), true
 	a.limiter.counters.Digest(&it.Key, a.key(it))
-}
-
-func (a *admission) client() keypart.Client {
-	return keypart.Client{IP: clientip.Origin(a.req.IP), IPv6Bits: a.limiter.config.IPv6Prefix, Given: a.req.Parts}
 }
 
 func (a *admission) key(it *item) []byte { return a.keys[it.from:it.to] }

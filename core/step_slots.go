@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/slots"
 	"github.com/sluice/sluice/core/store"
@@ -28,7 +29,7 @@ func (a *admission) rank(it *item) {
 	}
 	if r.fairBy != nil {
 		from := len(a.keys)
-		a.keys, _ = r.fairBy.Append(a.keys, req, new(a.client()))
+		a.keys, _ = r.fairBy.Append(a.keys, req, &keypart.Client{IP: clientip.Origin(req.IP), IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
 		var digest [16]byte
 		keypart.LocalDigest(&digest, a.keys[from:])
 		it.rank.Tenant = binary.LittleEndian.Uint64(digest[:]) | 1
