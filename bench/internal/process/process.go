@@ -16,6 +16,9 @@ import (
 
 // A Server is a child process that listens on a port.
 type Server struct {
+	// CPU is the processor time that it has used. It is set once Stop has returned.
+	CPU time.Duration
+
 	stop   context.CancelFunc
 	exited chan struct{}
 	output bytes.Buffer
@@ -45,6 +48,7 @@ func Start(ctx context.Context, addr, program string, args ...string) (*Server, 
 	}
 	go func() {
 		_ = cmd.Wait() // the output says more than the status
+		s.CPU = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 		close(s.exited)
 	}()
 	for timeout := time.After(30 * time.Second); ; {

@@ -68,14 +68,14 @@ func serve(addr string, limited bool) error {
 
 func compare(length time.Duration) error {
 	var capacity float64
-	if err := withServer(false, func(c *client) {
+	if _, err := withServer(false, func(c *client) {
 		for range 4 { // other processes can only make it seem lower
 			capacity = max(capacity, c.capacity(time.Second))
 		}
 	}); err != nil {
 		return err
 	}
-	fmt.Printf("Capacity: %.0f requests a second.\n\n| Limit | Load | In time, of capacity | Refused | Late or failed | Median |\n|---|---|---|---|---|---|\n", capacity)
+	fmt.Printf("Capacity: %.0f requests a second.\n\n| Limit | Load | In time, of capacity | Refused | Late or failed | Median | Server busy |\n|---|---|---|---|---|---|---|\n", capacity)
 	var missed error
 	for _, c := range []struct {
 		name    string
@@ -83,11 +83,12 @@ func compare(length time.Duration) error {
 		load    float64
 	}{{"None", false, 2}, {"Adaptive", true, 2}, {"Adaptive", true, 0.3}} {
 		var t *tally
-		if err := withServer(c.limited, func(client *client) { t = client.load(c.load*capacity, length) }); err != nil {
+		busy, err := withServer(c.limited, func(client *client) { t = client.load(c.load*capacity, length) })
+		if err != nil {
 			return err
 		}
 		goodput := 100 * float64(len(t.latencies)) / (capacity * length.Seconds())
-		fmt.Printf("| %s | %.1fx | %.1f%% | %d | %d | %v |\n", c.name, c.load, goodput, t.refused, t.failed, t.median().Round(100*time.Microsecond))
+		fmt.Printf("| %s | %.1fx | %.1f%% | %d | %d | %v | %.0f%% |\n", c.name, c.load, goodput, t.refused, t.failed, t.median().Round(100*time.Microsecond), 100*busy)
 		if c.limited && (c.load > 1 && goodput < 85 || c.load < 1 && t.refused > 0) {
 			missed = errors.New("missed the target: 85% of capacity in time at 2x, and none refused at 0.3x")
 		}
@@ -95,28 +96,31 @@ func compare(length time.Duration) error {
 	return missed
 }
 
-// withServer calls f with a client of a new server.
-func withServer(limited bool, f func(*client)) error {
+// withServer calls f with a client of a new server, and returns the share of a core that
+// this has used. In overload, less than all of one means that other processes took the rest.
+func withServer(limited bool, f func(*client)) (busy float64, _ error) {
 	program, err := os.Executable()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	addr, err := process.FreeAddr()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	server, err := process.Start(context.Background(), addr, program, "-serve", addr, fmt.Sprint("-adaptive=", limited))
 	if err != nil {
-		return err
+		return 0, err
 	}
-	defer server.Stop()
 	c := &client{addr: addr, idle: make(chan *connection, maxConnections), busy: make(chan struct{}, maxConnections)}
+	start := time.Now()
 	f(c)
+	took := time.Since(start)
+	server.Stop()
 	close(c.idle)
 	for conn := range c.idle {
 		conn.Close()
 	}
-	return nil
+	return server.CPU.Seconds() / took.Seconds(), nil
 }
 
 // A client sends each request on an idle connection, or else a new one.
