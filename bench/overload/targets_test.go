@@ -32,7 +32,9 @@ func goodputAndLatency(least, most float64) target {
 	return target{
 		fmt.Sprintf("%.0f%%, %.1fx", least, most),
 		func(r result) bool { return r.goodput >= least && r.latency <= most },
-		func(r result) string { return strings.TrimSuffix(fmt.Sprintf("%.1f%%, %.2fx", r.goodput, r.latency), ", NaNx") },
+		func(r result) string {
+			return strings.TrimSuffix(fmt.Sprintf("%.1f%%, %.2fx", r.goodput, r.latency), ", NaNx")
+		},
 	}
 }
 
