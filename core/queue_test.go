@@ -104,6 +104,21 @@ func TestWaitersFollowLimitFor(t *testing.T) {
 	})
 }
 
+func TestWaitersFollowAnOverride(t *testing.T) {
+	for raised, limit := range map[core.Limit]core.Limit{
+		core.Concurrency(2): core.Concurrency(1).Queue(9), core.Adaptive().Max(2): core.Adaptive().Max(1),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			d := newDoor(t, core.Config{}, core.Rule{Name: "r", Limit: limit})
+			l := d.line()
+			l.joinMany(3, time.Second)
+			time.Sleep(100 * time.Millisecond)
+			d.must(d.Limiter().SetLimit(t.Context(), "r", nil, raised, 200*time.Millisecond))
+			l.expect("0s 140ms 1.14s")
+		})
+	}
+}
+
 func bySize(r *core.Request) int { return int(r.Size) }
 
 func TestPriority(t *testing.T) {

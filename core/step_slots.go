@@ -56,7 +56,9 @@ func (a *admission) want(it *item) slots.Want {
 // and its lane. If the rule has gone, or counts something else, it keeps its last limit.
 func (a *admission) capacity(it *item) (_ *store.Counter, lane int64) {
 	r, q := it.rule.latest(), it.quota
-	if r != it.rule || r.LimitFor != nil {
+	a.limiter.overrides.Freshen(a.ctx)
+	a.overridable = a.overridable || a.limiter.overrides.HasLimits()
+	if r != it.rule || r.LimitFor != nil || a.overridable {
 		a.limiter.identify(&a.req, r.needsUser && !it.rule.needsUser, r.needsPlan && !it.rule.needsPlan)
 		q = a.quotaFor(&item{rule: r, Item: it.Item})
 	}
