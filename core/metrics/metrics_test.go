@@ -184,7 +184,7 @@ func TestDocsNameEveryMetricAndNoOther(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	text := start(t, core.Config{}, core.Rule{Name: "api", Limit: core.Unlimited()}).scrape()
+	text := start(t, core.Config{}, core.Rule{Name: "api", Limit: core.Adaptive()}).scrape()
 	name := regexp.MustCompile(`sluice_\w+`)
 	for _, used := range name.FindAllString(string(doc), -1) {
 		if !strings.Contains(text, "# TYPE "+used+" ") {
