@@ -89,6 +89,15 @@ func (l Limit) WarmUp(d time.Duration) Limit {
 	return l
 }
 
+// StartDay makes each [Month] of a [Calendar] start at midnight on that day, from
+// 1 to 31, or on the last day of a month that is shorter. Each start day has a
+// count of its own, as each zone has.
+func (l Limit) StartDay(day int) Limit {
+	l.terms.StartDay = day
+	l.terms.Modifiers |= limits.StartDay
+	return l
+}
+
 // Queue sets how many requests of one key may wait in a [LeakyBucket], or in
 // each process for a slot of [Concurrency].
 func (l Limit) Queue(n int64) Limit {

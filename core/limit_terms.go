@@ -81,6 +81,9 @@ func (l Limit) Period() Period { return Period(l.terms.Period) }
 // Zone returns the time zone of a [Calendar], or nil.
 func (l Limit) Zone() *time.Location { return l.terms.Zone }
 
+// StartsOn returns what [Limit.StartDay] has set, or 0.
+func (l Limit) StartsOn() int { return l.terms.StartDay }
+
 // BurstSize returns what [Limit.Burst] has set, or 0.
 func (l Limit) BurstSize() int64 { return l.terms.Burst }
 

@@ -177,13 +177,15 @@ func (r *ruleReader) readLimits(s *limits.Strategy) {
 	}
 }
 
-// checkUninherited reports a plan that is silent on its rule's zone or upload.
+// checkUninherited reports a plan that is silent on its rule's zone, start day or upload.
 // Unlike a burst, they say what is counted, so their defaults are seldom meant.
 func (r *ruleReader) checkUninherited(n *yaml.Node, m mapping, plan core.Limit) {
 	switch own := r.rule.Limit; {
 	case plan.Strategy() != own.Strategy() || plan.Count() == 0:
 	case m["zone"] == nil && plan.Zone() != own.Zone():
 		r.errorf(n, `it would count in UTC, as a plan does not inherit zone; give it "zone: %s", or "zone: UTC"`, own.Zone())
+	case m["start_day"] == nil && plan.Period() == core.Month && own.StartsOn() > 1:
+		r.errorf(n, `it would start on the 1st, as a plan does not inherit start_day; give it "start_day: %d", or "start_day: 1"`, own.StartsOn())
 	case m["upload"] == nil && own.IsUpload():
 		r.errorf(n, `it would pace downloads, as a plan does not inherit upload; give it "upload: true", or "upload: false"`)
 	}

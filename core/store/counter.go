@@ -3,6 +3,7 @@ package store
 import (
 	"hash/maphash"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/sluice/sluice/core/strategy"
@@ -27,6 +28,9 @@ func NewCounter(rule, role string, limit strategy.Limit) *Counter {
 	}
 	if limit.Kind == strategy.Calendar {
 		name += ":" + url.QueryEscape(limit.Zone.String())
+	}
+	if limit.StartDay > 1 {
+		name += ":day" + strconv.Itoa(limit.StartDay)
 	}
 	if role != "" {
 		name += ":" + role

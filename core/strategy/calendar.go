@@ -37,7 +37,10 @@ func (l *Limit) Boundary(t int64) int64 {
 	wall := at.UTC().Add(offset(at))
 	next := wall.Truncate(period).Add(period) // the zero time is a Monday
 	if period > 7*day {
-		next = time.Date(wall.Year(), wall.Month()+1, 1, 0, 0, 0, 0, time.UTC)
+		next = l.monthStart(wall.Year(), wall.Month())
+		if !next.After(wall) {
+			next = l.monthStart(wall.Year(), wall.Month()+1)
+		}
 	}
 	// Find the first instant that reads next or later, one offset at a time:
 	// daylight saving may skip midnight, or repeat it.
@@ -57,6 +60,13 @@ func (l *Limit) Boundary(t int64) int64 {
 		}
 		at = change
 	}
+}
+
+// monthStart returns the wall clock's reading at which a period starts in the
+// month: midnight on StartDay, or on the last day of a month that is shorter.
+func (l *Limit) monthStart(year int, month time.Month) time.Time {
+	last := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
+	return time.Date(year, month, min(max(l.StartDay, 1), last), 0, 0, 0, 0, time.UTC)
 }
 
 func offset(t time.Time) time.Duration {

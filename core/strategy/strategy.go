@@ -51,7 +51,8 @@ type Limit struct {
 	Slack    int64 // LeakyBucket, WarmUp: how much may be ahead of a request
 	WarmUp   int64 // WarmUp: the time from cold to warm
 
-	Zone *time.Location // Calendar
+	Zone     *time.Location // Calendar
+	StartDay int            // Calendar: the day on which a month starts; 0 is the first
 
 	Ban, BanMax  int64 // the first ban and the longest
 	BanOnRefusal bool  // a refused Spend is a Strike

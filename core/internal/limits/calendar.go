@@ -22,6 +22,9 @@ const (
 	Month
 )
 
+// lastDay is the latest day on which a month can start.
+const lastDay = 31
+
 var periods = map[Period]struct {
 	name    string
 	longest time.Duration

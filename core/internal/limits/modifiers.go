@@ -16,6 +16,7 @@ type Modifiers uint16
 const (
 	Burst Modifiers = 1 << iota
 	WarmUp
+	StartDay
 	Queue
 	DropOldest
 	Upload
@@ -40,6 +41,7 @@ type Modifier struct {
 var AllModifiers = []*Modifier{
 	{Burst, "Burst", "burst", parseBurst, func(t Terms) string { return strconv.FormatInt(t.Burst, 10) }},
 	{WarmUp, "WarmUp", "warm-up", parseWarmUp, func(t Terms) string { return quantity.FormatDuration(t.WarmUp) }},
+	{StartDay, "StartDay", "start day", parseStartDay, func(t Terms) string { return strconv.Itoa(t.StartDay) }},
 	{Queue, "Queue", "queue", parseQueue, func(t Terms) string { return strconv.FormatInt(t.Queue, 10) }},
 	{DropOldest, "DropOldest", "drop oldest", nil, nil},
 	{Upload, "Upload", "upload", nil, nil},
@@ -89,6 +91,15 @@ func parseWarmUp(t *Terms, text string) (err error) {
 		t.Modifiers |= WarmUp
 	}
 	return err
+}
+
+func parseStartDay(t *Terms, text string) (err error) {
+	t.Modifiers |= StartDay
+	t.StartDay, err = strconv.Atoi(text)
+	if err != nil || t.StartDay < 1 || t.StartDay > lastDay {
+		return errors.New("is not a day of the month; write a number from 1 to 31")
+	}
+	return nil
 }
 
 func parseQueue(t *Terms, text string) (err error) {

@@ -77,7 +77,7 @@ var (
 	FixedWindow = define(Strategy{Name: "fixed-window", kind: strategy.FixedWindow})
 
 	Calendar = define(Strategy{
-		Name: "calendar", kind: strategy.Calendar, Takes: Zone, parse: parseCalendar,
+		Name: "calendar", kind: strategy.Calendar, Takes: Zone | StartDay, parse: parseCalendar,
 		format: func(t Terms) string { return fmt.Sprintf("%d per %s in %s", t.Count, t.Period, t.Zone) },
 	})
 

@@ -16,6 +16,7 @@ type Terms struct {
 	Count    int64
 	Window   time.Duration // 0 unless the count is for a span of time
 	Period   Period
+	StartDay int
 	Zone     *time.Location
 
 	Modifiers         Modifiers // that have been given
@@ -57,6 +58,10 @@ func (t Terms) Check() error {
 		return errors.New("the period is unknown; use one from core.Second to core.Month")
 	case s.Takes&Zone != 0 && t.Zone == nil:
 		return errors.New("the zone is nil; use time.UTC, or one from time.LoadLocation")
+	case t.Has(StartDay) && t.Period != Month:
+		return mistake.Errorf("%s needs a limit by the month, but this one is by the %s", mistake.Field("StartDay"), t.Period)
+	case t.Has(StartDay) && (t.StartDay < 1 || t.StartDay > lastDay):
+		return fmt.Errorf("the start day is %d; it must be from 1 to 31", t.StartDay)
 	case t.Has(Burst) && (t.Burst < 1 || t.Burst > strategy.MaxCount):
 		return fmt.Errorf("the burst is %d; it must be from 1 to 10^15", t.Burst)
 	case t.Queue < 0 || t.Queue > strategy.MaxCount:
@@ -86,7 +91,7 @@ func CheckSpan(d time.Duration) error {
 
 // Parameters returns valid terms as the arithmetic takes them.
 func (t Terms) Parameters() strategy.Limit {
-	p := strategy.Limit{Kind: t.Strategy.kind, N: t.Count, Window: t.Window.Microseconds(), Capacity: t.Count, Zone: t.Zone}
+	p := strategy.Limit{Kind: t.Strategy.kind, N: t.Count, Window: t.Window.Microseconds(), Capacity: t.Count, Zone: t.Zone, StartDay: t.StartDay}
 	if adjust := t.Strategy.adjust; adjust != nil {
 		adjust(t, &p)
 	}

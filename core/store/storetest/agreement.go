@@ -61,6 +61,9 @@ func randomLimit(r *rand.Rand, kind strategy.Kind) strategy.Limit {
 	case strategy.Calendar:
 		l.Window = micros(pick(r, time.Second, time.Minute, time.Hour, 24*time.Hour, 31*24*time.Hour))
 		l.Zone = time.FixedZone("east", 5*3600+45*60)
+		if l.Window > micros(7*24*time.Hour) {
+			l.StartDay = pick(r, 0, 2, 31)
+		}
 	case strategy.Concurrency:
 		l = limit(kind, pick[int64](r, 1, 3, 10), time.Second)
 	}
