@@ -199,11 +199,32 @@ func FirstOf(keys ...Key) Key { return combination(keypart.FirstOf, keys...) }
 // differences that Unicode's NFKC removes, such as full-width letters.
 func IgnoreCase(key Key) Key { return combination(keypart.IgnoreCase, key) }
 
+// ShownAs is key, whose value logs, the admin page and a [Charge] may show, as in
+// "org=acme". [Request.Parts] takes it by that name. Use it for an organisation or
+// the id of an API key, and never for a secret. The store still gets only a digest,
+// and adding or removing ShownAs keeps the counts.
+//
+// The name is a word, and stands for one part: in a [Join] or a [FirstOf], give
+// each part its own.
+func ShownAs(name string, key Key) Key {
+	k := combination(keypart.ShownAs, key)
+	k.key.Name = name
+	return k
+}
+
 // String describes the key, as in "join(ip, ignore_case(json:email))".
 func (k Key) String() string { return k.key.String() }
 
-// Parts returns the names of the key's parts, such as "ip" and "json:email".
+// Parts returns the names of the key's parts, such as "ip" and "json:email", or
+// what [ShownAs] calls them.
 func (k Key) Parts() []string {
 	reader, _ := keypart.Compile(k.key) // a gate reports the mistakes
+	return reader.Names()
+}
+
+// Sources returns what [Key.Parts] would without [ShownAs], for a tool that must
+// know where in a request the parts are.
+func (k Key) Sources() []string {
+	reader, _ := keypart.Compile(k.key)
 	return reader.Parts
 }

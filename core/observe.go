@@ -35,7 +35,8 @@ type Decision struct {
 	// Context is the request's, for its values and its trace. It may have ended.
 	Context context.Context
 
-	key []byte
+	key    []byte
+	reader *keypart.Reader[*Request] // that has read it
 }
 
 // A KeyDigest stands for a key without showing it. With a store in memory, it
@@ -43,11 +44,11 @@ type Decision struct {
 type KeyDigest [16]byte
 
 // Client describes the key for a person, as in "ip=192.0.2.1 json:email=#1f3c…".
-// It shows an IP, a user, a route or an event, and only a digest of anything
-// else. It can hold any text that a user's name can.
+// It shows an IP, a user, a route, an event or what has [ShownAs], and only a digest
+// of anything else. It can hold any text that a user's name can.
 func (d Decision) Client() string {
 	if d.Key != (KeyDigest{}) {
-		return keypart.Label(d.key)
+		return d.reader.Label(d.key)
 	}
 	var key []byte
 	if ip := d.Request.IP; ip.IsValid() {

@@ -53,7 +53,8 @@ func (a *admission) report() {
 func (a *admission) describe(d *Decision, it *item) {
 	d.Rule, d.Shadow, d.Admitted, d.Cost = it.rule.Name, it.Shadow, a.pass.Allowed, it.Cost
 	d.Capacity, d.Remaining, d.Reset = it.figures()
-	d.Key, d.key, d.Request, d.Context = KeyDigest(it.Key), a.key(it), &a.req, a.ctx
+	d.Key, d.key, d.reader = KeyDigest(it.Key), a.key(it), it.rule.key
+	d.Request, d.Context = &a.req, a.ctx
 }
 
 // timeoutDecision returns the second decision, which the request gets if it times out.

@@ -48,7 +48,7 @@ var namedKeys = map[string]struct {
 	"func":   {nil, "value of the function"},
 }
 
-var keyOperators = []string{"join", "first_of", "ignore_case"}
+var keyOperators = []string{"join", "first_of", "ignore_case", "shown_as"}
 
 // key reads a part, a list of keys to join, or a map with one operator.
 func (r *ruleReader) key(n *yaml.Node) key {
@@ -104,6 +104,8 @@ func (r *ruleReader) keyOperator(n *yaml.Node) key {
 	case p.name == "ignorecase":
 		k := r.key(p.value)
 		return key{core.IgnoreCase(k.Key), k.words + " in any letter case"}
+	case p.name == "shownas":
+		return r.shownKey(p.value)
 	case named: // "header: X-Key", with a space, is a map to YAML
 		k, _ := scalar(r.reader, "key: "+p.name, p.value, func(name string) (key, error) { return r.keyPart(n, p.name+":"+name) })
 		return k
@@ -111,6 +113,24 @@ func (r *ruleReader) keyOperator(n *yaml.Node) key {
 	r.errorf(p.key, "key: %s is unknown; %s", quote(p.key.Value),
 		suggest(p.key.Value, slices.Concat(keyOperators, slices.Sorted(maps.Keys(namedKeys)))))
 	return key{}
+}
+
+// shownKey reads a map from a name to the key that is shown under it.
+func (r *ruleReader) shownKey(n *yaml.Node) key {
+	var pairs []pair
+	if n.Kind == yaml.MappingNode {
+		pairs = r.pairs(n, strings.TrimSpace)
+	}
+	if len(pairs) != 1 {
+		r.errorf(n, `key: shown_as takes one name and its key, as in {shown_as: {org: "header:X-Org"}}`)
+		return key{}
+	}
+	before := r.count
+	k := r.key(pairs[0].value)
+	if r.count > before {
+		return key{}
+	}
+	return key{core.ShownAs(pairs[0].name, k.Key), k.words + " (shown as " + pairs[0].name + ")"}
 }
 
 func (r *ruleReader) keyPart(n *yaml.Node, text string) (key, error) {

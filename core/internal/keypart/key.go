@@ -12,7 +12,7 @@ import (
 // combines other keys. The zero Key is the IP.
 type Key[R any] struct {
 	Kind Kind
-	Name string                 // of a part
+	Name string                 // of a part, or that a ShownAs gives one
 	Read func(R) (string, bool) // a part's value, and whether the request has one
 	Keys []Key[R]               // that it combines
 
@@ -28,6 +28,7 @@ type Key[R any] struct {
 
 	// Compile sets these.
 	countedAs string // the part's name in the key
+	shownAs   string // its name for people, if its value may be shown
 	fold      bool   // it is within an IgnoreCase
 	yields    bool   // it shares a FirstOf with another format
 }
@@ -43,6 +44,7 @@ const (
 	Join
 	FirstOf
 	IgnoreCase
+	ShownAs
 )
 
 // Func is the name of a part that the user's own function reads.
@@ -57,6 +59,8 @@ func (k Key[R]) String() string {
 		return k.Name
 	case ByIP, Global:
 		return kindNames[k.Kind]
+	case ShownAs:
+		return "shown_as(" + k.Name + ", " + k.Keys[0].String() + ")"
 	}
 	inner := make([]string, len(k.Keys))
 	for i, key := range k.Keys {
@@ -72,15 +76,17 @@ type Reader[R any] struct {
 	// ReadsBody and Peeks say that one of the others does.
 	ReadsBody, Peeks bool
 
-	key  Key[R]
-	text string
-	err  error
+	key   Key[R]
+	shown map[string]string // what ShownAs calls a part, by its name in the key
+	text  string
+	err   error
 }
 
 // Compile returns k's reader, and what is wrong with k.
 func Compile[R any](k Key[R]) (*Reader[R], error) {
 	r := &Reader[R]{text: k.String()}
 	r.key = r.compile(k, false)
+	r.checkShown()
 	return r, r.err
 }
 
@@ -88,6 +94,10 @@ func (r *Reader[R]) compile(k Key[R], fold bool) Key[R] {
 	switch k.Kind {
 	case IgnoreCase:
 		return r.compile(k.Keys[0], true)
+	case ShownAs:
+		inner := r.compile(k.Keys[0], fold)
+		r.show(&inner, k.Name)
+		return inner
 	case Join, FirstOf:
 		if len(k.Keys) == 0 {
 			r.err = errors.New("Join and FirstOf need at least one key")
@@ -131,16 +141,11 @@ func (r *Reader[R]) compile(k Key[R], fold bool) Key[R] {
 // One field has one counter in both, or a change of format would double its limit.
 func (k *Key[R]) shareFormats() {
 	var parts []*Key[R]
-	var collect func(*Key[R])
-	collect = func(k *Key[R]) {
-		if k.Format != "" {
-			parts = append(parts, k)
-		}
-		for i := range k.Keys {
-			collect(&k.Keys[i])
+	for _, part := range k.leaves() {
+		if part.Format != "" {
+			parts = append(parts, part)
 		}
 	}
-	collect(k)
 	for i, part := range parts {
 		for _, other := range parts[:i] {
 			if other.Format == part.Format {
@@ -152,6 +157,17 @@ func (k *Key[R]) shareFormats() {
 			}
 		}
 	}
+}
+
+// leaves returns the keys within k that combine no others.
+func (k *Key[R]) leaves() (leaves []*Key[R]) {
+	if len(k.Keys) == 0 {
+		return []*Key[R]{k}
+	}
+	for i := range k.Keys {
+		leaves = append(leaves, k.Keys[i].leaves()...)
+	}
+	return leaves
 }
 
 // A Client is what a key is read from, beside the request.
@@ -208,6 +224,9 @@ func (k *Key[R]) append(b []byte, request R, c *Client) ([]byte, State) {
 
 func (k *Key[R]) value(request R, c *Client) (string, bool) {
 	value, ok := c.Given[k.Name]
+	if !ok && k.shownAs != "" {
+		value, ok = c.Given[k.shownAs]
+	}
 	if !ok && k.yields && k.Yields(request) {
 		return "", false
 	}

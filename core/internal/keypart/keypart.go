@@ -63,13 +63,20 @@ func LocalDigest(d *[16]byte, key []byte) {
 
 // Label describes a key for people, as "ip=192.0.2.1 json:email=#1f3c…". Only
 // an address, a user, a route and an event are shown; the rest are digests.
-func Label(key []byte) string {
+func Label(key []byte) string { return label(key, nil) }
+
+// label is Label with more parts to show, each under the name that shown gives it.
+func label(key []byte, shown map[string]string) string {
 	var parts []string
 	for len(key) > 0 {
 		var name, value []byte
 		name, key = cut(key)
 		value, key = cut(key)
-		parts = append(parts, string(name)+"="+show(string(name), value))
+		if as, ok := shown[string(name)]; ok {
+			parts = append(parts, as+"="+clip(value))
+		} else {
+			parts = append(parts, string(name)+"="+show(string(name), value))
+		}
 	}
 	if len(parts) == 0 {
 		return "everyone"
@@ -82,19 +89,27 @@ func cut(b []byte) (field, rest []byte) {
 	return b[n:][:size], b[n:][size:]
 }
 
+// isPublic reports whether the named part is shown without a ShownAs.
+func isPublic(name string) bool { return name == IP || name == User || name == Route || name == Event }
+
 func show(name string, value []byte) string {
-	const maxShown = 128
 	switch {
 	case name == IP && len(value) == 4:
 		return netip.AddrFrom4([4]byte(value)).String()
 	case name == IP:
 		return netip.PrefixFrom(netip.AddrFrom16([16]byte(value)), int(value[16])).String()
-	case name != User && name != Route && name != Event:
+	case !isPublic(name):
 		digest := Digest(value)
 		return "#" + hex.EncodeToString(digest[:8])
 	case len(value) == 0:
 		return "(other)"
-	case len(value) > maxShown:
+	}
+	return clip(value)
+}
+
+func clip(value []byte) string {
+	const maxShown = 128
+	if len(value) > maxShown {
 		return strings.ToValidUTF8(string(value[:maxShown]), "") + "…"
 	}
 	return string(value)

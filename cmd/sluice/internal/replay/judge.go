@@ -26,7 +26,7 @@ func Extras(doc *policy.Document) []string {
 		if len(rule.Plans) > 0 {
 			extras = append(extras, planExtra)
 		}
-		for _, part := range rule.Key.Parts() {
+		for _, part := range rule.Key.Sources() {
 			extras = append(extras, sourcesOf(part)...)
 		}
 	}
@@ -99,7 +99,7 @@ func (e *evidence) obstacles(rule *core.Rule, summary *policy.Summary) (reasons 
 	if len(rule.Events) > 0 {
 		add("a log does not show socket events")
 	}
-	for _, part := range rule.Key.Parts() {
+	for _, part := range rule.Key.Sources() {
 		kind, name, _ := strings.Cut(part, ":")
 		switch sources := sourcesOf(part); {
 		case kind == "event" || kind == "connection":
@@ -119,7 +119,7 @@ func (e *evidence) assumptions(rule *core.Rule) (notes []string) {
 	if log := e.lacking(planExtra); len(rule.Plans) > 0 && log != "" {
 		notes = append(notes, log+" records no plans, so its requests have the rule's own limit")
 	}
-	if slices.Contains(rule.Key.Parts(), routePart) && e.lacking(routePart) != "" && e.ownRoutes {
+	if slices.Contains(rule.Key.Sources(), routePart) && e.lacking(routePart) != "" && e.ownRoutes {
 		notes = append(notes, "a log has no router, so each of the policy's patterns counts as one route, and all other paths as one more; "+
 			"list the service's routes with --route")
 	}
@@ -138,5 +138,5 @@ func patterns(rules []core.Rule) (all []string) {
 }
 
 func needsRouter(rule core.Rule) bool {
-	return slices.ContainsFunc(rule.Key.Parts(), func(part string) bool { return part == routePart || strings.HasPrefix(part, "param:") })
+	return slices.ContainsFunc(rule.Key.Sources(), func(part string) bool { return part == routePart || strings.HasPrefix(part, "param:") })
 }

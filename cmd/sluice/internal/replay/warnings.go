@@ -43,7 +43,7 @@ func behindProxy(e *accesslog.Entry) bool { return e.Peer.IsPrivate() || e.Peer.
 
 // notes returns what the logs turned out to lack for a rule.
 func (s *seen) notes(rule *core.Rule) (notes []string) {
-	if s.users == 0 && slices.Contains(rule.Key.Parts(), "user") {
+	if s.users == 0 && slices.Contains(rule.Key.Sources(), "user") {
 		notes = append(notes, "no line names a user, so every request counts as anonymous")
 	}
 	if s.noStatus > 0 && (rule.Refund != nil || rule.ResetOn != nil) {
