@@ -190,7 +190,7 @@ func (l *Limiter) resolve(name string, r *Request) (_ *admission, _ *item, clien
 	case it.keyState == keypart.Absent:
 		return nil, nil, "", fmt.Errorf("%w: the rule counts by %s, and Request.IP is not set", ErrNoKey, it.rule.Key)
 	}
-	return a, it, keypart.Label(a.key(it)), nil
+	return a, it, it.rule.key.Label(a.key(it)), nil
 }
 
 func (d KeyDigest) label() string { return fmt.Sprintf("#%x", d[:8]) }
