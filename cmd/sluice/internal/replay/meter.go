@@ -55,9 +55,15 @@ func scaleOf(rule *core.Rule) scale {
 		return s
 	case l.Strategy() == "calendar":
 		return scale{
-			limit: func(n int64) core.Limit { return core.Calendar(n, l.Period(), l.Zone()) },
+			limit: func(n int64) core.Limit {
+				limit := core.Calendar(n, l.Period(), l.Zone())
+				if day := l.StartsOn(); day != 0 {
+					return limit.StartDay(day)
+				}
+				return limit
+			},
 			newMeter: func() meter {
-				return &calendarMeter{period: l.Period(), length: int64(l.Window().Seconds()), zone: l.Zone()}
+				return &calendarMeter{period: l.Period(), length: int64(l.Window().Seconds()), zone: l.Zone(), startDay: l.StartsOn()}
 			},
 			memory: 2 * window, // daylight saving makes some periods longer
 		}
@@ -149,6 +155,7 @@ type calendarMeter struct {
 	period         core.Period
 	length         int64 // in seconds
 	zone           *time.Location
+	startDay       int
 	current, count int64
 }
 
@@ -161,6 +168,9 @@ func (m *calendarMeter) add(now int64, kept bool) int64 {
 	switch {
 	case m.period == core.Month:
 		period = int64(t.Year())*12 + int64(t.Month())
+		if last := time.Date(t.Year(), t.Month()+1, 0, 0, 0, 0, 0, time.UTC).Day(); t.Day() < min(m.startDay, last) {
+			period--
+		}
 	case m.period < core.Day:
 		period -= int64(offset) // an hour that is repeated counts twice
 	}

@@ -45,6 +45,8 @@ func TestSuggestionIsTheLeastThatRefusesNothing(t *testing.T) {
 		{"limit: N/day, strategy: calendar, zone: Europe/Berlin", day, 20},
 		{"limit: N/week, strategy: calendar, zone: America/New_York", 7 * day, 20},
 		{"limit: N/month, strategy: calendar, zone: UTC", 30 * day, 20},
+		{"limit: N/month, strategy: calendar, start_day: 17", 30 * day, 20},
+		{"limit: N/month, strategy: calendar, start_day: 31, zone: Asia/Tokyo", 30 * day, 20},
 	} {
 		random := rand.New(rand.NewPCG(1, 2))
 		for range 10 {
