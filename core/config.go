@@ -59,6 +59,17 @@ type Config struct {
 	// Observe is called with each rule's decision, before the handler runs. It
 	// must be quick and safe for concurrent use.
 	Observe func(Decision)
+	// OnCharge is called once for each rule that has allowed a request, when the work
+	// has ended and the cost is final. Rules of slots and of bytes have no such cost.
+	// Bill from this and not from Observe, which sees costs before they are refunded or settled.
+	//
+	// OnCharge and OnWarn run on the request's goroutine, so they must be quick and safe
+	// for concurrent use. They get its context, which is then never cancelled. A panic
+	// in either is logged, and goes no further.
+	OnCharge func(context.Context, Charge)
+	// OnWarn is called when a key has used a share in [Rule.WarnAt]. While the
+	// store fails, warnings are put off. Without OnWarn, Logger gets a sample of them.
+	OnWarn func(context.Context, Warning)
 	// Logger gets samples of refusals and timeouts, outages of the store, and
 	// mistakes that show only in traffic. The default is slog.Default().
 	Logger *slog.Logger

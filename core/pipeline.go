@@ -34,13 +34,15 @@ var pipeline = []struct {
 	{(*admission).chooseLimits, nil},
 	{(*admission).planTurns, mayHave((*quota.Quota).Delays)},
 	{(*admission).planSlots, mayHave((*quota.Quota).IsSlot)},
+	{(*admission).planWarnings, (*rule).warns},
 	{(*admission).spend, nil},
 	{(*admission).awaitTurns, mayHave((*quota.Quota).Delays)},
 	{(*admission).awaitSlots, mayHave((*quota.Quota).IsSlot)},
 	{(*admission).holdSlots, mayHave((*quota.Quota).IsSlot)},
 	{(*admission).holdMeters, mayHave((*quota.Quota).Paces)},
-	{(*admission).holdCharges, mayHave((*quota.Quota).IsOpen)},
+	{(*admission).holdCharges, (*rule).needsBill},
 	{(*admission).holdTimeout, (*rule).hasTimeout},
+	{(*admission).warnOfSpends, (*rule).warns},
 }
 
 // stepsFor returns the steps that the rules need.
@@ -98,6 +100,8 @@ type item struct {
 	counters.Item
 	rule  *rule
 	quota *quota.Quota
+
+	pending *counters.Item // that keeps its cost from a warning until the work ends, or nil
 
 	from, to int // its key, in admission.keys
 	keyState keypart.State

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/access"
+	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/pattern"
@@ -68,7 +69,7 @@ func (l *Limiter) compilePolicy(policy Policy) (*compiledPolicy, error) {
 	p, errs := &compiledPolicy{lists: lists, needsUser: lists.HasUsers() || l.lists.HasUsers()}, []error{err}
 	var scopes []pattern.Scope
 	for i, source := range policy.Rules {
-		r, mistakes := compileRule(i, source)
+		r, mistakes := compileRule(i, source, l.config.OnCharge != nil)
 		errs = append(errs, mistakes...)
 		if r != nil {
 			p.rules, scopes = append(p.rules, r), append(scopes, r.scope)
@@ -82,6 +83,7 @@ func (l *Limiter) compilePolicy(policy Policy) (*compiledPolicy, error) {
 // A ruleState is what a limiter's rules of one name share, across gates and updates.
 type ruleState struct {
 	id             uint64 // stands for the name in an excuse
+	claims         charges.Claims
 	slots, waiting atomic.Int64
 	valves         valve.Set
 
@@ -90,6 +92,7 @@ type ruleState struct {
 	unknownPlan, invalidLimit  diag.Once
 	invalidOverride, churn     diag.Once
 	keys                       keypart.Watcher
+	warnings                   diag.Sampler
 
 	// Limiter.mu guards these.
 	gates     int // that have the name

@@ -67,6 +67,11 @@ type Rule struct {
 	// The request's own headers were set before its handler ran, and count it.
 	Refund, ResetOn func(status int) bool
 
+	// WarnAt lists shares of the limit, such as 0.8, of which [Config.OnWarn] hears
+	// when a key has used them: once in each window, whichever replica notices. A
+	// cost that may still be refunded or settled counts only when its request ends.
+	WarnAt []float64
+
 	// Ban bans a key from this rule when it goes over the limit. With Refund, the
 	// ban starts instead when the charges that are kept use up the limit. If
 	// BanMax is set, each repeat doubles the ban, up to BanMax.

@@ -24,7 +24,10 @@ import (
 	"github.com/sluice/sluice/core/internal/respond"
 )
 
-const maxNameLength = 128
+const (
+	maxNameLength = 128
+	maxThresholds = 8
+)
 
 var headerSyntax = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 
@@ -33,6 +36,7 @@ type rule struct {
 	Rule
 	state    *ruleState
 	repeated bool // another rule of its gate has its name
+	reported bool // the limiter has OnCharge
 
 	scope    pattern.Scope
 	key      *keypart.Reader[*Request]
@@ -60,14 +64,14 @@ func (k Key) isSet() bool { return k.key.Kind != keypart.ByIP || k.key.Name != "
 
 // clone returns a copy of r that shares nothing that can change.
 func (r Rule) clone() Rule {
-	r.Plans = maps.Clone(r.Plans)
+	r.Plans, r.WarnAt = maps.Clone(r.Plans), slices.Clone(r.WarnAt)
 	r.Routes, r.Except, r.Events = slices.Clone(r.Routes), slices.Clone(r.Except), slices.Clone(r.Events)
 	return r
 }
 
 // compileRule returns the rule, or its mistakes.
-func compileRule(index int, source Rule) (*rule, []error) {
-	r := &rule{Rule: source.clone()}
+func compileRule(index int, source Rule, reported bool) (*rule, []error) {
+	r := &rule{Rule: source.clone(), reported: reported}
 	if r.Limit.terms.Strategy == limits.Adaptive && !r.Key.isSet() {
 		r.Key = Global()
 	}
@@ -124,9 +128,10 @@ func (r *rule) prepare() {
 	for plan, limit := range r.Plans {
 		plans[plan] = limit.terms
 	}
-	account := charges.Account{Name: r.Name, Settle: r.Settle, Refund: r.Refund, ResetOn: r.ResetOn}
+	account := charges.Account{Name: r.Name, Settle: r.Settle, Refund: r.Refund, ResetOn: r.ResetOn, Reported: r.reported}
 	options := quota.Options{
 		Account: account, Wait: r.Wait, Ban: r.Ban, BanMax: r.BanMax, Shadow: r.Shadow, Ranked: r.Priority != nil || r.fairBy != nil,
+		WarnAt: slices.Sorted(slices.Values(r.WarnAt)),
 	}
 	r.quotas = quota.NewSet(options, r.Limit.terms, plans)
 	r.prepareRefusals()
@@ -162,7 +167,7 @@ func (r *Rule) checkLimit(t limits.Terms) (conflict string, _ error) {
 		set  bool
 	}{
 		{"Cost", r.Cost != nil}, {"Settle", r.Settle}, {"Refund", r.Refund != nil}, {"ResetOn", r.ResetOn != nil},
-		{"Ban", r.Ban != 0}, {"Wait", r.Wait != 0 && s.Counts == limits.Bytes},
+		{"Ban", r.Ban != 0}, {"WarnAt", len(r.WarnAt) > 0}, {"Wait", r.Wait != 0 && s.Counts == limits.Bytes},
 	} {
 		if field.set {
 			return string(field.name), mistake.Errorf("strategy %s cannot have %s; move that to a rule that counts requests", s.Name, field.name)
@@ -196,6 +201,7 @@ func (r *Rule) checkFields(report func(field string, err error)) {
 	if slices.Contains(r.Events, "") {
 		report("Events", errors.New("a name is empty; remove it"))
 	}
+	report("WarnAt", checkThresholds(r.WarnAt))
 	if r.OnStoreError > FailClosed {
 		report("OnStoreError", errors.New("it is unknown; use core.FailLocal, core.FailOpen or core.FailClosed"))
 	}
@@ -205,6 +211,21 @@ func (r *Rule) checkFields(report func(field string, err error)) {
 	if r.Header != "" && !headerSyntax.MatchString(r.Header) {
 		report("Header", fmt.Errorf(`%q cannot start a header's name; use letters, digits and hyphens, as in "X-Tokens"`, r.Header))
 	}
+}
+
+func checkThresholds(shares []float64) error {
+	if len(shares) > maxThresholds {
+		return fmt.Errorf("it has %d shares; keep %d at most", len(shares), maxThresholds)
+	}
+	for i, share := range shares {
+		if !(share > 0 && share <= 1) {
+			return fmt.Errorf("%v is not a share of the limit; give one above 0 and up to 1, such as 0.8 for 80%%", share)
+		}
+		if slices.Contains(shares[:i], share) {
+			return fmt.Errorf("%v is given twice; remove one", share)
+		}
+	}
+	return nil
 }
 
 func parsePatterns(field string, texts []string, report func(string, error)) (set pattern.Set) {

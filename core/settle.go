@@ -23,8 +23,8 @@ func Outcome(ctx context.Context, status int) { charges.FromContext(ctx).SetStat
 // cancelled, and wins over the rule's Refund.
 //
 // It returns an error if actual is negative, if the request holds no such
-// reservation or has settled it, or if the store fails and the rule does not
-// have [FailLocal].
+// reservation or has settled it, if its work has ended and [Config.OnCharge] has
+// had the cost, or if the store fails and the rule does not have [FailLocal].
 func Settle(ctx context.Context, rule string, actual int64) error {
 	if err := charges.FromContext(ctx).Settle(rule, actual); err != nil {
 		return fmt.Errorf("sluice: %w", err)

@@ -10,7 +10,6 @@ import (
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/finish"
-	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/internal/respond"
 	"github.com/sluice/sluice/core/internal/work"
@@ -51,11 +50,12 @@ func (a *admission) holdMeters() {
 	}
 }
 
-// holdCharges keeps the charges that the handler or its outcome may change.
+// holdCharges keeps the charges that the handler or its outcome may change, and
+// those of which OnCharge or OnWarn must hear when the work ends.
 func (a *admission) holdCharges() {
 	for i := range a.items {
-		if it := &a.items[i]; it.quota.IsOpen() {
-			a.work().Bill().Add(&it.quota.Account, &it.Item, it.keyState == keypart.Whole)
+		if it := &a.items[i]; it.quota.IsOpen() || it.isReported() || it.pending != nil {
+			a.addCharge(a.work().Bill(), it)
 		}
 	}
 	for i := range a.excused {

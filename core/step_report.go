@@ -10,6 +10,9 @@ import (
 
 // report publishes each item's decision to the observers, and a refusal to the log.
 func (a *admission) report() {
+	if !a.pass.Allowed {
+		a.billRefusal()
+	}
 	observed := a.limiter.observers.Load() != nil
 	published := false
 	defer func() {

@@ -52,6 +52,7 @@ func (r *ruleReader) summary() Summary {
 	say(rule.Ban > 0 && rule.Refund == nil, "going over bans for %s", quantity.FormatDuration(rule.Ban))
 	say(rule.Ban > 0 && rule.Refund != nil, "using up the limit bans for %s", quantity.FormatDuration(rule.Ban))
 	say(rule.BanMax > 0, "a repeat doubles the ban, up to %s", quantity.FormatDuration(rule.BanMax))
+	say(len(rule.WarnAt) > 0, "warns at %s of the limit", series(percentages(rule.WarnAt), "and"))
 	say(rule.Shadow, "in shadow, so it never refuses")
 	say(rule.Local || rule.Limit.Strategy() == limits.Adaptive.Name, "counted in each process")
 	say(rule.IgnoreAllow, "applies to the allow list too")
@@ -62,4 +63,11 @@ func (r *ruleReader) summary() Summary {
 	sayFunction("on_refuse", "the function %s writes refusals")
 	say(rule.Header != "", "has its own %s-* headers", rule.Header)
 	return Summary{Name: rule.Name, Line: r.node.Line, Clauses: clauses, Functions: r.functions}
+}
+
+func percentages(shares []float64) (texts []string) {
+	for _, share := range slices.Sorted(slices.Values(shares)) {
+		texts = append(texts, fmt.Sprintf("%.10g%%", 100*share))
+	}
+	return texts
 }

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +19,7 @@ import (
 var ruleFields = slices.Concat([]string{"name"}, limitFields, []string{
 	"plans", "limit_for", "key", "cost", "settle", "routes", "except", "events", "when", "wait", "timeout",
 	"priority", "fair_by", "refund", "reset_on", "ban", "ban_max", "shadow", "local", "ignore_allow", "on_store_error",
-	"status", "message", "on_refuse", "header",
+	"warn_at", "status", "message", "on_refuse", "header",
 })
 
 var failureModes = map[string]core.FailureMode{
@@ -109,6 +110,7 @@ func (r *ruleReader) readFields() {
 		rule.BanMax = banMax
 	}
 
+	rule.WarnAt = list(r.reader, m, "warn_at", parseShare)
 	rule.Shadow = value(r.reader, m, "shadow", parseBool)
 	rule.Local = value(r.reader, m, "local", parseBool)
 	rule.IgnoreAllow = value(r.reader, m, "ignore_allow", parseBool)
@@ -199,6 +201,21 @@ func parsePattern(text string) (string, error) {
 		return "", fmt.Errorf("is not a pattern: %s", clip(err.Error()))
 	}
 	return text, nil
+}
+
+var shareSyntax = regexp.MustCompile(`^(\d*\.?\d+) ?(%?)$`)
+
+// parseShare reads a fraction or a percentage.
+func parseShare(text string) (float64, error) {
+	if m := shareSyntax.FindStringSubmatch(text); m != nil {
+		if m[2] != "" {
+			m[1] += "e-2" // dividing would round twice, and 57% would not be 0.57
+		}
+		if share, err := strconv.ParseFloat(m[1], 64); err == nil && share > 0 && share <= 1 {
+			return share, nil
+		}
+	}
+	return 0, errors.New("is not a share of the limit; write one above 0 and up to 100%, such as 80% or 0.8")
 }
 
 // parseFailureMode also takes the modes as Go names them.

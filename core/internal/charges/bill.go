@@ -25,14 +25,15 @@ type Bill struct {
 
 // A charge is one rule's cost.
 type charge struct {
-	bill    *Bill
-	account *Account
-	spend   counters.Item
-	counted bool // a store has it
+	bill      *Bill
+	account   *Account
+	spend     counters.Item
+	listening *listening // or nil
+	counted   bool       // a store has it
 
-	cost              int64
-	settled, refunded bool
-	noRefund, noReset bool // whatever the outcome
+	cost                      int64
+	settled, refunded, closed bool
+	noRefund, noReset         bool // whatever the outcome
 }
 
 // NewBill returns a bill with no charges.
@@ -103,10 +104,12 @@ func (b *Bill) Finish(outcome finish.Outcome) {
 	var kept []keptCharge
 	for i := range b.charges {
 		c := &b.charges[i]
-		if !c.counted {
+		if !c.counted && c.listening == nil {
 			continue
 		}
-		switch cost, refund, reset := c.close(c.account.earns(outcome)); {
+		cost, refund, reset := c.close(c.account.earns(outcome))
+		switch {
+		case !c.counted:
 		case reset:
 			items = append(items, c.account.Resets(&c.spend)...)
 		case cost == 0:
@@ -116,9 +119,14 @@ func (b *Bill) Finish(outcome finish.Outcome) {
 			it := c.spend.On(c.account.Kept, strategy.Op{Verb: strategy.Charge, Cost: cost})
 			items, kept = append(items, it), append(kept, keptCharge{c.account, it})
 		}
+		if refund || reset {
+			cost = 0
+		}
+		items = c.prepareClosing(items, cost, outcome.Status)
 	}
 	_ = b.counters.Complete(items...) // there is nobody to tell, and the log has the outage
 	b.strike(kept)
+	b.tell()
 }
 
 // earns returns what the outcome gives back. A panic is a 500 that resets nothing.
@@ -144,7 +152,7 @@ func (c *charge) close(refund, reset bool) (cost int64, _, _ bool) {
 	c.bill.mu.Lock()
 	defer c.bill.mu.Unlock()
 	refund, reset = refund && !c.noRefund && !c.settled, reset && !c.noReset
-	c.refunded = refund || reset
+	c.refunded, c.closed = refund || reset, true
 	return c.cost, refund, reset
 }
 

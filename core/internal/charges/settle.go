@@ -2,6 +2,7 @@ package charges
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/sluice/sluice/core/internal/counters"
@@ -74,9 +75,9 @@ func (bs *Bills) Settle(name string, actual int64) error {
 		return fmt.Errorf("the request holds no reservation under rule %q; the rule must apply to it and have Settle set", name)
 	}
 	actual = min(actual, strategy.MaxCount)
-	reserved, open := c.settle(actual)
-	if !open {
-		return fmt.Errorf("the reservation under rule %q has been settled or refunded already", name)
+	reserved, err := c.settle(actual)
+	if err != nil {
+		return fmt.Errorf("the reservation under rule %q %w", name, err)
 	}
 	if !c.counted || actual == reserved {
 		return nil
@@ -92,12 +93,15 @@ func (bs *Bills) Settle(name string, actual int64) error {
 }
 
 // settle sets the cost and returns what it was, unless it is final already.
-func (c *charge) settle(actual int64) (reserved int64, open bool) {
+func (c *charge) settle(actual int64) (reserved int64, _ error) {
 	c.bill.mu.Lock()
 	defer c.bill.mu.Unlock()
-	if c.settled || c.refunded {
-		return 0, false
+	switch {
+	case c.settled || c.refunded:
+		return 0, errors.New("has been settled or refunded already")
+	case c.closed && c.account.Reported && c.listening != nil:
+		return 0, errors.New("has gone to OnCharge as it was; settle it before the work ends")
 	}
 	reserved, c.cost, c.settled = c.cost, actual, true
-	return reserved, true
+	return reserved, nil
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"hash/maphash"
+	"iter"
 	"net/netip"
 	"strings"
 )
@@ -68,20 +69,31 @@ func Label(key []byte) string { return label(key, nil) }
 // label is Label with more parts to show, each under the name that shown gives it.
 func label(key []byte, shown map[string]string) string {
 	var parts []string
-	for len(key) > 0 {
-		var name, value []byte
-		name, key = cut(key)
-		value, key = cut(key)
-		if as, ok := shown[string(name)]; ok {
+	for name, value := range split(key) {
+		if as, ok := shown[name]; ok {
 			parts = append(parts, as+"="+clip(value))
 		} else {
-			parts = append(parts, string(name)+"="+show(string(name), value))
+			parts = append(parts, name+"="+show(name, value))
 		}
 	}
 	if len(parts) == 0 {
 		return "everyone"
 	}
 	return strings.Join(parts, " ")
+}
+
+// split yields the name and the value of each part of a key.
+func split(key []byte) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		for rest := key; len(rest) > 0; {
+			var name, value []byte
+			name, rest = cut(rest)
+			value, rest = cut(rest)
+			if !yield(string(name), value) {
+				return
+			}
+		}
+	}
 }
 
 func cut(b []byte) (field, rest []byte) {

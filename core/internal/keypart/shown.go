@@ -76,19 +76,18 @@ func (r *Reader[R]) Label(key []byte) string {
 	return label(key, r.shown)
 }
 
-// Shown returns the whole value of the part that [Reader.Label] shows under the
-// name, or "" if key has none.
-func (r *Reader[R]) Shown(key []byte, name string) string {
-	for len(key) > 0 {
-		var part, value []byte
-		part, key = cut(key)
-		value, key = cut(key)
-		switch as, ok := r.shown[string(part)]; {
-		case name == IP && string(part) == IP:
-			return show(IP, value)
-		case ok && as == name, isPublic(name) && string(part) == name:
-			return string(value)
+// Values returns the parts of key that [Reader.Label] shows, by name and uncut.
+func (r *Reader[R]) Values(key []byte) map[string]string {
+	values := map[string]string{}
+	for name, value := range split(key) {
+		switch as, ok := r.shown[name]; {
+		case ok:
+			values[as] = string(value)
+		case name == IP:
+			values[name] = show(name, value)
+		case isPublic(name):
+			values[name] = string(value)
 		}
 	}
-	return ""
+	return values
 }

@@ -22,6 +22,7 @@ const maxWaitersPerKey = 1000
 type Options struct {
 	// Account has the rule's name and what changes a charge, and no counters.
 	Account           charges.Account
+	WarnAt            []float64 // in rising order
 	Wait, Ban, BanMax time.Duration
 	// Shadow makes quotas that only count: they delay, queue, pace and show nothing.
 	Shadow bool
@@ -77,6 +78,9 @@ func (o *Options) newQuota(t limits.Terms) *Quota {
 	q.Account.Main = store.NewCounter(name, t.Role(), p)
 	if o.Ban > 0 && refunds {
 		q.Account.Kept = store.NewCounter(name, "kept", p)
+	}
+	if len(o.WarnAt) > 0 && q.IsRate() {
+		q.Account.Thresholds = charges.NewThresholds(name, p, o.WarnAt)
 	}
 	if q.live {
 		q.Room = roomFor(t, o.Wait)

@@ -1,0 +1,87 @@
+package charges
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// A Listener hears, once, what has become of a charge. It must not panic.
+type Listener interface{ Closed(Closing) }
+
+// A Closing is a charge after its refund or its settlement.
+type Closing struct {
+	Spend  *counters.Item // as it was answered at the gate
+	At     time.Time      // of the turn that was charged
+	Cost   int64
+	Status int // that has decided the refund, or 0
+	// Reading is the key's usage afterwards. Its Main is nil unless the cost was pending.
+	Reading Reading
+}
+
+// A listening is a listener, and what it is to hear.
+type listening struct {
+	Listener
+	pending *counters.Item // or nil
+	closing Closing
+}
+
+// Listen has l told of the charge that was added last. pending is that
+// charge's item from [Thresholds.Pending], or nil.
+func (b *Bill) Listen(l Listener, pending *counters.Item) {
+	c := &b.charges[len(b.charges)-1]
+	at := time.UnixMicro(c.spend.Result.Now)
+	if c.spend.Uncounted {
+		at = time.Now()
+	} else if c.spend.Result.Spent {
+		at = at.Add(c.spend.Wait())
+	}
+	c.listening = &listening{Listener: l, pending: pending, closing: Closing{At: at}}
+}
+
+// Keep closes the bill of a request whose work never started, and which keeps its charges.
+func (b *Bill) Keep() {
+	var items []*counters.Item
+	for i := range b.charges {
+		c := &b.charges[i]
+		items = c.prepareClosing(items, c.cost, 0)
+	}
+	_ = b.counters.Complete(items...) // a failure shows in the readings
+	b.tell()
+}
+
+// prepareClosing notes the final cost. If that was pending, it adds to items the
+// operations that end this and then read the usage.
+func (c *charge) prepareClosing(items []*counters.Item, cost int64, status int) []*counters.Item {
+	l := c.listening
+	if l == nil {
+		return items
+	}
+	if c.spend.Result.Verdict != strategy.Allowed && !c.spend.Uncounted {
+		cost = 0 // a shadow rule would have refused
+	}
+	l.closing.Spend, l.closing.Cost, l.closing.Status = &c.spend, cost, status
+	if l.pending == nil {
+		return items
+	}
+	if d := &l.pending.Result; d.Spent {
+		items = append(items, l.pending.Then(strategy.Op{Verb: strategy.Refund, Cost: l.pending.Cost, Receipt: d.Receipt}))
+	}
+	look := func(it *counters.Item) *counters.Item {
+		check := it.Then(strategy.Op{Verb: strategy.Check})
+		check.Soft, check.Shadow = true, true
+		return check
+	}
+	r := Reading{Main: look(&c.spend), Pending: look(l.pending), Added: cost}
+	l.closing.Reading = r
+	return append(items, r.Main, r.Pending)
+}
+
+func (b *Bill) tell() {
+	for i := range b.charges {
+		if l := b.charges[i].listening; l != nil {
+			l.Closed(l.closing)
+		}
+	}
+}

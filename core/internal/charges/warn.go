@@ -1,0 +1,198 @@
+package charges
+
+import (
+	"context"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// Thresholds are the shares of one limit at which a key is warned.
+//
+// A warning goes by what is kept, while the main counter also holds what requests
+// in flight may yet get back. Such a request therefore adds its cost to a pending
+// counter until it ends, and what is kept is the difference. Counting the kept cost
+// itself would miss all that was spent before the rule had thresholds.
+type Thresholds struct {
+	pending *store.Counter
+	marks   []mark
+}
+
+// A mark is a counter that a key holds while it has been warned of a share. It is a
+// fixed window with room for one claim, and each claim gives the window's length.
+type mark struct {
+	share   float64
+	counter *store.Counter
+}
+
+// A claim's cost is a random token, of which only one fits. So the mark's usage
+// says whose claim has won, even to one whose first answer was lost.
+const maxToken = 1 << 32
+
+func newToken() int64 { return maxToken - rand.Int64N(maxToken/2) }
+
+// NewThresholds returns the thresholds of a rule's limit, for shares in rising order.
+func NewThresholds(rule string, limit strategy.Limit, shares []float64) *Thresholds {
+	// Both kinds of counter are named after the limit, so that each has its own.
+	counter := func(role string, counts strategy.Limit) *store.Counter {
+		c := store.NewCounter(rule, role, limit)
+		c.Limit = counts
+		return c
+	}
+	// The pending counter must hold a cost for as long as the main one does.
+	pending := strategy.Limit{Kind: strategy.SlidingWindow, N: strategy.MaxCount, Capacity: strategy.MaxCount, Window: limit.Window}
+	if limit.Kind == strategy.Calendar {
+		pending.Kind, pending.Zone, pending.StartDay = limit.Kind, limit.Zone, limit.StartDay
+	}
+	t := &Thresholds{pending: counter("pending", pending)}
+	once := strategy.Limit{Kind: strategy.FixedWindow, N: maxToken, Capacity: maxToken, Window: limit.Window}
+	for _, share := range shares {
+		t.marks = append(t.marks, mark{share, counter("warned"+strconv.FormatFloat(share, 'f', -1, 64), once)})
+	}
+	return t
+}
+
+// Pending returns the item that notes the cost of spend as not yet kept. It belongs
+// in the same batch, so that no reading can see the one without the other.
+func (t *Thresholds) Pending(spend *counters.Item) *counters.Item {
+	it := spend.On(t.pending, strategy.Op{Cost: min(spend.Cost, strategy.MaxCount)})
+	it.Soft = spend.Soft
+	return it
+}
+
+// A Reading is a key's usage at one moment.
+type Reading struct {
+	Main    *counters.Item // answered for the limit's own counter
+	Pending *counters.Item // answered in the same batch; nil if nothing can be pending
+	Added   int64          // how much of what is kept is the reading request's own
+}
+
+// kept returns the usage that is final. It is 0 unless the store itself has
+// answered, as a replica alone cannot tell whether another has warned.
+func (r Reading) kept() int64 {
+	sure := func(it *counters.Item) bool {
+		return !it.StandIn && !it.Uncounted && it.Result.Verdict != strategy.Unknown
+	}
+	switch {
+	case !sure(r.Main):
+		return 0
+	case r.Pending == nil:
+		return r.Main.Result.Used
+	case !sure(r.Pending):
+		return 0
+	}
+	return r.Main.Result.Used - r.Pending.Result.Used
+}
+
+// windowLeft returns how long a warning that is given now stands. A limit whose
+// window has no end is warned of once in the window's length.
+func (r Reading) windowLeft() int64 {
+	l, d := &r.Main.Counter.Limit, &r.Main.Result
+	switch l.Kind {
+	case strategy.Calendar:
+		return l.Boundary(d.Now) - d.Now
+	case strategy.FixedWindow:
+		return (max(d.Reset, 1)-1)%l.Window + 1 // turns may be reserved in later windows
+	}
+	return l.Window
+}
+
+// A Crossing is a threshold that a key has reached.
+type Crossing struct {
+	Share float64
+	Kept  int64
+	Until time.Time // from when the key can be warned of it again
+}
+
+const (
+	maxClaims = 1 << 14
+	// trustMark is how long a mark is taken to stand, though a reset may have cleared it.
+	trustMark = time.Minute
+)
+
+// Claims is what a process knows of one rule's marks, so that a key beyond a threshold
+// does not ask the store at each request. The zero value is ready, and safe for concurrent use.
+type Claims struct {
+	mu    sync.Mutex
+	known map[counters.Key]claim
+}
+
+type claim struct {
+	out     bool  // a request is asking the store
+	doubted int64 // the token of a claim that got no answer, or 0
+	stands  int64 // on the store's clock, until when the mark is known to be held
+}
+
+// Crossed returns the thresholds that the reading has reached, and of which no
+// process has warned in this window. The caller must warn of them.
+func (cs *Claims) Crossed(set *counters.Set, t *Thresholds, r Reading) (crossed []Crossing) {
+	kept, capacity, now := r.kept(), r.Main.Counter.Limit.Capacity, r.Main.Result.Now
+	// Dividing is exact where multiplying is not: 0.07 of 100 is 7.
+	reaches := func(n int64, share float64) bool { return capacity > 0 && float64(n)/float64(capacity) >= share }
+	var left int64
+	for _, m := range t.marks {
+		if !reaches(kept, m.share) {
+			break
+		}
+		key := counters.Key{Counter: m.counter.Hash(), Digest: r.Main.Key}
+		token, ok := cs.begin(key, now, !reaches(kept-r.Added, m.share))
+		if !ok {
+			continue
+		}
+		if left == 0 {
+			left = r.windowLeft()
+		}
+		counter := *m.counter
+		counter.Limit.Window = left
+		it := &counters.Item{Op: store.Op{Op: strategy.Op{Cost: token}, Counter: &counter, Key: r.Main.Key, Soft: true}, Mode: r.Main.Mode}
+		if set.Manage(context.Background(), []*counters.Item{it}) != nil {
+			cs.end(key, claim{doubted: token}) // the key's next request asks again
+			break
+		}
+		d := &it.Result
+		cs.end(key, claim{stands: min(d.Now+d.Reset, now+left, now+trustMark.Microseconds())})
+		// Once the reading's window has closed, its mark may have lapsed with it.
+		if d.Used == token && d.Now < now+left {
+			crossed = append(crossed, Crossing{m.share, kept, time.UnixMicro(now + left)})
+		}
+	}
+	return crossed
+}
+
+// begin returns the token with which to claim a mark, unless there is no need. A request
+// that has itself crossed the threshold always asks, since its key may have been reset.
+func (cs *Claims) begin(key counters.Key, now int64, crosses bool) (token int64, ok bool) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	c, known := cs.known[key]
+	if c.out || c.stands > now && !crosses {
+		return 0, false
+	}
+	if cs.known == nil {
+		cs.known = map[counters.Key]claim{}
+	}
+	if !known && len(cs.known) >= maxClaims {
+		for other := range cs.known { // any one, at random
+			delete(cs.known, other)
+			break
+		}
+	}
+	cs.known[key] = claim{out: true}
+	if c.doubted != 0 {
+		return c.doubted, true
+	}
+	return newToken(), true
+}
+
+func (cs *Claims) end(key counters.Key, c claim) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if _, known := cs.known[key]; known {
+		cs.known[key] = c
+	}
+}
