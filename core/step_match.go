@@ -193,6 +193,7 @@ func (a *admission) price(it *item) fault {
 	r := it.rule
 	if it.quota.IsUnlimited() {
 		it.Key = [16]byte{}
+		a.priceUnlimited(it)
 		return noFault
 	}
 	if r.Cost != nil {
