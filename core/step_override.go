@@ -1,7 +1,6 @@
 package core
 
 import (
-	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/strategy"
@@ -38,7 +37,7 @@ func (a *admission) overrideFor(it *item) *quota.Quota {
 		return nil
 	}
 	if it.keyed {
-		c.Meet(func() string { return keypart.Label(a.key(it)) })
+		c.Meet(func() string { return r.key.Label(a.key(it)) })
 	}
 	// A ban is kept with a count, and another counter must not be a way out of it.
 	if it.overridden = true; r.quotas.BansOutside(q) != nil {
