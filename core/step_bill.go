@@ -53,7 +53,11 @@ func (a *admission) planWarnings() {
 func (a *admission) warnOfSpends() {
 	for i := range a.items {
 		if it := &a.items[i]; it.quota.Account.Thresholds != nil && it.pending == nil {
-			a.warn(it, charges.Reading{Main: &it.Item, Added: it.Cost})
+			reading := charges.Reading{Main: &it.Item}
+			if it.Result.Spent { // a shadow rule may have refused
+				reading.Added = it.Cost
+			}
+			a.warn(it, reading)
 		}
 	}
 }

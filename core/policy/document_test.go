@@ -54,13 +54,13 @@ func TestEveryRuleFieldCanBeSaid(t *testing.T) {
 		Key: core.Join(core.ByIP(), core.IgnoreCase(core.ByJSON("email"))), Refund: core.Succeeded, ResetOn: core.Succeeded,
 		Ban: time.Hour, BanMax: day, Status: 403, Message: "Trop d'essais, réessayez.", OnStoreError: core.FailClosed, IgnoreAllow: true,
 	}, {
-		Name: "tokens", Limit: core.FixedWindow(10_000, day), Key: core.FirstOf(core.ByBearer(), core.ByHeader("X-Api-Key"), c.Keys["tenant"]),
+		Name: "tokens", Limit: core.FixedWindow(10_000, day), Key: core.FirstOf(core.ByBearer(), core.ByHeader("X-Api-Key"), core.ShownAs("Org", c.Keys["tenant"])),
 		Cost: c.Costs["tokens"], Settle: true, When: c.Conditions["paid"], Header: "X-Tokens", OnRefuse: c.Refusals["page"],
 	}, {
 		Name: "even", Limit: core.LeakyBucket(1, 2*time.Second).Queue(4), Wait: 10 * time.Second, OnStoreError: core.FailOpen,
 		Key: core.Join(core.ByCookie("session"), core.ByQuery("q"), core.ByParam("id"), core.ByForm("to")),
 	},
-		{Name: "monthly", Limit: core.Calendar(1000, core.Month, zone("Europe/Berlin")), Key: core.Global(), Shadow: true},
+		{Name: "monthly", Limit: core.Calendar(1000, core.Month, zone("Europe/Berlin")).StartDay(17), Key: core.Global(), Shadow: true, WarnAt: []float64{1, 0.57}},
 		{Name: "twice", Limit: core.Cooldown(5 * time.Second), Key: core.Join(core.ByUser(), core.ByBody()), Local: true},
 		{Name: "reports", Limit: core.Concurrency(2).Queue(10).DropOldest()},
 		{Name: "uploads", Limit: core.Bandwidth(512<<10, time.Second).Upload()},
@@ -116,7 +116,10 @@ func TestRead(t *testing.T) {
 		{doc.Rules[1].Line, 34},
 		{doc.Rules[2].Functions, []Function{{"key", "tenant"}, {"cost", "tokens"}, {"when", "paid"}, {"on_refuse", "page"}}},
 		{doc.Policy.Rules[2].Cost(nil), int64(1)},
-		{doc.Rules[4].Text(), "1000 per month in Europe/Berlin (calendar) for everyone together; on every request; in shadow, so it never refuses"},
+		{doc.Rules[4].Text(), "1000 per month in Europe/Berlin (calendar, start day 17) for everyone together; on every request; " +
+			"warns at 57% and 100% of the limit; in shadow, so it never refuses"},
+		{mustRead(t, oneRule("limit: 1/s", `key: {shown_as: {org: "header:X-Org"}}`)).Rules[0].Text(),
+			"1 per 1s (sliding-window) for each header X-Org (shown as org); on every request"},
 		{mustRead(t, oneRule("strategy: leaky-bucket", "limit: 5/s")).Policy.Rules[0].Limit.QueueSize(), int64(5)},
 		{mustRead(t, oneRule("limit: 1/s", `events: ["a\e[2J\nb"]`)).Rules[0].Text(), `1 per 1s (sliding-window) for each IP; on the event a\x1b[2J\nb`},
 	} {

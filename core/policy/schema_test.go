@@ -71,7 +71,7 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 	for _, text := range []string{"deny: []", "rules: {}", "rules: [{limit: 1/s}]", "rules: []\nother: 1", "rules: []\nipv6_prefix: 129", oneRule("limit: many")} {
 		expect(false, text)
 	}
-	for field := range strings.SplitSeq("limt: 1|strategy: gcra|key: usr|key: []|key: 'header:'|ban: 60|ban_max: 1h|status: 200|refund: 600|"+
+	for field := range strings.SplitSeq("limt: 1|warn_at: 80|warn_at: 120%|start_day: 32|key: {shown_as: org}|strategy: gcra|key: usr|key: []|key: 'header:'|ban: 60|ban_max: 1h|status: 200|refund: 600|"+
 		"routes: []|routes: api|shadow: 3|header: a b|plans: {pro: {brust: 1}}|on_store_error: retry", "|") {
 		expect(false, oneRule("limit: 1/s", field))
 	}

@@ -45,7 +45,7 @@ rules:
     message: Trop d'essais, réessayez.
   - name: tokens
     limit: 10,000/day
-    key: {first_of: [bearer, "header:X-Api-Key", "func:tenant"]}
+    key: {first_of: [bearer, "header:X-Api-Key", {shown_as: {Org: "func:tenant"}}]}
     cost: tokens
     settle: true
     when: paid
@@ -62,6 +62,8 @@ rules:
     strategy: calendar
     limit: 1000 per month
     zone: Europe/Berlin
+    start_day: 17
+    warn_at: [1, 57%]
     key: global
     shadow: true
   - name: twice

@@ -95,3 +95,10 @@ func TestSuggestionsLeaveTheirShare(t *testing.T) {
 		t.Errorf("got %v and %v", got.For99, got.For999)
 	}
 }
+
+func TestAShownKeyIsReplayedByItsSource(t *testing.T) {
+	log := logOf("0s 192.0.2.1 GET /?org=acme 200", "1s 192.0.2.2 GET /?org=acme 200", "2s 192.0.2.2 GET /?org=globex 200")
+	if got := replay(t, `rules: [{name: a, limit: 1/1m, key: {shown_as: {org: "query:org"}}, warn_at: 50%}]`, log, Config{}); got.Refused != 1 {
+		t.Errorf("%d were refused, want 1", got.Refused)
+	}
+}
