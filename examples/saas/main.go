@@ -1,60 +1,129 @@
-// This example gives a Gin API quotas by plan, points for each route, a tighter
-// limit on creation, free 304s and a page that shows what is left.
+// This example runs a paid API on Gin. Each tenant has a plan and a month of its own
+// in SQLite, is billed for what it really uses, and is warned as its quota runs out.
+// Staff can raise a quota or keep a network out, on every replica.
 package main
 
 import (
+	"cmp"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/admin"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/examples/internal/demo"
 	"github.com/sluice/sluice/ginlimit"
 )
 
 func main() {
+	path := flag.String("db", "saas.db", "the SQLite `file` of tenants and their usage")
+	given := flag.String("password", "", "the staff's `password`; the default is a random one, which is printed")
 	gin.SetMode(gin.ReleaseMode)
-	demo.Main(app,
-		"curl -i $URL/issues                               # 60 an hour for each IP",
-		"curl -i -H 'X-User: ada' $URL/issues              # 5,000 an hour; grace has 15,000",
-		`curl -i -H 'If-None-Match: "v1"' $URL/issues      # a 304 is free`,
-		"curl -i -H 'X-User: ada' -X POST $URL/issues      # 5 points; 80 a minute",
-		"curl -H 'X-User: ada' $URL/rate_limit             # what is left",
+	var s *service
+	demo.Main(
+		func(counters store.Store) (_ http.Handler, err error) {
+			password := cmp.Or(*given, rand.Text())
+			if *given == "" {
+				fmt.Println("The password for admin is", password)
+			}
+			if s, err = open(*path); err != nil {
+				return nil, err
+			}
+			return s.handler(counters, password)
+		},
+		"curl -i $URL/issues                                     # 60 an hour for each IP",
+		"curl -i -H 'X-Org: acme' $URL/issues                    # 5,000 an hour; 10,000 units a month, from the 17th",
+		`curl -i -H 'If-None-Match: "v1"' $URL/issues            # a 304 is free`,
+		"curl -H 'X-Org: acme' -X POST $URL/exports?rows=4000    # a unit for each row; twice makes 80%",
+		"curl -H 'X-Org: acme' $URL/rate_limit                   # what is left",
+		"curl -H 'X-Org: acme' $URL/usage                        # what is billed, and the warnings",
+		"curl -u admin -X PUT '$URL/support/boosts/acme?units=20000&for=24h'",
+		"curl -u admin -X PUT '$URL/support/denials?client=127.0.0.0/8&for=30s'",
+		"curl -u admin $URL/support/overrides",
+		"$URL/admin/                                             # in a browser, as admin",
 	)
+	if err := s.close(); err != nil {
+		log.Fatal(err)
+	}
 }
 
-// plans stands in for the table of accounts.
-var plans = map[string]string{"ada": "pro", "grace": "enterprise"}
+// A service is one replica.
+type service struct {
+	db      *sql.DB
+	tenants *directory
+	ledger  *ledger
+}
 
-func rules() []core.Rule {
+func open(path string) (*service, error) {
+	db, err := openDatabase(path)
+	if err != nil {
+		return nil, err
+	}
+	tenants := newDirectory(db)
+	return &service{db, tenants, newLedger(db, tenants)}, nil
+}
+
+// close saves the last of the usage. The server must have shut down.
+func (s *service) close() error { return errors.Join(s.ledger.flush(), s.db.Close()) }
+
+// orgOf returns the tenant that is calling, or that an operator asks about, or "".
+func orgOf(r *core.Request) string {
+	org, _ := r.Value("org").(string)
+	return cmp.Or(r.Parts["org"], org)
+}
+
+func (s *service) rules() []core.Rule {
+	org := core.ShownAs("org", core.KeyFunc(orgOf)) // or the IP, for an anonymous client
+	free := []string{"GET /rate_limit", "GET /usage"}
+	monthly := core.Rule{
+		Name:     "monthly",
+		Key:      org,
+		When:     func(r *core.Request) bool { return orgOf(r) != "" },
+		Limit:    core.Calendar(0, core.Month, time.UTC), // every tenant has its own
+		LimitFor: func(r *core.Request) core.Limit { return s.tenants.find(orgOf(r)).monthly },
+		Except:   free,
+		Cost:     unitsOf,
+		Settle:   true,
+		Refund:   func(status int) bool { return notModified(status) || status >= 400 },
+		WarnAt:   []float64{0.8, 1},
+		Header:   "X-Units",
+	}
 	hourly := core.Rule{
 		Name:  "hourly",
-		Key:   core.ByUser(), // or the IP, for an anonymous client
+		Key:   org,
 		Limit: core.FixedWindow(60, time.Hour),
 		Plans: map[string]core.Limit{
 			"pro":        core.FixedWindow(5_000, time.Hour),
 			"enterprise": core.FixedWindow(15_000, time.Hour),
 		},
-		Except: []string{"GET /rate_limit"},
+		Except: free,
 		Refund: notModified,
 	}
 	points := core.Rule{
 		Name:   "points",
-		Key:    core.Join(core.ByUser(), core.ByRoute()),
+		Key:    core.Join(org, core.ByRoute()),
 		Limit:  core.SlidingWindow(900, time.Minute),
 		Cost:   pointsOf,
-		Except: []string{"GET /rate_limit"},
+		Except: free,
 		Refund: notModified,
 		Header: "X-Points",
 	}
 	creation := []string{"POST /issues"}
 	return []core.Rule{
+		monthly,
 		hourly,
 		points,
-		{Name: "create-minute", Routes: creation, Key: core.ByUser(), Limit: core.SlidingWindow(80, time.Minute)},
-		{Name: "create-hour", Routes: creation, Key: core.ByUser(), Limit: core.SlidingWindow(500, time.Hour)},
+		{Name: "create-minute", Routes: creation, Key: org, Limit: core.SlidingWindow(80, time.Minute)},
+		{Name: "create-hour", Routes: creation, Key: org, Limit: core.SlidingWindow(500, time.Hour)},
 	}
 }
 
@@ -68,22 +137,39 @@ func pointsOf(r *core.Request) int64 {
 	return 5
 }
 
-func app(counters store.Store) (http.Handler, error) {
+// unitsOf returns a request's price. An export only reserves it, as its size is not known yet.
+func unitsOf(r *core.Request) int64 {
+	if r.Route() == "/exports" {
+		return 100
+	}
+	return pointsOf(r)
+}
+
+func (s *service) handler(counters store.Store, password string) (http.Handler, error) {
 	limiter, err := core.New(core.Config{
-		Store: counters,
-		User: func(r *core.Request) string {
-			name, _ := r.Value("user").(string)
-			return name
-		},
-		Plan: func(r *core.Request) string { return plans[r.User] },
+		Store:    counters,
+		Plan:     func(r *core.Request) string { return s.tenants.find(orgOf(r)).plan },
+		OnCharge: s.ledger.charge,
+		OnWarn:   s.ledger.warn,
 	})
 	if err != nil {
 		return nil, err
 	}
-
+	page, err := admin.New(limiter, admin.Config{Authorize: admin.BasicAuth("admin", password)})
+	if err != nil {
+		return nil, err
+	}
 	router := gin.New()
-	router.Use(gin.Recovery(), authenticate, ginlimit.New(limiter, rules()...))
+	router.Use(gin.Recovery())
+
+	// The staff's routes are outside the gate, so that no override can lock them out.
+	router.Any("/admin/*path", gin.WrapH(page))
+	support{limiter, s.tenants}.mount(router.Group("/support", gin.BasicAuth(gin.Accounts{"admin": password})))
+
+	router.Use(s.authenticate, ginlimit.New(limiter, s.rules()...))
 	router.GET("/rate_limit", showQuotas(limiter))
+	router.GET("/usage", tenantsOnly, s.showUsage)
+	router.POST("/exports", tenantsOnly, export)
 	router.GET("/issues", listIssues)
 	router.POST("/issues", func(c *gin.Context) { c.JSON(http.StatusCreated, gin.H{"state": "open"}) })
 	router.GET("/issues/:id", func(c *gin.Context) { c.JSON(http.StatusOK, gin.H{"id": c.Param("id")}) })
@@ -93,10 +179,39 @@ func app(counters store.Store) (http.Handler, error) {
 
 // authenticate stands in for real authentication, and believes a header. An
 // unknown name stays anonymous, or each made-up one would get a quota.
-func authenticate(c *gin.Context) {
-	if name := c.GetHeader("X-User"); plans[name] != "" {
-		c.Set("user", name)
+func (s *service) authenticate(c *gin.Context) {
+	if org := c.GetHeader("X-Org"); s.tenants.find(org) != (tenant{}) {
+		c.Set("org", org)
 	}
+}
+
+func tenantsOnly(c *gin.Context) {
+	if c.GetString("org") == "" {
+		c.AbortWithStatusJSON(http.StatusForbidden, gin.H{"error": "name your organisation in X-Org"})
+	}
+}
+
+// export stands in for work whose size is known only afterwards.
+func export(c *gin.Context) {
+	rows, err := strconv.ParseInt(c.Query("rows"), 10, 64)
+	if err != nil || rows < 0 || rows > 5_000 {
+		c.JSON(http.StatusBadRequest, gin.H{"error": "rows must be from 0 to 5000"})
+		return
+	}
+	if err := core.Settle(c, "monthly", rows); err != nil {
+		_ = c.AbortWithError(http.StatusInternalServerError, err)
+		return
+	}
+	c.JSON(http.StatusOK, gin.H{"rows": rows})
+}
+
+func (s *service) showUsage(c *gin.Context) {
+	statement, err := s.ledger.statement(c.Request.Context(), c.GetString("org"))
+	if err != nil {
+		_ = c.AbortWithError(http.StatusServiceUnavailable, err)
+		return
+	}
+	c.Data(http.StatusOK, "application/json", statement)
 }
 
 func listIssues(c *gin.Context) {
@@ -120,7 +235,10 @@ type quota struct {
 func showQuotas(limiter *core.Limiter) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		quotas := map[string]quota{}
-		for _, rule := range []string{"hourly", "create-minute", "create-hour"} {
+		for _, rule := range []string{"monthly", "hourly", "create-minute", "create-hour"} {
+			if rule == "monthly" && c.GetString("org") == "" {
+				continue
+			}
 			usage, err := limiter.Peek(c.Request.Context(), rule, ginlimit.Request(c))
 			if err != nil {
 				_ = c.AbortWithError(http.StatusServiceUnavailable, err)
