@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -181,6 +182,23 @@ func TestNestedGatesChargeAndWarnOnce(t *testing.T) {
 		b.charged("api=1")
 		b.warned("0.5@1")
 	}, core.Rule{Name: "api", Limit: core.FixedWindow(2, day), Refund: failed, WarnAt: []float64{0.5, 1}})
+}
+
+// A muteAdapter never learns the status, as when Echo's error handler writes nothing.
+type muteAdapter struct{ plainAdapter }
+
+func (muteAdapter) Next(http.ResponseWriter, *http.Request, func(int)) {}
+
+func TestARequestThatGetsNoStatusIsBilled(t *testing.T) {
+	withBooks(t, func(t *testing.T, b *books, d, _ door) {
+		ctx, end := context.WithCancel(t.Context())
+		equal(t, "refusal", d.Serve(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil), muteAdapter{}), nil)
+		b.charged("")
+		end()
+		synctest.Wait()
+		b.charged("api=1")
+		b.warned("1@1")
+	}, core.Rule{Name: "api", Limit: core.FixedWindow(1, day), Refund: failed, WarnAt: []float64{1}})
 }
 
 func TestAChargeCannotChangeOnceItIsReported(t *testing.T) {

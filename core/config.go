@@ -63,7 +63,7 @@ type Config struct {
 	// has ended and the cost is final. Rules of slots and of bytes have no such cost.
 	// Bill from this and not from Observe, which sees costs before they are refunded or settled.
 	//
-	// OnCharge and OnWarn run on the request's goroutine, so they must be quick and safe
+	// OnCharge and OnWarn hold up the request's goroutine, so they must be quick and safe
 	// for concurrent use. They get its context, which is then never cancelled. A panic
 	// in either is logged, and goes no further.
 	OnCharge func(context.Context, Charge)

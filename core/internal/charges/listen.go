@@ -40,6 +40,16 @@ func (b *Bill) Listen(l Listener, pending *counters.Item) {
 	c.listening = &listening{Listener: l, pending: pending, closing: Closing{At: at}}
 }
 
+// HasListeners reports whether any charge has a listener.
+func (b *Bill) HasListeners() bool {
+	for i := range b.charges {
+		if b.charges[i].listening != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // Keep closes the bill of a request whose work never started, and which keeps its charges.
 func (b *Bill) Keep() {
 	var items []*counters.Item

@@ -76,6 +76,13 @@ func (l *List) Answer(status int) {
 	l.finishDue()
 }
 
+// IsAnswered reports whether Answer has been called.
+func (l *List) IsAnswered() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.answered
+}
+
 // End says how the work has ended, and returns that, or TimedOut if the deadline
 // has passed. Only the first call counts.
 func (l *List) End(end End) End {

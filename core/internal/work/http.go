@@ -1,6 +1,7 @@
 package work
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/sluice/sluice/core/internal/finish"
@@ -71,6 +72,11 @@ func (w *Work) Serve(writer http.ResponseWriter, r *http.Request, chain Chain) (
 	}
 	chain.Next(writer, r, done)
 	end = endOf(client)
+	if w.bill != nil && w.bill.HasListeners() && !w.IsAnswered() {
+		// An error handler that writes nothing never gives the status, and the
+		// charges must be reported all the same. The server ends the context after it.
+		context.AfterFunc(client, func() { w.Answer(0) })
+	}
 	return nil
 }
 
