@@ -40,5 +40,6 @@ func TestLimitForThatKeepsChangingItsWindowIsReportedOnce(t *testing.T) {
 			core.Rule{Name: "r", Limit: core.Unlimited(), LimitFor: func(*core.Request) core.Limit { n++; return limit(n) }})
 		d.admitted(client, 500, 200)
 		equal(t, "warnings", strings.Count(log.String(), "LimitFor keeps returning new windows"), want)
+		equal(t, "mends", strings.Count(log.String(), "StartDay")+strings.Count(log.String(), "SetLimit"), 2*want)
 	}
 }

@@ -96,7 +96,7 @@ func (l *Limiter) publish(r *rule, d *Decision, log bool) {
 func (a *admission) warnOfChurn(r *rule) {
 	if r.quotas.Churns() && r.state.churn.First() {
 		a.limiter.Logger().Warn("sluice: LimitFor keeps returning new windows, and each starts a new count, so the rule may limit nothing; "+
-			"return a constant window, or core.Calendar for a quota that ends on a date", "rule", r.Name)
+			"return a constant window, such as core.Calendar with StartDay for a customer's own month, or use SetLimit for a limit that ends on a date", "rule", r.Name)
 	}
 }
 
