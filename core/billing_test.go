@@ -89,9 +89,10 @@ func (d door) do(ctx context.Context, r *core.Request, f func(context.Context) e
 	_ = d.Do(ctx, r, f) // the tests look at the charges
 }
 
-func (d door) settle(rule string, actual int64) {
+// settle sends a request that settles the rule "api".
+func (d door) settle(actual int64) {
 	d.do(context.Background(), client, func(ctx context.Context) error {
-		d.must(core.Settle(ctx, rule, actual))
+		d.must(core.Settle(ctx, "api", actual))
 		return nil
 	})
 }
@@ -170,7 +171,7 @@ func TestARuleThatIsSwitchedOffStillBills(t *testing.T) {
 		equal(t, "uncounted", b.charges[0].Uncounted, true)
 		equal(t, "client", b.charges[0].Client, "ip=192.0.2.9")
 		d.admitted(client, 1, 500)
-		d.settle("api", 70)
+		d.settle(70)
 		b.charged("api=10 api=0 api=70")
 		b.warned("")
 	}, core.Rule{Name: "api", Limit: core.FixedWindow(20, day), Cost: costOf(10), Settle: true, Refund: failed, WarnAt: []float64{0.5}})
@@ -291,18 +292,18 @@ func TestWarningsGoByWhatIsKept(t *testing.T) {
 		for range 9 {
 			inFlight = append(inFlight, one.enter(client))
 		}
-		other.settle("api", 1)
+		other.settle(1)
 		other.refuses(client, core.ReasonLimit, day)
 		for _, pass := range inFlight {
 			pass.Done(500)
 		}
 		time.Sleep(time.Second) // for which the other replica may repeat its refusal
-		other.settle("api", 5)
+		other.settle(5)
 		b.warned("")
 		equal(t, "used", one.peek("api", client).Used, 6)
-		one.settle("api", 1)
+		one.settle(1)
 		b.warned("0.07@7")
-		other.settle("api", 150)
+		other.settle(150)
 		want := core.Warning{
 			Rule: "api", Client: "ip=192.0.2.9", Parts: map[string]string{"ip": "192.0.2.9"}, Key: b.charges[0].Key, Threshold: 0.8,
 			Used: 157, Capacity: 100, Limit: core.FixedWindow(100, day), Until: time.UnixMicro(storetest.Start.Add(day).UnixMicro()),
