@@ -138,6 +138,8 @@ func TestChargesAddUpAcrossTheFleet(t *testing.T) {
 	var used, billed [orgs]atomic.Int64
 	var charges, next atomic.Int64
 	var warned sync.Map
+	// Write-back goes key by key, so until it is done a reservation can look as if it were kept.
+	var unwritten atomic.Int64
 	config := core.Config{
 		OnCharge: func(_ context.Context, c core.Charge) {
 			if c.Rule == "units" {
@@ -149,7 +151,7 @@ func TestChargesAddUpAcrossTheFleet(t *testing.T) {
 			if _, again := warned.LoadOrStore(fmt.Sprint(w.Client, w.Threshold), true); again {
 				t.Errorf("a second warning: %+v", w)
 			}
-			if truth := used[orgOf(w.Parts["org"])].Load(); w.Used > truth || float64(w.Used)/float64(w.Capacity) < w.Threshold {
+			if truth := used[orgOf(w.Parts["org"])].Load(); w.Used > truth+unwritten.Load() || float64(w.Used)/float64(w.Capacity) < w.Threshold {
 				t.Errorf("with %d really used: %+v", truth, w)
 			}
 		},
@@ -179,6 +181,7 @@ func TestChargesAddUpAcrossTheFleet(t *testing.T) {
 	for next.Load() < int64(len(calls)*3/10) {
 		time.Sleep(time.Millisecond)
 	}
+	unwritten.Store(2 * workers * reserved)
 	server.Freeze()
 	thaw := time.AfterFunc(time.Second, server.Thaw) // well before the calls that are out would be in doubt
 	running.Wait()
@@ -192,6 +195,7 @@ func TestChargesAddUpAcrossTheFleet(t *testing.T) {
 			t.Error("a replica has not noticed the blip")
 		}
 	}
+	unwritten.Store(0)
 	load(len(calls))
 
 	equal(t, "charges", charges.Load(), int64(len(calls)))
