@@ -1,6 +1,7 @@
 package counters
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -65,6 +66,8 @@ func (sh *shared) WriteBack(ctx context.Context) (left bool) {
 	sh.backlog.RLock()
 	all := sh.backlog.Keys()
 	sh.backlog.RUnlock()
+	// One client's counters go together, so that they agree and share a call.
+	slices.SortFunc(all, func(a, b store.Op) int { return bytes.Compare(a.Key[:], b.Key[:]) })
 	for keys := range slices.Chunk(all, backgroundOps) {
 		sh.backlog.Lock()
 		for i := range keys {
