@@ -138,10 +138,10 @@ func TestBoardExpiresWithItsLastNote(t *testing.T) {
 	server := redistest.Start(t)
 	client := server.Client(t)
 	r := newReplica(t, client, redisstore.Config{}, tenAnHour(core.FailLocal))
-	expect := func(days time.Duration) {
+	expect := func(days int) {
 		t.Helper()
 		for _, key := range keysOf(server) {
-			want(t, key, client.PTTL(t.Context(), key).Val().Round(24*time.Hour), days*24*time.Hour)
+			want(t, key, client.PTTL(t.Context(), key).Val().Round(24*time.Hour), time.Duration(days)*24*time.Hour)
 		}
 	}
 	r.setLimit("a", 100, time.Hour)

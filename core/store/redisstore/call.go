@@ -83,7 +83,8 @@ func (c *call) arguments(command, script string, lease time.Duration) []any {
 	for _, counter := range c.counters {
 		b = appendLimit(b, &counter.Limit, lease)
 	}
-	c.input.bytes, c.input.written = append(b, c.ops...), false
+	b = append(b, c.ops...)
+	c.input.bytes, c.input.written = b, false
 	c.args[2] = len(c.keys)
 	c.args = append(c.args, &c.input)
 	return c.args
