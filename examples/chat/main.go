@@ -93,7 +93,6 @@ func (c *chat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	me := c.room.join(guard.Context(), conn)
 	defer c.room.leave(me)
-	reply := func(refusal event.Refusal) { me.write(message{Event: "refused", Refusal: &refusal}) }
 	for {
 		_, data, err := conn.Read(guard.Context())
 		if err != nil {
@@ -103,6 +102,8 @@ func (c *chat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if json.Unmarshal(data, &in) != nil {
 			in = message{} // it still counts, as an event with no name
 		}
+		// A refusal returns the text, so that the page can offer it again.
+		reply := func(refusal event.Refusal) { me.write(message{Event: "refused", Text: in.Text, Refusal: &refusal}) }
 		e := event.Event{Name: in.Event, Size: len(data), Reply: reply}
 		if in.Event == "count" {
 			guard.Go(e, func(context.Context) error { return c.count(me) })
