@@ -1,17 +1,18 @@
 // Package admin is a page and a JSON API for the person on call. It shows the
 // rules in force, their traffic, the most refused clients and the store's
-// health, and it looks up, resets, bans and unbans keys.
+// health. It looks up, resets, bans and unbans keys, and sets and clears overrides:
+// a limit for one client or a whole rule, and the denial of a network or a user.
 //
 //	handler, err := admin.New(limiter, admin.Config{Authorize: admin.BasicAuth("admin", password)})
 //	mux.Handle("/admin/", handler)
 //
-// Traffic and health are this process's alone. A key's usage and bans are in
+// Traffic and health are this process's alone. Usage, bans and overrides are in
 // the store, so with Redis a change through one replica holds on all of them.
 package admin
 
 import (
 	"cmp"
-	"encoding/json"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -28,7 +29,8 @@ import (
 type Config struct {
 	// Authorize is asked about every request, for the page and the API alike.
 	Authorize Authorizer
-	// Replica names this process on the page. The default is the host's name.
+	// Replica names this process on the page and in the list of changes. The default
+	// is the host's name with a random suffix, since a host may run several.
 	Replica string
 	// TrustedOrigins lists other origins, such as "http://ops.internal", whose
 	// pages may make changes. Behind a proxy that rewrites Host and serves plain
@@ -47,6 +49,7 @@ type Handler struct {
 
 	traffic tally.Table[traffic]
 	refused refusedClients
+	names   names
 	changes changeLog
 }
 
@@ -60,7 +63,7 @@ func New(limiter *core.Limiter, config Config) (*Handler, error) {
 		return nil, errors.New("admin: Config.Authorize is nil; use admin.BasicAuth with a password that is not empty, or your own function")
 	}
 	host, _ := os.Hostname() // the name is only for show
-	config.Replica = cmp.Or(config.Replica, host, "unnamed")
+	config.Replica = cmp.Or(config.Replica, cmp.Or(host, "unnamed")+"-"+strings.ToLower(rand.Text()[:5]))
 
 	h := &Handler{limiter: limiter, config: config, started: time.Now()}
 	for _, origin := range config.TrustedOrigins {
@@ -87,8 +90,7 @@ func (h *Handler) observe(d core.Decision) {
 	}
 }
 
-// ServeHTTP serves GET api/state; POST api/lookup, api/reset, api/ban and
-// api/unban; and the page.
+// ServeHTTP serves the page, and under api/ the endpoints that docs/admin.md lists.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -110,44 +112,22 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 
 	dir, name := path.Split(r.URL.Path)
 	inAPI := path.Base(dir) == "api"
-	if act, ok := actions[name]; inAPI && ok {
+	if action := core.Action(name); inAPI && posted[action] != nil {
 		if r.Method != http.MethodPost {
 			return wrongMethod(w, "POST")
 		}
-		return h.serveKey(w, r, name, act, operator)
+		return h.servePost(w, r, action, operator)
 	}
+	reads := inAPI && (name == "state" || name == "overrides" || name == "changes")
 	switch {
 	// A browser may be asking for a page mounted at, say, /api/limits.
-	case inAPI && name != "state" && name != "" && !strings.Contains(r.Header.Get("Accept"), "text/html"):
-		return problemf(http.StatusNotFound, "the API has state, lookup, reset, ban and unban")
+	case inAPI && !reads && name != "" && !strings.Contains(r.Header.Get("Accept"), "text/html"):
+		return problemf(http.StatusNotFound, "the API has state, overrides, changes, lookup, reset, ban, unban, limit, clear, deny and undeny")
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		return wrongMethod(w, "GET, HEAD")
-	case inAPI && name == "state":
-		writeJSON(w, http.StatusOK, "application/json", h.state())
-	default:
-		servePage(w)
+	case reads:
+		return h.serveGet(w, r, name)
 	}
+	servePage(w)
 	return nil
-}
-
-// A problem is the API's answer to a request that fails, in the form of RFC 9457.
-type problem struct {
-	Title  string `json:"title"`
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
-}
-
-func problemf(status int, format string, args ...any) *problem {
-	return &problem{http.StatusText(status), status, fmt.Sprintf(format, args...)}
-}
-
-func wrongMethod(w http.ResponseWriter, allowed string) *problem {
-	w.Header().Set("Allow", allowed)
-	return problemf(http.StatusMethodNotAllowed, "use %s", allowed)
-}
-
-func writeJSON(w http.ResponseWriter, status int, contentType string, body any) {
-	w.Header().Set("Content-Type", contentType)
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
 }

@@ -1,7 +1,10 @@
 package admin
 
 import (
+	"cmp"
+	"context"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -10,15 +13,21 @@ import (
 
 const maxChanges = 10
 
-// A change is a reset, ban or unban that an operator has made.
+// A change is what an operator has done, or tried to do, through this replica.
 type change struct {
-	Time     time.Time `json:"time"`
-	Action   string    `json:"action"`
-	Rule     string    `json:"rule"`
-	Client   string    `json:"client"`
-	Operator string    `json:"operator"`
-	Duration string    `json:"duration,omitempty"`
-	Failed   bool      `json:"failed,omitempty"`
+	Time     time.Time   `json:"time"`
+	Action   core.Action `json:"action"`
+	Rule     string      `json:"rule"`
+	Client   string      `json:"client"`
+	Operator string      `json:"operator"`
+	Limit    string      `json:"limit,omitempty"`
+	Duration string      `json:"duration,omitempty"`
+	Failed   bool        `json:"failed,omitempty"`
+	// LongerBanStands is set, in place of Duration, for a ban that has changed nothing.
+	LongerBanStands bool `json:"longer_ban_stands,omitempty"`
+
+	from netip.Addr // the operator's
+	made bool       // whatever has failed since
 }
 
 // A changeLog holds the latest changes, newest first.
@@ -39,22 +48,35 @@ func (l *changeLog) recent() []change {
 	return append([]change{}, l.list...)
 }
 
-// record logs a change, and the store's error if it had one. It is never
-// sampled, since only an operator can cause it.
-func (h *Handler) record(r *http.Request, c change, err error) {
-	h.changes.add(c)
-	// With a user and a plan given, the service's own functions are not asked for them.
-	from := h.limiter.Identify(core.Request{HTTP: r, User: "-", Plan: "-"}).IP
-	log := h.limiter.Logger().With("action", c.Action, "rule", c.Rule, "client", c.Client, "operator", c.Operator)
-	if from.IsValid() {
-		log = log.With("operator_ip", from.String())
+// record logs a change, or why it has failed. It is never sampled, since only an
+// operator can cause it. A mistake in the request is logged but not listed.
+func (h *Handler) record(ctx context.Context, c *change, failure *problem) {
+	c.Failed = failure != nil && !c.made
+	if c.Failed && failure.Status == http.StatusPreconditionRequired {
+		return // the operator has only been asked
+	}
+	if !c.Failed || failure.Status == http.StatusServiceUnavailable {
+		h.changes.add(*c)
+	}
+	log := h.limiter.Logger().With("action", string(c.Action), "rule", c.Rule, "client", c.Client, "operator", c.Operator)
+	if c.from.IsValid() {
+		log = log.With("operator_ip", c.from.String())
+	}
+	if c.Limit != "" {
+		log = log.With("limit", c.Limit)
 	}
 	if c.Duration != "" {
 		log = log.With("duration", c.Duration)
 	}
-	if err != nil {
-		log.ErrorContext(r.Context(), "sluice: an operator's change failed", "error", err)
-	} else {
-		log.InfoContext(r.Context(), "sluice: an operator changed a key")
+	if c.LongerBanStands {
+		log = log.With("longer_ban_stands", true)
+	}
+	switch {
+	case c.Failed:
+		log.ErrorContext(ctx, "sluice: an operator's change failed", "error", cmp.Or(failure.Cause, failure.Detail))
+	case c.Action == core.ActionReset, c.Action == core.ActionBan, c.Action == core.ActionUnban:
+		log.InfoContext(ctx, "sluice: an operator changed a key")
+	default:
+		log.InfoContext(ctx, "sluice: an operator changed an override")
 	}
 }

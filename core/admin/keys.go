@@ -1,35 +1,19 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core"
 )
 
-// An action changes a key. The duration is a ban's.
-type action func(*core.Limiter, context.Context, string, *core.Request, time.Duration) error
-
-var actions = map[string]action{
-	"lookup": nil,
-	"ban":    (*core.Limiter).Ban,
-	"unban":  untimed((*core.Limiter).Unban),
-	"reset":  untimed((*core.Limiter).Reset),
-}
-
-func untimed(f func(*core.Limiter, context.Context, string, *core.Request) error) action {
-	return func(l *core.Limiter, ctx context.Context, rule string, r *core.Request, _ time.Duration) error {
-		return f(l, ctx, rule, r)
-	}
-}
-
-// keyState is the answer of lookup, and of a change once it is made.
+// keyState is the answer of lookup, and of a reset, ban or unban once it is made.
 type keyState struct {
 	Rule    string `json:"rule"`
 	Client  string `json:"client"`
@@ -43,68 +27,69 @@ type keyState struct {
 	Reset       time.Time `json:"reset"`
 	RetryAfter  float64   `json:"retry_after_seconds"`
 	BannedUntil time.Time `json:"banned_until,omitzero"`
+	// LongerBanStands says that the ban just asked for has changed nothing.
+	LongerBanStands bool `json:"longer_ban_stands,omitempty"`
+
+	Denied      bool `json:"denied,omitempty"`
+	AllowListed bool `json:"allow_listed,omitempty"`
+	Overridden  bool `json:"overridden,omitempty"`
+	// Unknown lists what a real request has and a look-up lacks: "cost", "limit" and "ip".
+	Unknown     []string `json:"unknown,omitempty"`
+	LastRefusal *refusal `json:"last_refusal,omitempty"`
 }
 
-// serveKey does act, unless it is nil, to the key that r's body names.
-func (h *Handler) serveKey(w http.ResponseWriter, r *http.Request, name string, act action, operator string) *problem {
-	q, failure := readQuery(w, r)
-	if failure != nil {
-		return failure
-	}
-	length, err := time.ParseDuration(q.Duration)
-	if name == "ban" && err != nil {
-		return problemf(http.StatusBadRequest, `a ban needs a duration such as "15m" or "24h", not %q`, q.Duration)
-	} else if name != "ban" && q.Duration != "" {
-		return problemf(http.StatusBadRequest, "only a ban has a duration")
-	}
+// A key is what a query names, as it was when it was found.
+type key struct {
+	rule    *core.Rule
+	request *core.Request
+	usage   core.Usage
+	shared  bool
+}
+
+// ruleNamed returns a rule in force, and whether other replicas share its counters.
+func (h *Handler) ruleNamed(name string) (_ *core.Rule, shared bool, _ *problem) {
 	stats := h.limiter.Stats()
-	i := slices.IndexFunc(stats.Rules, func(r core.RuleStats) bool { return r.Rule.Name == q.Rule })
+	i := slices.IndexFunc(stats.Rules, func(r core.RuleStats) bool { return r.Rule.Name == name })
 	if i < 0 {
-		return problemf(http.StatusNotFound, "no rule in force is named %q", q.Rule)
+		return nil, false, problemf(http.StatusNotFound, "no rule in force is named %.128q", name)
 	}
 	rule := &stats.Rules[i].Rule
-	req, err := q.request(rule)
-	if err != nil {
-		return problemf(http.StatusBadRequest, "%v", err)
-	}
-
-	// Looking first names the client for the log, and keeps a change from being
-	// made on this replica alone while the store is known to be down.
-	usage, failure := h.peek(r.Context(), rule.Name, req)
-	if failure != nil {
-		return failure
-	}
-	if failure := h.checkNetwork(r.Context(), q, req, usage.Client); failure != nil {
-		return failure
-	}
-	if act != nil {
-		ctx := context.WithoutCancel(r.Context()) // so that the log is true if the operator leaves
-		err := act(h.limiter, ctx, rule.Name, req, length)
-		if errors.Is(err, core.ErrInvalidBan) {
-			return problemOf(err)
-		}
-		h.record(r, change{time.Now(), name, rule.Name, usage.Client, operator, span(length), err != nil}, err)
-		if err != nil {
-			return problemf(http.StatusServiceUnavailable, "the %s may not hold on every replica: %v", name, err)
-		}
-		if usage, failure = h.peek(ctx, rule.Name, req); failure != nil {
-			return problemf(failure.Status, "the %s is done, but then: %s", name, failure.Detail)
-		}
-	}
-
-	s := keyState{
-		Rule: rule.Name, Client: usage.Client, Limit: usage.Limit.String(),
-		Replica: h.config.Replica, Shared: stats.Shared != nil && !rule.Local,
-		Used: usage.Used, Reset: usage.Reset, RetryAfter: usage.RetryAfter.Seconds(), BannedUntil: usage.BannedUntil,
-	}
-	if usage.Capacity != math.MaxInt64 {
-		s.Capacity, s.Remaining = &usage.Capacity, &usage.Remaining
-	}
-	writeJSON(w, http.StatusOK, "application/json", s)
-	return nil
+	return rule, stats.Shared != nil && !rule.Local, nil
 }
 
-func (h *Handler) peek(ctx context.Context, rule string, req *core.Request) (_ core.Usage, failure *problem) {
+// find looks up the key that q names, and puts its client's name in c, even if the store fails.
+func (h *Handler) find(ctx context.Context, q *query, c *change) (*key, *problem) {
+	rule, shared, failure := h.ruleNamed(q.Rule)
+	if failure != nil {
+		return nil, failure
+	}
+	req, err := q.request(rule)
+	if err != nil {
+		return nil, problemf(http.StatusBadRequest, "%v", err)
+	}
+	k := &key{rule: rule, request: req, shared: shared}
+	c.Client = h.nameOf(k, describe(req))
+	if failure := h.peek(ctx, k, "nothing was looked up or changed"); failure != nil {
+		return nil, failure
+	}
+	c.Client = k.usage.Client
+	return k, h.checkNetwork(ctx, k, q.network)
+}
+
+// nameOf returns the best name that this replica has for k's client.
+func (h *Handler) nameOf(k *key, described string) string {
+	digest := k.request.Digest
+	if digest == (core.KeyDigest{}) {
+		return described
+	}
+	if p, ok := h.refused.find(h.second(), func(p *place) bool { return p.key == digest }); ok {
+		described = p.client
+	}
+	return h.names.of(digest, described)
+}
+
+// peek brings k's usage up to date. upshot says what follows if the store fails.
+func (h *Handler) peek(ctx context.Context, k *key, upshot string) (failure *problem) {
 	// The service's own functions may count on what its middleware leaves in a real request.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -112,39 +97,101 @@ func (h *Handler) peek(ctx context.Context, rule string, req *core.Request) (_ c
 				"Config.User, Config.Plan, LimitFor or a KeyFunc panicked on a request that has only a key; give every part and the plan, or let the function return its zero value: %v", cause)
 		}
 	}()
-	usage, err := h.limiter.Peek(ctx, rule, req)
-	if err != nil {
-		return usage, problemOf(err)
+	usage, err := h.limiter.Peek(ctx, k.rule.Name, k.request)
+	if errors.Is(err, core.ErrNoKey) {
+		return problemf(http.StatusBadRequest, "rule %q counts by %s; %s", k.rule.Name, k.rule.Key, askFor(k.rule.Key.Parts()))
+	} else if err != nil {
+		return h.problemOf(err, upshot)
 	}
-	if req.Digest != (core.KeyDigest{}) {
-		usage.Client = cmp.Or(h.refused.describe(rule, req.Digest, h.second()), usage.Client)
+	k.usage = usage
+	k.usage.Client = h.nameOf(k, usage.Client)
+	return nil
+}
+
+func askFor(parts []string) string {
+	ask := "give the client's " + strings.Join(parts, " and ")
+	if !slices.Contains(parts, "ip") {
+		ask += ", or its ip in place of what it lacks"
 	}
-	return usage, nil
+	return ask
 }
 
 // checkNetwork refuses a network that holds several clients, since an action
 // would reach only the first. Such a network's halves have different keys.
-func (h *Handler) checkNetwork(ctx context.Context, q *query, req *core.Request, client string) *problem {
-	if !q.network.IsValid() || q.network.IsSingleIP() {
+func (h *Handler) checkNetwork(ctx context.Context, k *key, network netip.Prefix) *problem {
+	if !network.IsValid() || network.IsSingleIP() {
 		return nil
 	}
-	other, addr, bit := *req, req.IP.As16(), q.network.Bits()
+	req, addr, bit := *k.request, k.request.IP.As16(), network.Bits()
 	addr[bit/8] ^= 0x80 >> (bit % 8)
-	other.IP = netip.AddrFrom16(addr)
-	usage, failure := h.peek(ctx, q.Rule, &other)
-	if failure == nil && usage.Client != client {
-		return problemf(http.StatusBadRequest, "%s holds many clients, such as %s; give one, or put the network on a deny list", q.network, client)
+	req.IP = netip.AddrFrom16(addr)
+	other := &key{rule: k.rule, request: &req}
+	failure := h.peek(ctx, other, "nothing was looked up or changed")
+	if failure == nil && other.usage.Client != k.usage.Client {
+		return problemf(http.StatusBadRequest, "%s holds many clients, such as %s; give one, or deny the network", network, k.usage.Client)
 	}
 	return failure
 }
 
-func problemOf(err error) *problem {
-	status := http.StatusServiceUnavailable // the store's
-	switch {
-	case errors.Is(err, core.ErrUnknownRule):
-		status = http.StatusNotFound
-	case errors.Is(err, core.ErrNoKey), errors.Is(err, core.ErrInvalidBan):
-		status = http.StatusBadRequest
+// actOnKey does c's action, which is a look-up, reset, ban or unban, to the key that q names.
+func (h *Handler) actOnKey(ctx context.Context, q *query, c *change) (*keyState, *problem) {
+	k, failure := h.find(ctx, q, c)
+	if failure != nil {
+		return nil, failure
 	}
-	return problemf(status, "%v", err)
+	var err error
+	switch c.Action {
+	case core.ActionBan:
+		err = h.limiter.Ban(ctx, q.Rule, k.request, q.length)
+	case core.ActionUnban:
+		err = h.limiter.Unban(ctx, q.Rule, k.request)
+	case core.ActionReset:
+		err = h.limiter.Reset(ctx, q.Rule, k.request)
+	default:
+		return h.keyState(k), nil
+	}
+	if err != nil {
+		return nil, h.problemOf(err, inDoubt)
+	}
+	c.made = true
+	earlierBan := k.usage.BannedUntil
+	if failure := h.peek(ctx, k, "the "+string(c.Action)+" is done but its result cannot be shown"); failure != nil {
+		return nil, failure
+	}
+	s := h.keyState(k)
+	if c.Action == core.ActionBan && !earlierBan.IsZero() && earlierBan.Equal(s.BannedUntil) {
+		s.LongerBanStands, c.LongerBanStands, c.Duration = true, true, ""
+	}
+	return s, nil
+}
+
+func (h *Handler) keyState(k *key) *keyState {
+	u := &k.usage
+	s := &keyState{
+		Rule: k.rule.Name, Client: u.Client, Limit: u.Limit.String(), Replica: h.config.Replica, Shared: k.shared,
+		Used: u.Used, Reset: u.Reset, RetryAfter: u.RetryAfter.Seconds(), BannedUntil: u.BannedUntil,
+		Denied: u.Denied, AllowListed: u.Allowed, Overridden: u.Overridden,
+	}
+	if u.Capacity != math.MaxInt64 {
+		s.Capacity, s.Remaining = &u.Capacity, &u.Remaining
+	}
+	if k.rule.Cost != nil {
+		s.Unknown = append(s.Unknown, "cost")
+	}
+	if k.rule.LimitFor != nil && !u.Overridden {
+		s.Unknown = append(s.Unknown, "limit")
+	}
+	if !k.request.IP.IsValid() && !isCrowd(k.rule) {
+		s.Unknown = append(s.Unknown, "ip")
+	}
+	now := h.second()
+	if p, ok := h.refused.find(now, func(p *place) bool { return p.rule == s.Rule && p.client == s.Client }); ok {
+		s.LastRefusal = &refusal{p.reason, p.cost, p.capacity, max(now-p.last, 0)}
+	}
+	return s
+}
+
+// isCrowd reports whether each of the rule's keys is shared by all clients.
+func isCrowd(rule *core.Rule) bool {
+	return !slices.ContainsFunc(rule.Key.Parts(), func(part string) bool { return part != "route" && part != "event" })
 }

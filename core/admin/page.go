@@ -2,7 +2,7 @@ package admin
 
 import (
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"encoding/base64"
 	"io"
 	"net/http"
@@ -14,14 +14,11 @@ var (
 	markup string
 	//go:embed page/page.css
 	style string
-	//go:embed page/view.js
-	viewScript string
-	//go:embed page/keys.js
-	keysScript string
-	//go:embed page/state.js
-	stateScript string
+	//go:embed page/*.js
+	scripts embed.FS
 
-	script = viewScript + keysScript + stateScript
+	// The files are one module, in the order in which they use each other.
+	script = join("view", "lists", "actions", "form", "keys", "overrides", "changes", "state")
 
 	// The page is one response, so it needs to know nothing of where it is mounted.
 	page = strings.NewReplacer("/*style*/", style, "/*script*/", script).Replace(markup)
@@ -31,6 +28,18 @@ var (
 		"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'" +
 		"; require-trusted-types-for 'script'"
 )
+
+func join(names ...string) string {
+	var all strings.Builder
+	for _, name := range names {
+		text, err := scripts.ReadFile("page/" + name + ".js")
+		if err != nil {
+			panic(err) // the files are embedded
+		}
+		all.Write(text)
+	}
+	return all.String()
+}
 
 // hashSource names an inline text in a Content-Security-Policy. A browser hashes
 // it with plain line feeds, whatever a checkout has made of them.

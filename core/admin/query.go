@@ -14,24 +14,32 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/keypart"
 )
 
 const maxQueryBytes = 64 << 10
 
-// A query names a key under a rule. It travels in a body, never in a URL, since
-// a part may be a secret and proxies log URLs.
+// A query names what to act on: a key under a rule, a whole rule, or a denial. It travels
+// in a body, never in a URL, since a part may be a secret and proxies log URLs.
 type query struct {
-	Rule string `json:"rule"`
+	Rule string `json:"rule,omitempty"`
 	// Key gives the parts by their names in [core.Key.Parts]. Beside Digest,
 	// which is the whole key, it only helps to choose the limit.
 	Key      map[string]string `json:"key,omitempty"`
 	Digest   string            `json:"digest,omitempty"`
 	Plan     string            `json:"plan,omitempty"`
-	Duration string            `json:"duration,omitempty"` // of a ban
+	Everyone bool              `json:"everyone,omitempty"` // in place of a key
+	Entry    string            `json:"entry,omitempty"`    // of a denial, in place of a rule
 
-	network netip.Prefix // if Key gives the IP as one
+	Limit    string `json:"limit,omitempty"`
+	Duration string `json:"duration,omitempty"`
+	Confirm  bool   `json:"confirm,omitempty"`
+
+	network netip.Prefix  // if Key gives the IP as one
+	length  time.Duration // Duration, once checked
 }
 
 func readQuery(w http.ResponseWriter, r *http.Request) (*query, *problem) {
@@ -53,6 +61,56 @@ func readQuery(w http.ResponseWriter, r *http.Request) (*query, *problem) {
 	return &q, nil
 }
 
+// check refuses a field that action would ignore, and reads the duration.
+func (q *query) check(action core.Action) (err error) {
+	given := map[string]bool{
+		"rule": q.Rule != "", "key": len(q.Key) > 0, "digest": q.Digest != "", "plan": q.Plan != "",
+		"everyone": q.Everyone, "entry": q.Entry != "", "limit": q.Limit != "", "duration": q.Duration != "",
+	}
+	for _, field := range slices.Sorted(maps.Keys(given)) {
+		if given[field] && !slices.Contains(posted[action], field) {
+			return fmt.Errorf("%s has no %s; it takes %s", action, field, strings.Join(posted[action], ", "))
+		}
+	}
+	if q.Duration == "" && action != core.ActionBan {
+		return nil
+	}
+	// The limiter would take a length of 0 as one with no end.
+	if q.length, err = time.ParseDuration(q.Duration); err != nil || q.length == 0 {
+		return fmt.Errorf(`%s needs a duration such as "15m" or "24h", not %.64q`, action, q.Duration)
+	}
+	return nil
+}
+
+func parseDigest(text string) (core.KeyDigest, error) {
+	var digest core.KeyDigest
+	data, err := hex.DecodeString(text)
+	copy(digest[:], data)
+	if err != nil || len(data) != len(digest) || digest == (core.KeyDigest{}) {
+		return digest, errors.New("the digest must be 32 hexadecimal digits, from one of the API's lists")
+	}
+	return digest, nil
+}
+
+// describe names req's client without the store, as a key of all its parts would be shown.
+func describe(req *core.Request) string {
+	if req.Digest != (core.KeyDigest{}) {
+		return fmt.Sprintf("#%x", req.Digest[:8])
+	}
+	var key []byte
+	if req.IP.IsValid() {
+		key = keypart.AppendIP(key, req.IP, req.IP.BitLen())
+	}
+	parts := map[string]string{keypart.User: req.User, keypart.Event: req.Event, "connection": req.Connection}
+	maps.Copy(parts, req.Parts)
+	for _, name := range slices.Sorted(maps.Keys(parts)) {
+		if parts[name] != "" {
+			key = keypart.Append(key, name, parts[name])
+		}
+	}
+	return keypart.Label(key)
+}
+
 // request returns a request that has q's key under rule.
 func (q *query) request(rule *core.Rule) (*core.Request, error) {
 	// A function such as Config.User may expect an HTTP request. It gets an empty
@@ -62,9 +120,9 @@ func (q *query) request(rule *core.Rule) (*core.Request, error) {
 
 	parts := rule.Key.Parts()
 	if q.Digest != "" {
-		digest, err := hex.DecodeString(q.Digest)
-		if copy(req.Digest[:], digest); err != nil || len(digest) != len(req.Digest) || req.Digest == (core.KeyDigest{}) {
-			return nil, errors.New("the digest must be 32 hexadecimal digits, from most_refused")
+		var err error
+		if req.Digest, err = parseDigest(q.Digest); err != nil {
+			return nil, err
 		}
 		parts = append(parts, "user")
 	} else if _, known := rule.Plans[q.Plan]; q.Plan != "" && !known && rule.LimitFor == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/hex"
 	"hash/maphash"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -34,15 +35,17 @@ type bucket struct {
 
 // A place is one client under one rule. It is free if it has no votes.
 type place struct {
-	id, votes uint64
-	minutes   [historyMinutes]uint64 // refusals since it took the place
-	last      int64                  // a second
-	reason    core.Reason
-	shadow    bool
+	id, votes      uint64
+	minutes        [historyMinutes]uint64 // refusals since it took the place
+	last           int64                  // a second
+	reason         core.Reason
+	shadow         bool
+	cost, capacity int64
 
 	rule, client string // client is "" until the place is worth showing
 	key          core.KeyDigest
 	user, plan   string // what chooses its limit
+	ip           netip.Addr
 }
 
 var seed = maphash.MakeSeed()
@@ -76,10 +79,11 @@ func (c *refusedClients) add(d *core.Decision, now int64) {
 	p.votes++
 	p.minutes[b.minute%historyMinutes]++
 	p.last, p.reason, p.shadow = max(p.last, now), d.Reason, d.Shadow
+	p.cost, p.capacity = d.Cost, d.Capacity
 	// Only this allocates, so in a crowd it waits for a client's second refusal.
 	if p.client == "" && (p.votes > 1 || now >= b.crowdedUntil) {
 		p.rule, p.client, p.key = d.Rule, d.Client(), d.Key
-		p.user, p.plan = kept(d.Request.User), kept(d.Request.Plan)
+		p.user, p.plan, p.ip = kept(d.Request.User), kept(d.Request.Plan), d.Request.IP
 	}
 }
 
@@ -144,14 +148,37 @@ func (c *refusedClients) all(now int64, yield func(place)) {
 	}
 }
 
-// describe returns the client that has key under rule, or "" if it has no place.
-func (c *refusedClients) describe(rule string, key core.KeyDigest, now int64) (client string) {
+// find returns a place that matches, if there is one.
+func (c *refusedClients) find(now int64, matches func(*place) bool) (found place, ok bool) {
 	c.all(now, func(p place) {
-		if p.rule == rule && p.key == key {
-			client = p.client
+		if matches(&p) {
+			found, ok = p, true
 		}
 	})
-	return client
+	return found, ok
+}
+
+// A refusal is a client's last, with the figures of the real request.
+type refusal struct {
+	Reason     core.Reason `json:"reason"`
+	Cost       int64       `json:"cost"`
+	Capacity   int64       `json:"capacity"`
+	SecondsAgo int64       `json:"seconds_ago"`
+}
+
+// query returns what names the place's key, or nil if no key was read.
+func (p *place) query() *query {
+	if p.key == (core.KeyDigest{}) {
+		return nil
+	}
+	q := &query{Rule: p.rule, Digest: hex.EncodeToString(p.key[:]), Plan: p.plan, Key: map[string]string{}}
+	if p.user != "" {
+		q.Key["user"] = p.user
+	}
+	if p.ip.IsValid() && strings.Contains(" "+p.client, " ip=") {
+		q.Key["ip"] = p.ip.String()
+	}
+	return q
 }
 
 type refusedState struct {
@@ -163,21 +190,16 @@ type refusedState struct {
 	SecondsAgo int64       `json:"seconds_ago"`
 	// Query names the key to lookup and its kin. It is nil if no key was read.
 	Query *query `json:"query,omitempty"`
+
+	key core.KeyDigest
 }
 
 // state lists the most refused clients of the rules in force, most first.
 func (c *refusedClients) state(now int64, inForce map[string]bool) []refusedState {
 	list := []refusedState{}
 	c.all(now, func(p place) {
-		s := refusedState{p.rule, p.client, p.refusals(), p.reason, p.shadow, max(now-p.last, 0), nil}
-		if p.key != (core.KeyDigest{}) {
-			s.Query = &query{Rule: p.rule, Digest: hex.EncodeToString(p.key[:]), Plan: p.plan}
-			if p.user != "" {
-				s.Query.Key = map[string]string{"user": p.user}
-			}
-		}
 		if p.rule == "" || inForce[p.rule] {
-			list = append(list, s)
+			list = append(list, refusedState{p.rule, p.client, p.refusals(), p.reason, p.shadow, max(now-p.last, 0), p.query(), p.key})
 		}
 	})
 	slices.SortFunc(list, func(a, b refusedState) int {

@@ -86,6 +86,11 @@ func (h *Handler) state() *state {
 		s.Rules = append(s.Rules, describeRule(&r, h.traffic.Get(r.Rule.Name).state(now)))
 	}
 	s.Refused = h.refused.state(now, inForce)
+	for _, listed := range s.Refused {
+		if listed.Query != nil {
+			h.names.remember(listed.key, listed.Client)
+		}
+	}
 	return s
 }
 

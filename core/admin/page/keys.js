@@ -1,94 +1,75 @@
-// Looking up and changing a key.
+// The card of one key, and the actions on it.
 
-let latest = null; // the last answer of api/state
-let skew = 0; // how far the replica's clock is ahead of the browser's, in milliseconds
-let shown = null; // the key in the card: its query, and the answer
+// subject is the key that the form names: its query, its client, and the last answer. Any
+// change to the form ends it, so the buttons never act on another key than the one typed.
+let subject = null;
 let asked = 0; // numbers the calls, so that a slow answer cannot replace a later one
 
-const ruleNamed = (name) => latest.rules.find((rule) => rule.name === name);
+const outcome = $("#outcome");
 
-// showForm offers the rules in force, and the fields of the chosen one. It
-// changes nothing that is right already, since the operator may be typing.
-function showForm() {
-  const select = $("#rule");
-  const names = latest.rules.map((rule) => rule.name);
-  if (changed(select, names)) {
-    const chosen = select.value;
-    select.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
-  }
-  const rule = ruleNamed(select.value);
-  $("#find button").disabled = !rule;
-  const everywhere = latest.shared && !rule?.local && !rule?.adaptive;
-  setText($("#reach"), everywhere ? "Acts on every replica" : "Acts on this replica only");
-  $("#reach").classList.toggle("good", Boolean(everywhere));
-
-  const parts = rule?.parts ?? [];
-  const plans = Object.keys(rule?.plans ?? {});
-  if (!changed($("#parts"), [parts, plans, rule?.limit_for])) return;
-  const typed = typedParts();
-  const fields = [...new Set(parts.length ? [...parts, "ip"] : [])].map((part) => {
-    const placeholder = parts.includes(part) ? "" : "if anonymous";
-    const input = Object.assign(element("input", "", ""), { placeholder, value: typed[part] ?? "", spellcheck: false, autocapitalize: "off" });
-    input.dataset.part = part;
-    return labelled(part, input);
-  });
-  if (plans.length || rule?.limit_for) {
-    const plan = Object.assign(element(rule.limit_for ? "input" : "select", "", ""), { id: "plan" });
-    if (!rule.limit_for) plan.append(new Option("(default)", ""), ...plans.map((name) => new Option(name, name)));
-    fields.push(labelled("plan", plan));
-  }
-  $("#parts").replaceChildren(...fields);
+function choose(key) {
+  subject = key;
+  asked++;
+  say(outcome);
+  showKey();
 }
 
-// changed reports whether node was last built from something other than source.
-function changed(node, source) {
-  const before = node.dataset.source;
-  node.dataset.source = JSON.stringify(source);
-  return before !== node.dataset.source;
-}
-
-function labelled(text, control) {
-  const label = element("label", "", text);
-  label.append(control);
-  return label;
-}
-
-function typedParts() {
-  return Object.fromEntries([...document.querySelectorAll("[data-part]")].map((input) => [input.dataset.part, input.value.trim()]));
-}
-
-function say(tone, text) {
-  $("#outcome").className = tone;
-  setText($("#outcome"), text);
-}
-
-// ask does an action to a key and shows the result. The buttons act on the key
-// in the card, never on the form, so the card goes while another is looked up.
-async function ask(action, query, extra) {
-  const number = ++asked;
-  say("", "");
-  if (action === "lookup") showKey(null);
+async function lookUp(query, client = "") {
+  const key = { query, client };
+  choose(key);
   try {
-    const answer = await api(action, { ...query, ...extra });
-    if (number !== asked) return;
-    asked++;
-    showKey({ query, answer });
-    const done = { reset: "Reset", ban: "Banned", unban: "Unbanned" }[action];
-    if (done) say("good", `${done} on ${answer.shared ? "every replica" : `${answer.replica} only`}.`);
+    key.answer = await api("lookup", query);
+    if (key !== subject) return;
+    $("#key-new-limit").value = key.answer.limit;
+    showKey();
   } catch (error) {
-    if (number === asked) say("bad", `The ${action} failed: ${error.message}`);
+    key.retry = error.outage;
+    if (key === subject) sayFailure(outcome, "lookup", client, error);
   }
 }
 
-// refreshKey keeps the card current.
+// refreshKey keeps the card current, or opens it once an outage is over.
 async function refreshKey() {
-  const [number, key] = [asked, shown];
-  if (!key) return;
+  const [number, key] = [++asked, subject];
+  if (!key?.answer && !key?.retry) return;
   const answer = await api("lookup", key.query).catch(() => null);
   if (number !== asked) return;
-  // The client's name is kept, since a replica soon forgets whose a digest is.
-  if (answer) showKey({ query: key.query, answer: { ...answer, client: key.answer.client } });
-  else showStatus("", "Out of date");
+  if (!answer) return showStatus("", "Out of date");
+  if (!key.answer) $("#key-new-limit").value = answer.limit;
+  key.answer = answer;
+  showKey();
+}
+
+// Another replica may know no name for a digest, so the list's is kept.
+const nameOf = (key, answer = key.answer) => (answer.client.startsWith("#") && key.client) || answer.client;
+
+// standing is what an action's message is about. The message goes when that changes.
+const standing = ({ answer }) => JSON.stringify([answer.banned_until, answer.overridden, answer.limit, answer.denied]);
+
+async function actOnKey(action, extra) {
+  const key = subject;
+  const [client, rule] = [nameOf(key), key.answer.rule];
+  const limits = action === "limit" || action === "clear"; // for which the server asks
+  const crowd = ruleNamed(rule)?.parts.every((part) => part === "route" || part === "event");
+  if (crowd && !limits) {
+    const effect = { ban: `be refused for ${extra?.duration}`, unban: "be let in again", reset: "start with a fresh count and no ban" }[action];
+    if (!(await confirmed(`The key "${client}" is not one client's. Under rule "${rule}", all who share it will ${effect}.`, verbs[action]))) return;
+  }
+  say(outcome);
+  try {
+    const done = await post(action, { ...key.query, ...extra });
+    if (!done) return;
+    key.answer = limits ? await api("lookup", key.query).catch(() => key.answer) : done;
+    asked++;
+    showKey();
+    const before = standing(key);
+    const holds = () => key !== subject || standing(key) === before;
+    if (done.longer_ban_stands) say(outcome, "mild", `${client} has a longer ban, which stands until ${moment(done.banned_until)}.`, holds);
+    else say(outcome, "good", report(action, { ...extra, ...done, client }, limits ? latest.shared : isShared(ruleNamed(rule))), holds);
+    await refreshLists(true);
+  } catch (error) {
+    sayFailure(outcome, action, client, error);
+  }
 }
 
 function showStatus(tone, text) {
@@ -97,53 +78,87 @@ function showStatus(tone, text) {
   setText($("#key-status"), text);
 }
 
-function showKey(key) {
-  shown = key;
-  $("#key").hidden = !key;
-  if (!key) return;
-  const { answer } = key;
-  const until = (time) => lasting((Date.parse(time) - Date.now() - skew) / 1000);
-  const unlimited = answer.capacity === null;
-  const limited = answer.retry_after_seconds > 0 || answer.capacity === 0;
-  if (answer.banned_until) showStatus("bad", "Banned");
-  else if (limited) showStatus("bad", "Limited");
-  else showStatus("good", unlimited ? "Unlimited" : "Within its limit");
+// guessesLimit reports whether LimitFor may give real requests another limit than the answer's.
+const guessesLimit = (answer) => Boolean(answer.unknown?.includes("limit")) && answer.last_refusal?.capacity !== answer.capacity;
 
-  const facts = [unlimited ? "Nothing is counted" : `${whole(answer.used)} of ${whole(answer.capacity)} used`];
-  if (answer.banned_until) facts.push(`banned for another ${until(answer.banned_until)}`);
+// statusOf says what the client gets, in the order in which a gate decides that.
+function statusOf(answer) {
+  if (answer.denied) return ["bad", "Denied"];
+  if (answer.allow_listed) return ["good", "Allow-listed"];
+  if (answer.banned_until) return ["bad", "Banned"];
+  if (guessesLimit(answer)) return ["mild", "Limit not known"];
+  if (answer.capacity === null) return ["good", "Unlimited"];
+  if (answer.retry_after_seconds > 0 || answer.capacity === 0) return ["bad", "Limited"];
+  if (answer.unknown?.includes("cost")) return ["mild", "Depends on the cost"];
+  return ["good", "Within its limit"];
+}
+
+function usageOf(answer) {
+  const facts = [answer.capacity === null ? "Nothing is counted" : `${whole(answer.used)} of ${whole(answer.capacity)} used`];
+  if (answer.banned_until) facts.push(`banned for another ${timeUntil(answer.banned_until)}`);
   else if (answer.retry_after_seconds > 0) facts.push(`may retry in ${lasting(answer.retry_after_seconds)}`);
-  else if (answer.used > 0 && !/^adaptive|\(concurrency/.test(answer.limit)) facts.push(`all back in ${until(answer.reset)}`);
-  setText($("#key-client"), answer.client);
-  setText($("#key-limit"), `${answer.rule} · ${answer.limit}`);
-  setText($("#key-usage"), facts.join(" · "));
-  setText($("#key-note"), "This is a shadow rule: it refuses nobody, banned or not.");
-  $("#key-note").hidden = !ruleNamed(answer.rule)?.shadow;
+  else if (answer.used > 0 && !/^adaptive|\(concurrency/.test(answer.limit)) facts.push(`all back in ${timeUntil(answer.reset)}`);
+  return (guessesLimit(answer) ? "If that limit is right: " : "") + facts.join(" · ");
+}
+
+// notesOf says what the figures leave out.
+function notesOf(answer) {
+  const { unknown = [], last_refusal: last } = answer;
+  if (answer.denied) return ["It is denied, so every request is refused before any rule."];
+  if (answer.allow_listed) return ["It is on an allow list, so this rule neither counts nor refuses it, banned or not."];
+  const costed = unknown.includes("cost") && answer.capacity !== null;
+  const real = last && [costed && `cost ${whole(last.cost)}`, guessesLimit(answer) && `had a limit of ${whole(last.capacity)}`].filter(Boolean);
+  return [
+    ruleNamed(answer.rule)?.shadow && "This is a shadow rule: it refuses nobody, banned or not.",
+    wholeRuleLimit(answer.rule) && "The override for every client comes before any of its own.",
+    guessesLimit(answer) && "A function chooses the limit. If it needs the real request, these figures, Reset and Ban may miss the real count.",
+    costed && `A request that costs more than ${whole(answer.remaining)} does not fit now.`,
+    real?.length && `Its last refused request, ${lasting(last.seconds_ago)} ago, ${real.join(" and ")}.`,
+    unknown.includes("ip") && "Without its ip, lists of addresses are not checked.",
+  ].filter(Boolean);
+}
+
+function showKey() {
+  const answer = subject?.answer;
+  $("#key").hidden = !answer;
+  if (!answer) return;
+  const unlimited = answer.capacity === null;
+  showStatus(...statusOf(answer));
+  setText($("#key-client"), nameOf(subject));
+  setText($("#key-limit"), `${answer.rule} · ${answer.limit}${answer.overridden ? " · an override" : ""}`);
+  setText($("#key-usage"), usageOf(answer));
+  setText($("#key-note"), notesOf(answer).join(" "));
   $("#key-meter i").style.width = `${unlimited ? 0 : Math.min(100, (100 * answer.used) / (answer.capacity || 1))}%`;
   $("#unban").disabled = !answer.banned_until;
   $("#ban").disabled = unlimited;
+  $("#clear").disabled = !answer.overridden;
 }
 
-// pick looks up a client from the list of the most refused.
-async function pick(query) {
-  $("#rule").value = query.rule;
+// pick looks up a client from a list. It scrolls nothing, so the list stays under the pointer.
+function pick(query, client) {
+  fillForm(query, client);
+  return lookUp(query, client);
+}
+
+$("#find").oninput = () => {
+  choose(null);
   showForm();
-  for (const input of document.querySelectorAll("[data-part]")) input.value = query.key?.[input.dataset.part] ?? "";
-  if ($("#plan")) $("#plan").value = query.plan ?? "";
-  await ask("lookup", query);
-  $("#lookup").scrollIntoView({ block: "nearest" });
-}
-
-$("#rule").onchange = showForm;
+};
 $("#find").onsubmit = (event) => {
   event.preventDefault();
-  ask("lookup", { rule: $("#rule").value, key: typedParts(), plan: $("#plan")?.value });
+  // The fields of a picked client may show only digests, but its query names it.
+  if (subject?.query.digest) return lookUp(subject.query, subject.client);
+  const query = typedQuery();
+  const hidden = Object.keys(query.key).find((part) => part !== "user" && /^#[0-9a-f]{16}$/.test(query.key[part]));
+  if (!hidden) return lookUp(query);
+  say(outcome, "bad", `That ${hidden} is only a digest. Type the real value, or pick the client from a list.`);
 };
-$("#reset").onclick = () => ask("reset", shown.query);
-$("#unban").onclick = () => ask("unban", shown.query);
-$("#ban").onclick = () => {
-  const { query, answer } = shown;
-  const crowd = (ruleNamed(answer.rule)?.parts ?? []).every((part) => part === "route" || part === "event");
-  if (crowd && !confirm(`This key is not one client's. Refuse everyone who shares it under "${answer.rule}"?`)) return;
-  ask("ban", query, { duration: $("#duration").value });
+$("#reset").onclick = () => actOnKey("reset");
+$("#unban").onclick = () => actOnKey("unban");
+$("#ban").onclick = () => actOnKey("ban", { duration: $("#duration").value });
+$("#clear").onclick = () => actOnKey("clear");
+$("#key-override").onsubmit = (event) => {
+  event.preventDefault();
+  actOnKey("limit", { limit: $("#key-new-limit").value, duration: $("#key-span").value });
 };
 

@@ -3,6 +3,10 @@
 const rateSeconds = 10;
 let recent = []; // the last few states of one process, oldest first
 let paused = false;
+const replaced = new Set(); // the processes that have answered, and then another has
+
+const refusedHoldStill = stillness($("#refused"));
+const processOf = (state) => `${state.replica} ${state.started}`;
 
 const ageOf = (state) => Math.floor((Date.parse(state.now) - Date.parse(state.started)) / 1000);
 
@@ -10,9 +14,10 @@ const ageOf = (state) => Math.floor((Date.parse(state.now) - Date.parse(state.st
 const rate = (bySecond) => sum(bySecond.slice(-rateSeconds)) / Math.min(rateSeconds, Math.max(ageOf(latest), 1));
 
 function showState(state) {
-  if (latest && (state.replica !== latest.replica || state.started !== latest.started)) {
-    // A restart moves on to a later process. Only a balancer goes back or sideways.
-    if (state.replica !== latest.replica || Date.parse(state.started) < Date.parse(latest.started)) $("#roaming").hidden = false;
+  if (latest && processOf(state) !== processOf(latest)) {
+    // A restart moves on to another process. Only a balancer goes back, or to one that was running.
+    if (replaced.has(processOf(state)) || Date.parse(state.started) < Date.parse(latest.now)) $("#roaming").hidden = false;
+    replaced.add(processOf(latest));
     recent = [];
   }
   latest = state;
@@ -27,12 +32,9 @@ function showState(state) {
   const rules = [...state.rules, ...denied];
   showHealth(state, rules);
   showList($("#rules ul"), $("#rule-row"), rules, (rule) => rule.name, fillRule);
-  // The list keeps still under the pointer, or a click could land on the wrong client.
-  if (!matchMedia("(hover: hover)").matches || !$("#refused li:hover")) {
-    showList($("#refused ul"), $("#refused-row"), state.most_refused, (c) => [c.rule, c.query?.digest ?? c.client], fillRefused);
-  }
-  showList($("#changes ul"), $("#change-row"), state.changes, (change) => change.time, fillChange);
+  showList($("#refused ul"), $("#refused-row"), state.most_refused, (c) => [c.rule, c.query?.digest ?? c.client], fillRefused, refusedHoldStill());
   showForm();
+  showRuleForm();
 }
 
 function showTile(name, tone, value, note) {
@@ -85,6 +87,9 @@ function fillRule(row, rule) {
   const tags = [rule.shadow && "shadow", (rule.local || rule.adaptive) && latest.shared && "local", failing && `fails ${rule.on_store_error}`].filter(Boolean);
   if (changed($(".tags", row), tags)) $(".tags", row).replaceChildren(...tags.map((tag) => element("span", tag === "shadow" ? "tag shadow" : "tag", tag)));
   setText($(".limit", row), rule.name ? rule.limit : "refused before any rule");
+  const override = wholeRuleLimit(rule.name);
+  row.classList.toggle("overridden", Boolean(override));
+  setText($(".override", row), override ? `Overridden: ${override.limit}` : "");
   const settings = [
     rule.key && (rule.parts.length ? `by ${rule.key}` : "for everyone together"),
     [...(rule.routes ?? []), ...(rule.events ?? [])].join(", "),
@@ -114,7 +119,7 @@ function fillRefused(row, client) {
   const button = $("button", row);
   button.disabled = !client.query;
   button.title = client.query ? "Look up this key" : "Refused before a key was read";
-  button.onclick = () => pick(client.query);
+  button.onclick = () => pick(client.query, client.client);
   row.className = client.shadow ? "shadow" : "refused";
   setText($(".client", row), client.client);
   setText($(".count", row), whole(client.refusals));
@@ -123,21 +128,14 @@ function fillRefused(row, client) {
   $(".meter i", row).style.width = `${Math.max(3, (100 * client.refusals) / latest.most_refused[0].refusals)}%`;
 }
 
-function fillChange(row, change) {
-  const verb = change.failed ? `tried to ${change.action}` : { reset: "reset", ban: "banned", unban: "unbanned" }[change.action];
-  const old = Date.parse(latest.now) - Date.parse(change.time) > 12 * 3600_000;
-  setText($("time", row), (old ? `${new Date(change.time).toLocaleDateString()} ` : "") + clock(change.time));
-  setText($(".what", row), `${change.operator || "An operator"} ${verb}`);
-  setText($(".client", row), change.client);
-  setText($(".where", row), `under ${change.rule}${change.duration ? ` for ${trimmed(change.duration)}` : ""}`);
-}
-
 async function refresh() {
+  const started = performance.now();
   let failure = null;
   try {
     showState(await api("state"));
     setText($("#live"), `Updated ${clock(Date.now())}`);
-    await refreshKey();
+    await Promise.all([refreshKey(), refreshLists()]);
+    dropStaleMessages(started);
   } catch (error) {
     failure = error;
     setText($("#offline"), `The figures are out of date: ${error.message}. Trying again.`);

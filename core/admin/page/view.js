@@ -1,5 +1,8 @@
-// What both halves of the page use. Text from the server reaches the page only
+// What all parts of the page use. Text from the server reaches the page only
 // through setText, and the page's policy forbids any way of parsing it as markup.
+
+let latest = null; // the last answer of api/state
+let skew = 0; // how far the replica's clock is ahead of the browser's, in milliseconds
 
 const $ = (selector, within = document) => within.querySelector(selector);
 
@@ -12,20 +15,11 @@ function element(tag, className, text) {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
 
-// showList makes list show items. A row lasts as long as its item's id does, so
-// that a refresh takes away neither the focus nor a click.
-function showList(list, template, items, idOf, fill) {
-  const rows = new Map([...list.children].map((row) => [row.dataset.id, row]));
-  const wanted = items.map((item) => {
-    const id = JSON.stringify(idOf(item));
-    const row = rows.get(id) ?? template.content.firstElementChild.cloneNode(true);
-    rows.delete(id);
-    row.dataset.id = id;
-    fill(row, item);
-    return row;
-  });
-  rows.forEach((row) => row.remove());
-  wanted.forEach((row, i) => list.children[i] === row || list.insertBefore(row, list.children[i] ?? null));
+// changed reports whether node was last built from something other than source.
+function changed(node, source) {
+  const before = node.dataset.source;
+  node.dataset.source = JSON.stringify(source);
+  return before !== node.dataset.source;
 }
 
 // api calls the handler that served the page. The URL is built from the origin,
@@ -33,10 +27,14 @@ function showList(list, template, items, idOf, fill) {
 async function api(name, body) {
   const url = `${location.origin}${location.pathname.replace(/\/?$/, "/")}api/${name}`;
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(url, { signal: AbortSignal.timeout(10_000), ...post });
+  const response = await fetch(url, { signal: AbortSignal.timeout(10_000), ...post }).catch(() => null);
+  if (!response) throw Object.assign(new Error("this replica does not answer"), { outage: true });
   const answer = await response.json().catch(() => null);
-  if (!response.ok || !answer) throw new Error(answer?.detail ?? `unexpected answer, with status ${response.status}`);
-  return answer;
+  if (response.ok && answer) return answer;
+  const detail = answer?.detail ?? `unexpected answer, with status ${response.status}`;
+  // A store that answers with an error says how to mend it.
+  const cause = answer?.cause && !answer.outage ? ` (${answer.cause})` : "";
+  throw Object.assign(new Error(detail + cause), { status: response.status, outage: answer?.outage });
 }
 
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
@@ -44,6 +42,8 @@ const whole = (n) => n.toLocaleString("en");
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const counted = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
+const moment = (time) => (Math.abs(Date.parse(time) - Date.now()) > 12 * 3600_000 ? `${new Date(time).toLocaleDateString()} ` : "") + clock(time);
+const timeUntil = (time) => lasting(Math.max(0, Date.parse(time) - Date.now() - skew) / 1000);
 
 // lasting writes seconds in their two largest units.
 function lasting(seconds) {

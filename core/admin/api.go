@@ -1,0 +1,83 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/diag"
+)
+
+const actionLookup core.Action = "lookup"
+
+// posted lists the endpoints that take a query, with the fields that it may have.
+var posted = map[core.Action][]string{
+	actionLookup:      {"rule", "key", "digest", "plan"},
+	core.ActionReset:  {"rule", "key", "digest", "plan"},
+	core.ActionBan:    {"rule", "key", "digest", "plan", "duration"},
+	core.ActionUnban:  {"rule", "key", "digest", "plan"},
+	core.ActionLimit:  {"rule", "key", "digest", "plan", "everyone", "limit", "duration"},
+	core.ActionClear:  {"rule", "key", "digest", "plan", "everyone"},
+	core.ActionDeny:   {"entry", "duration"},
+	core.ActionUndeny: {"entry"},
+}
+
+// servePost does action to what r's body names, and records it unless it is a look-up.
+func (h *Handler) servePost(w http.ResponseWriter, r *http.Request, action core.Action, operator string) *problem {
+	q, failure := readQuery(w, r)
+	if failure != nil {
+		return failure
+	}
+	ctx, c := r.Context(), &change{Time: time.Now(), Action: action, Rule: diag.Clip(q.Rule), Operator: operator}
+	if action != actionLookup {
+		// Without the cancellation, the log is true if the operator leaves.
+		ctx = core.WithOperator(context.WithoutCancel(ctx), operator, h.config.Replica)
+		// With a user and a plan given, the service's own functions are not asked for them.
+		c.from = h.limiter.Identify(core.Request{HTTP: r, User: "-", Plan: "-"}).IP
+	}
+	state, failure := h.act(ctx, q, c)
+	if action != actionLookup {
+		h.record(ctx, c, failure)
+	}
+	if state != nil {
+		return answer(w, state, failure)
+	}
+	return answer(w, c, failure)
+}
+
+// act does c's action, and fills in c. Only an action on a key's count returns a state.
+func (h *Handler) act(ctx context.Context, q *query, c *change) (*keyState, *problem) {
+	if err := q.check(c.Action); err != nil {
+		return nil, problemf(http.StatusBadRequest, "%v", err)
+	}
+	c.Duration = span(q.length)
+	switch c.Action {
+	case core.ActionLimit, core.ActionClear:
+		return nil, h.changeLimit(ctx, q, c)
+	case core.ActionDeny, core.ActionUndeny:
+		return nil, h.changeDenial(ctx, q, c)
+	}
+	return h.actOnKey(ctx, q, c)
+}
+
+// serveGet serves one of the endpoints that only read.
+func (h *Handler) serveGet(w http.ResponseWriter, r *http.Request, name string) *problem {
+	switch name {
+	case "overrides":
+		list, failure := h.listOverrides(r)
+		return answer(w, list, failure)
+	case "changes":
+		list, failure := h.listChanges(r)
+		return answer(w, list, failure)
+	}
+	return answer(w, h.state(), nil)
+}
+
+// answer writes body, unless there is a failure to return in its place.
+func answer[T any](w http.ResponseWriter, body *T, failure *problem) *problem {
+	if failure == nil {
+		writeJSON(w, http.StatusOK, "application/json", body)
+	}
+	return failure
+}

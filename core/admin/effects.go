@@ -1,0 +1,71 @@
+package admin
+
+import (
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/quantity"
+)
+
+// These say what a sweeping change will do, for its operator to confirm.
+
+// limitEffect is for a limit of every client, or of a key that all clients share.
+func limitEffect(q *query, c *change, rule *core.Rule, limit core.Limit) string {
+	whom := everyClient
+	if !q.Everyone {
+		whom = fmt.Sprintf("all who share the key %q", c.Client)
+	}
+	if c.Action == core.ActionClear {
+		if rule == nil {
+			return fmt.Sprintf("The override for %s under rule %q will end. This replica has no such rule.", whom, q.Rule)
+		}
+		return fmt.Sprintf("The override for %s under rule %q will end. The rule's own limit is %s.", whom, q.Rule, rule.Limit)
+	}
+
+	var effect string
+	switch {
+	case limit == core.Unlimited():
+		effect = fmt.Sprintf("Rule %q will be switched off for %s, banned or not, %s.", q.Rule, whom, lasting(q.length))
+	case limit.Count() == 0:
+		effect = fmt.Sprintf("Rule %q will refuse all requests from %s %s.", q.Rule, whom, lasting(q.length))
+	default:
+		counts := "Counts start afresh."
+		if own := rule.Limit; limit.Strategy() == own.Strategy() && limit.Window() == own.Window() {
+			counts = "Counts under that limit carry over."
+		}
+		effect = fmt.Sprintf("Rule %q will give %s %s %s, in place of %s. %s", q.Rule, whom, limit, lasting(q.length), rule.Limit, counts)
+	}
+	if q.Everyone {
+		effect += " It comes before plans and clients' own overrides."
+	}
+	if rule.Shadow {
+		effect += " The rule is in shadow, so it still refuses nobody."
+	} else if limit != core.Unlimited() && !rule.IgnoreAllow {
+		effect += " Clients on an allow list stay exempt."
+	}
+	return effect
+}
+
+func denialEffect(q *query, c *change, network netip.Prefix) string {
+	whom := "every address in " + network.String()
+	if network.Addr().Is4() {
+		whom = fmt.Sprintf("all %d addresses in %s", uint64(1)<<(32-network.Bits()), network)
+	}
+	if c.Action == core.ActionUndeny {
+		return fmt.Sprintf("Requests from %s will be let in again, unless another denial covers them.", whom)
+	}
+	effect := fmt.Sprintf("Requests from %s will be refused at every gate %s, even if they are on an allow list.", whom, lasting(q.length))
+	if network.Contains(c.from) {
+		effect += fmt.Sprintf(" That includes your own address, %s.", c.from)
+	}
+	return effect
+}
+
+func lasting(d time.Duration) string {
+	if d == 0 {
+		return "with no end"
+	}
+	return "for " + quantity.FormatDuration(d)
+}
