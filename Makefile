@@ -1,14 +1,14 @@
 # The library, and the modules beside it that keep heavy dependencies out of it.
-MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod examples/*/go.mod))
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod examples/*/go.mod internal/*/go.mod))
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/.bin/$(LINT_VERSION)/golangci-lint
 
-.PHONY: test lint bench redis
+.PHONY: test lint bench redis chromium
 
-# Runs every test with the race detector. A missing Redis is a failure here, not a skip.
-test: redis
+# Runs every test with the race detector. A missing Redis or browser is a failure here, not a skip.
+test: redis chromium
 	@set -e; for module in $(MODULES); do \
-		(cd $$module && SLUICE_REQUIRE_REDIS=1 go test -race ./...); \
+		(cd $$module && SLUICE_REQUIRE_REDIS=1 SLUICE_REQUIRE_CHROMIUM=1 go test -race ./...); \
 	done
 
 # Type-checks and lints all code, tests too.
@@ -24,6 +24,9 @@ bench: redis
 
 redis:
 	@scripts/need-redis
+
+chromium:
+	@scripts/need-chromium
 
 $(LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
