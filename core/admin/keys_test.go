@@ -132,7 +132,7 @@ func TestBadQueries(t *testing.T) {
 		{"reset", `{"rule": "api", "key": {"ip": "192.0.2.0/24"}}`, 400, "not an IP address"},
 		{"reset", `{"rule": "api", "key": {"user": "ada"}, "plan": "gold"}`, 400, "no plan"},
 		{"reset", `{"rule": "api", "digest": "abcd"}`, 400, "32 hexadecimal"},
-		{"reset", `{"rule": "api", "key": {"user": "ada"}, "duration": "1h"}`, 400, "only a ban"},
+		{"reset", `{"rule": "api", "key": {"user": "ada"}, "duration": "1h"}`, 400, "reset has no duration"},
 		{"reset", `{"rule": "rash", "key": {"ip": "192.0.2.9"}}`, 422, "panicked"},
 		{"ban", adaQuery, 400, "needs a duration"},
 		{"ban", `{"rule": "api", "key": {"user": "ada"}, "duration": "-1h"}`, 400, "from 1ms to ten years"},
@@ -143,7 +143,26 @@ func TestBadQueries(t *testing.T) {
 		equal(t, c.want, w.Code, c.status)
 		contains(t, w.Body.String(), c.want)
 	}
-	equal(t, "the log", r.log.String(), "")
+	contains(t, r.log.String(), `change failed" action=ban rule=free client="ip=192.0.2.9" operator=kim`)
+	equal(t, "mistakes listed as changes", len(r.get().Changes), 0)
+}
+
+func TestShorterBanSaysThatTheLongerStands(t *testing.T) {
+	stores.Each(t, func(t *testing.T, open stores.Opener) {
+		r := start(t, core.Config{Store: open()}, perUser)
+		for _, c := range []struct {
+			duration string
+			stands   bool
+			left     time.Duration
+		}{{"1h", false, time.Hour}, {"5m", true, 59 * time.Minute}, {"2h", false, 2 * time.Hour}} {
+			key := r.post("ban", `{"rule": "api", "key": {"user": "ada"}, "duration": "`+c.duration+`"}`)
+			equal(t, "the answer to "+c.duration, fmt.Sprint(key.LongerBanStands, time.Until(key.BannedUntil)), fmt.Sprint(c.stands, c.left))
+			equal(t, "the record has no duration", r.get().Changes[0].Duration == "", c.stands)
+			equal(t, "the listed ban", time.Until(r.overrides("").Overrides[0].Until), c.left)
+			time.Sleep(time.Minute)
+		}
+		contains(t, r.log.String(), "operator_ip=192.0.2.1 longer_ban_stands=true\n")
+	})
 }
 
 func TestOnlyTheLatestChangesAreKept(t *testing.T) {
@@ -165,7 +184,8 @@ func TestFailingStore(t *testing.T) {
 	equal(t, "health", fmt.Sprint(health.Degraded, health.Calls, health.CallSeconds > 0), "false 3 true")
 
 	server.Kill()
-	equal(t, "status", r.call(http.MethodPost, "/api/reset", adaQuery).Code, http.StatusServiceUnavailable)
+	equal(t, "detail", r.fails(http.StatusServiceUnavailable, "reset", adaQuery), "the store is out of reach, so nothing was looked up or changed")
+	contains(t, r.log.String(), `change failed" action=reset rule=api client="user=ada" operator=kim`)
 	equal(t, "allowed after a reset that failed", r.send(ada, 1), 0)
 	health = r.get().Shared
 	equal(t, "health", fmt.Sprint(health.Degraded, health.Errors), "true 2")
