@@ -47,7 +47,14 @@ func (h *Handler) servePost(w http.ResponseWriter, r *http.Request, action core.
 }
 
 // act does c's action, and fills in c. Only an action on a key's count returns a state.
-func (h *Handler) act(ctx context.Context, q *query, c *change) (*keyState, *problem) {
+func (h *Handler) act(ctx context.Context, q *query, c *change) (_ *keyState, failure *problem) {
+	// The service's own functions may count on what its middleware leaves in a real request.
+	defer func() {
+		if cause := recover(); cause != nil {
+			failure = problemf(http.StatusUnprocessableEntity,
+				"Config.User, Config.Plan, LimitFor or a KeyFunc panicked on a request that has only a key; give every part and the plan, or let the function return its zero value: %v", cause)
+		}
+	}()
 	if err := q.check(c.Action); err != nil {
 		return nil, problemf(http.StatusBadRequest, "%v", err)
 	}

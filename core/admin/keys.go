@@ -89,14 +89,7 @@ func (h *Handler) nameOf(k *key, described string) string {
 }
 
 // peek brings k's usage up to date. upshot says what follows if the store fails.
-func (h *Handler) peek(ctx context.Context, k *key, upshot string) (failure *problem) {
-	// The service's own functions may count on what its middleware leaves in a real request.
-	defer func() {
-		if cause := recover(); cause != nil {
-			failure = problemf(http.StatusUnprocessableEntity,
-				"Config.User, Config.Plan, LimitFor or a KeyFunc panicked on a request that has only a key; give every part and the plan, or let the function return its zero value: %v", cause)
-		}
-	}()
+func (h *Handler) peek(ctx context.Context, k *key, upshot string) *problem {
 	usage, err := h.limiter.Peek(ctx, k.rule.Name, k.request)
 	if errors.Is(err, core.ErrNoKey) {
 		return problemf(http.StatusBadRequest, "rule %q counts by %s; %s", k.rule.Name, k.rule.Key, askFor(k.rule.Key.Parts()))

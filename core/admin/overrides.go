@@ -50,14 +50,15 @@ func (h *Handler) limitTarget(ctx context.Context, q *query, c *change) (*core.R
 	case q.Everyone:
 		c.Client = everyClient
 		return rule, nil, nil
-	case gone != nil:
+	case c.Action == core.ActionClear && q.Digest != "":
+		// With no look-up, neither the rule nor its functions can stand in the way.
 		digest, err := parseDigest(q.Digest)
 		if err != nil {
 			return nil, nil, problemf(http.StatusBadRequest, "%v", err)
 		}
-		req := &core.Request{Digest: digest}
+		req := &core.Request{HTTP: blankRequest(), Digest: digest}
 		c.Client = h.names.of(digest, describe(req))
-		return nil, req, nil
+		return rule, req, nil
 	}
 	k, failure := h.find(ctx, q, c)
 	if failure != nil {

@@ -111,12 +111,15 @@ func describe(req *core.Request) string {
 	return keypart.Label(key)
 }
 
+// blankRequest is for a function such as Config.User, which may expect an HTTP
+// request. From the operator's own it would read the operator's key.
+func blankRequest() *http.Request {
+	return &http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/"}, Header: http.Header{}, Body: http.NoBody}
+}
+
 // request returns a request that has q's key under rule.
 func (q *query) request(rule *core.Rule) (*core.Request, error) {
-	// A function such as Config.User may expect an HTTP request. It gets an empty
-	// one: from the operator's own it would read the operator's key.
-	blank := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/"}, Header: http.Header{}, Body: http.NoBody}
-	req := &core.Request{HTTP: blank, Plan: q.Plan, Parts: map[string]string{}}
+	req := &core.Request{HTTP: blankRequest(), Plan: q.Plan, Parts: map[string]string{}}
 
 	parts := rule.Key.Parts()
 	if q.Digest != "" {

@@ -34,6 +34,7 @@ func main() {
 		"for i in 1 2 3 4; do curl -i $URL/hello; done    # 3 a minute for each IP",
 		"curl -i -H 'X-User: ada' $URL/me                # 5 a minute for each user",
 		"curl $URL/metrics",
+		`curl -u admin $URL/admin/api/limit -d '{"rule": "me", "key": {"user": "ada"}, "limit": "50/1m"}'`,
 		"$URL/admin/                                     # in a browser, as admin",
 	)
 }
