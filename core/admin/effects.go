@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/internal/quantity"
+	"github.com/sluice/sluice/core/store"
 )
 
 // These say what a sweeping change will do, for its operator to confirm.
@@ -32,7 +34,7 @@ func limitEffect(q *query, c *change, rule *core.Rule, limit core.Limit) string 
 		effect = fmt.Sprintf("Rule %q will refuse all requests from %s %s.", q.Rule, whom, lasting(q.length))
 	default:
 		counts := "Counts start afresh."
-		if own := rule.Limit; limit.Strategy() == own.Strategy() && limit.Window() == own.Window() {
+		if counterOf(limit) == counterOf(rule.Limit) {
 			counts = "Counts under that limit carry over."
 		}
 		effect = fmt.Sprintf("Rule %q will give %s %s %s, in place of %s. %s", q.Rule, whom, limit, lasting(q.length), rule.Limit, counts)
@@ -46,6 +48,15 @@ func limitEffect(q *query, c *change, rule *core.Rule, limit core.Limit) string 
 		effect += " Clients on an allow list stay exempt."
 	}
 	return effect
+}
+
+// counterOf returns a name that two limits share if one takes over the other's counts.
+func counterOf(limit core.Limit) string {
+	terms, err := limits.Parse(limit.String())
+	if err != nil { // as for a zone that cannot be loaded by its name
+		return ""
+	}
+	return store.NewCounter("", terms.Role(), terms.Parameters()).Name()
 }
 
 func denialEffect(q *query, c *change, network netip.Prefix) string {

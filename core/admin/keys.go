@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -69,6 +70,10 @@ func (h *Handler) find(ctx context.Context, q *query, c *change) (*key, *problem
 	}
 	k := &key{rule: rule, request: req, shared: shared}
 	c.Client = h.nameOf(k, describe(req))
+	// A digest alone would not tell Config.Plan or LimitFor whose limit, and so whose ban, is meant.
+	if user, ok := strings.CutPrefix(c.Client, "user="); ok && q.Digest != "" && len(rule.Key.Parts()) == 1 {
+		req.User = cmp.Or(req.User, user)
+	}
 	if failure := h.peek(ctx, k, "nothing was looked up or changed"); failure != nil {
 		return nil, failure
 	}

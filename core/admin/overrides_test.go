@@ -149,6 +149,19 @@ func TestOverridesArePagedAndFiltered(t *testing.T) {
 	})
 }
 
+func TestListedBanIsLiftedUnderTheUsersOwnLimit(t *testing.T) {
+	rule := perUser
+	rule.LimitFor = func(r *core.Request) core.Limit {
+		return map[string]core.Limit{"ada": core.FixedWindow(9, 24*time.Hour)}[r.User]
+	}
+	r := start(t, core.Config{}, rule)
+	r.post("ban", `{"rule": "api", "key": {"user": "ada"}, "duration": "1h"}`)
+	equal(t, "allowed under the ban", r.send(ada, 1), 0)
+	listed, _ := json.Marshal(r.overrides("action=ban").Overrides[0].Query)
+	r.post("unban", string(listed))
+	equal(t, "allowed afterwards", r.send(ada, 1), 1)
+}
+
 func TestOverridesOfARuleThatHasGoneCanBeCleared(t *testing.T) {
 	r := start(t, core.Config{}, perUser)
 	r.change("limit", `{"rule": "api", "key": {"user": "ada"}, "limit": "9/1h"}`)

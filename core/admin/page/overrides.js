@@ -59,7 +59,8 @@ async function actOnOverride(node, action, body, whom) {
     await refreshLists(true);
     const made = fleetChanges.find((change) => change.action === action && change.client === done.client);
     const newest = () => fleetChanges.find((change) => JSON.stringify(change.query) === JSON.stringify(made.query));
-    say(node, "good", report(action, done, done.shared ?? latest.shared), () => !made || (lasts(made) && newest()?.time === made.time));
+    const doubt = done.unknown?.includes("limit") ? " A function chooses its limit, so look the client up to be sure." : "";
+    say(node, doubt ? "mild" : "good", report(action, done, done.shared ?? latest.shared) + doubt, () => !made || (lasts(made) && newest()?.time === made.time));
   } catch (error) {
     sayFailure(node, action, whom, error);
   }
