@@ -1,5 +1,6 @@
 # The library, and the modules beside it that keep heavy dependencies out of it.
-MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod examples/*/go.mod internal/*/go.mod))
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod examples/*/go.mod))
+BROWSER_TESTS := internal/browsertest
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/.bin/$(LINT_VERSION)/golangci-lint
 
@@ -8,12 +9,14 @@ LINT := $(CURDIR)/.bin/$(LINT_VERSION)/golangci-lint
 # Runs every test with the race detector. A missing Redis or browser is a failure here, not a skip.
 test: redis chromium
 	@set -e; for module in $(MODULES); do \
-		(cd $$module && SLUICE_REQUIRE_REDIS=1 SLUICE_REQUIRE_CHROMIUM=1 go test -race ./...); \
+		(cd $$module && SLUICE_REQUIRE_REDIS=1 go test -race ./...); \
 	done
+	@# Never from the cache, which cannot see the browser or the example that they build.
+	cd $(BROWSER_TESTS) && SLUICE_REQUIRE_REDIS=1 SLUICE_REQUIRE_CHROMIUM=1 go test -race -count=1 ./...
 
 # Type-checks and lints all code, tests too.
 lint: $(LINT)
-	@set -e; for module in $(MODULES); do \
+	@set -e; for module in $(MODULES) $(BROWSER_TESTS); do \
 		echo "lint $$module"; \
 		(cd $$module && go vet ./... && go mod tidy -diff && $(LINT) run --config $(CURDIR)/.golangci.yml ./...); \
 	done

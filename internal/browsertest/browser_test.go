@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	}
 	// Nothing is downloaded, and the browser resolves no name. As root it cannot have its sandbox.
 	process := launcher.New().Bin(program).Leakless(false).NoSandbox(os.Geteuid() == 0).
-		Set("disable-gpu").Set("disable-quic").Set("disable-component-update").
+		Set("disable-gpu").Set("disable-quic").Set("process-per-site").Set("disable-component-update").
 		Set("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
 	url, err := process.Launch()
 	if err != nil {
@@ -76,8 +76,11 @@ type tab struct {
 // or if the page asks another origin for anything.
 func open(t *testing.T, url string) tab {
 	t.Helper()
-	window := browser.MustIncognito()
-	p := tab{window.MustPage().WithPanic(func(err any) { t.Fatal(err) }), t}
+	page, err := browser.Page(proto.TargetCreateTarget{NewWindow: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := tab{page.WithPanic(func(err any) { t.Fatal(err) }), t}
 	origin := strings.Join(strings.SplitN(url, "/", 4)[:3], "/") + "/"
 	watched, stop := p.WithCancel()
 	watch := watched.EachEvent(
@@ -94,7 +97,7 @@ func open(t *testing.T, url string) tab {
 	t.Cleanup(func() {
 		stop()
 		watching.Wait()
-		window.MustClose()
+		p.check(page.Close())
 	})
 	p.check(proto.EmulationSetFocusEmulationEnabled{Enabled: true}.Call(p))
 	p.MustSetViewport(1500, 1100, 1, false).MustNavigate(url).MustWaitLoad()

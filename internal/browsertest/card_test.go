@@ -13,7 +13,7 @@ import (
 
 func TestButtonsWaitForALookUpOfWhatIsTyped(t *testing.T) {
 	needBrowser(t)
-	r := start(t, "", core.Config{}, perUser)
+	r := start(t, core.Config{}, perUser)
 	p := r.open()
 	p.lookUp("user", "ada")
 	p.sees("#key-client", "user=ada")
@@ -36,7 +36,7 @@ func TestCardSaysWhatTheClientGets(t *testing.T) {
 		}
 		return core.Limit{}
 	}}
-	r := start(t, "", core.Config{Deny: []string{"user:eve"}, Allow: []string{"user:monitor"}}, perUser, costed, tiered)
+	r := start(t, core.Config{Deny: []string{"user:eve"}, Allow: []string{"user:monitor"}}, perUser, costed, tiered)
 	equal(t, "banning", r.Ban(t.Context(), "api", user("monitor"), time.Hour), nil)
 	r.send("costed", &core.Request{User: "ada", Size: 50}, 1)
 	gold := httptest.NewRequest(http.MethodGet, "/", nil)
@@ -61,7 +61,7 @@ func TestCardSaysWhatTheClientGets(t *testing.T) {
 func TestLongerBanStandsUntilItIsLiftedElsewhere(t *testing.T) {
 	needBrowser(t)
 	server := redistest.Start(t)
-	here, elsewhere := start(t, "", on(t, server), perUser), start(t, "", on(t, server), perUser)
+	here, elsewhere := start(t, on(t, server), perUser), start(t, on(t, server), perUser)
 	p := here.open()
 	p.lookUp("user", "ada")
 	p.click("#ban")
@@ -78,7 +78,7 @@ func TestLongerBanStandsUntilItIsLiftedElsewhere(t *testing.T) {
 func TestOutageIsToldPlainlyAndItsMessageGoes(t *testing.T) {
 	needBrowser(t)
 	server := redistest.Start(t)
-	p := start(t, "", on(t, server), perUser).open()
+	p := start(t, on(t, server), perUser).open()
 	p.lookUp("user", "ada")
 	p.sees("#key-status", "Within its limit")
 	server.Kill()
@@ -97,7 +97,7 @@ func TestOutageIsToldPlainlyAndItsMessageGoes(t *testing.T) {
 func TestPickedAndPastedClientsAreLookedUp(t *testing.T) {
 	needBrowser(t)
 	perToken := core.Rule{Name: "tokens", Limit: perUser.Limit, Key: core.ByConnection()}
-	r := start(t, "", core.Config{}, perUser, perIP, perToken)
+	r := start(t, core.Config{}, perUser, perIP, perToken)
 	r.send("site", address("192.0.2.7"), 9)
 	r.send("tokens", &core.Request{Connection: "secret"}, 8)
 	r.send("api", user("ada"), 2)
@@ -124,7 +124,7 @@ func TestPickedAndPastedClientsAreLookedUp(t *testing.T) {
 func TestUsersTextStaysText(t *testing.T) {
 	needBrowser(t)
 	const name = `<b id="made">&amp;</b>`
-	r := start(t, "", core.Config{}, perUser)
+	r := start(t, core.Config{}, perUser)
 	r.send("api", user(name), 5)
 	p := r.open()
 	p.click(firstRefused)

@@ -14,7 +14,7 @@ const firstRefused = "#refused li button"
 
 func TestDoubleClickOnARowOnlyLooksUp(t *testing.T) {
 	needBrowser(t)
-	r := start(t, "", core.Config{}, perIP, perUser)
+	r := start(t, core.Config{}, perIP, perUser)
 	r.send("api", user("ada"), 9)
 	for _, width := range []int{1500, 390} {
 		p := r.open()
@@ -33,7 +33,7 @@ func TestDoubleClickOnARowOnlyLooksUp(t *testing.T) {
 
 func TestFocusStaysInAFlood(t *testing.T) {
 	needBrowser(t)
-	r := start(t, "", core.Config{}, perUser)
+	r := start(t, core.Config{}, perUser)
 	r.send("api", user("ada"), 20)
 	r.send("api", user("bob"), 10)
 	p := r.open()
@@ -65,7 +65,7 @@ func TestListHoldsStillUnderAMouseOrAFinger(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := start(t, "", core.Config{}, perUser)
+			r := start(t, core.Config{}, perUser)
 			r.send("api", user("ada"), 10)
 			p := r.open()
 			at := p.middle(firstRefused)

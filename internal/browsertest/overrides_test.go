@@ -16,7 +16,7 @@ const firstOverride = "#overrides li"
 func TestOneReplicasChangesAreSeenAndUndoneOnAnother(t *testing.T) {
 	needBrowser(t)
 	server := redistest.Start(t)
-	a, b := start(t, "", on(t, server), perUser), start(t, "", on(t, server), perUser)
+	a, b := start(t, on(t, server), perUser), start(t, on(t, server), perUser)
 	first, second := a.open(), b.open()
 	names := [2]string{first.text("#replica"), second.text("#replica")}
 	equal(t, fmt.Sprint(names, " are alike"), names[0] == names[1], false)
@@ -48,7 +48,7 @@ func TestOneReplicasChangesAreSeenAndUndoneOnAnother(t *testing.T) {
 
 func TestWholeRuleAsksFirst(t *testing.T) {
 	needBrowser(t)
-	r := start(t, "", core.Config{}, perUser)
+	r := start(t, core.Config{}, perUser)
 	p := r.open()
 	p.fill("#whole-limit", "lots")
 	p.click("#whole button")
@@ -77,7 +77,7 @@ func TestWholeRuleAsksFirst(t *testing.T) {
 
 func TestKeyThatAllShareAsksFirst(t *testing.T) {
 	needBrowser(t)
-	r := start(t, "", core.Config{}, core.Rule{Name: "all", Limit: perUser.Limit, Key: core.Global()})
+	r := start(t, core.Config{}, core.Rule{Name: "all", Limit: perUser.Limit, Key: core.Global()})
 	p := r.open()
 	p.click("#find button")
 	p.click("#ban")
@@ -89,7 +89,7 @@ func TestKeyThatAllShareAsksFirst(t *testing.T) {
 
 func TestNetworkAsksFirstAndAnAddressDoesNot(t *testing.T) {
 	needBrowser(t)
-	r := start(t, "", core.Config{}, perIP)
+	r := start(t, core.Config{}, perIP)
 	p := r.open()
 	p.fill("#entry", "ip=203.0.113.9")
 	p.click("#deny button")
@@ -113,7 +113,7 @@ func TestNetworkAsksFirstAndAnAddressDoesNot(t *testing.T) {
 
 func TestManyOverridesArePagedAndSearched(t *testing.T) {
 	needBrowser(t)
-	r := start(t, "", core.Config{}, perUser)
+	r := start(t, core.Config{}, perUser)
 	for i := range 230 {
 		equal(t, "denying", r.Deny(t.Context(), fmt.Sprintf("user:bot-%03d", i), time.Hour), nil)
 	}

@@ -33,8 +33,8 @@ type replica struct {
 	log   *logtest.Buffer
 }
 
-// start returns a replica, whose operator is called "on-call". An empty name leaves it the default.
-func start(t *testing.T, name string, config core.Config, rules ...core.Rule) *replica {
+// start returns a replica, whose operator is called "on-call".
+func start(t *testing.T, config core.Config, rules ...core.Rule) *replica {
 	t.Helper()
 	r := &replica{t: t, gates: map[string]*core.Gate{}, log: new(logtest.Buffer)}
 	config.Logger = slog.New(slog.NewTextHandler(r.log, nil))
@@ -47,7 +47,7 @@ func start(t *testing.T, name string, config core.Config, rules ...core.Rule) *r
 			t.Fatal(err)
 		}
 	}
-	page, err := admin.New(r.Limiter, admin.Config{Replica: name, Authorize: func(*http.Request, http.Header) (string, bool) { return "on-call", true }})
+	page, err := admin.New(r.Limiter, admin.Config{Authorize: func(*http.Request, http.Header) (string, bool) { return "on-call", true }})
 	if err != nil {
 		t.Fatal(err)
 	}
