@@ -100,7 +100,7 @@ func open(t *testing.T, url string) tab {
 		p.check(page.Close())
 	})
 	p.check(proto.EmulationSetFocusEmulationEnabled{Enabled: true}.Call(p))
-	p.MustSetViewport(1500, 1100, 1, false).MustNavigate(url).MustWaitLoad()
+	p.MustSetViewport(1200, 900, 1, false).MustNavigate(url).MustWaitLoad()
 	return p
 }
 
@@ -114,7 +114,7 @@ func (p tab) check(err error) {
 // await polls until done reports true. Its text says what it saw, for a failure.
 func (p tab) await(done func() (text string, ok bool)) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(40 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
 		if text, ok := done(); ok {
 			return
 		} else if time.Now().After(deadline) {

@@ -16,7 +16,7 @@ func TestDoubleClickOnARowOnlyLooksUp(t *testing.T) {
 	needBrowser(t)
 	r := start(t, core.Config{}, perIP, perUser)
 	r.send("api", user("ada"), 9)
-	for _, width := range []int{1500, 390} {
+	for _, width := range []int{1200, 390} {
 		p := r.open()
 		p.MustSetViewport(width, 800, 1, false)
 		before := p.middle(firstRefused)
