@@ -72,11 +72,11 @@ type tab struct {
 	t *testing.T
 }
 
-// open shows url in a window of its own. The test fails if a script throws,
+// open shows url in a tab that acts as if it were in front. The test fails if a script throws,
 // or if the page asks another origin for anything.
 func open(t *testing.T, url string) tab {
 	t.Helper()
-	page, err := browser.Page(proto.TargetCreateTarget{NewWindow: true})
+	page, err := browser.Page(proto.TargetCreateTarget{Background: true})
 	if err != nil {
 		t.Fatal(err)
 	}
