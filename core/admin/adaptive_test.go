@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/stores"
 )
 
 func TestAdaptiveLimitIsShown(t *testing.T) {
@@ -21,5 +22,13 @@ func TestAdaptiveLimitIsShown(t *testing.T) {
 		contains(t, r.call(http.MethodGet, "/admin/api/state", "").Body.String(),
 			`"priority":true,"fair_by":"ip","adaptive":{"keys":1,"limit":1,"baseline_seconds":0.1,"shed":{"7":2}}`)
 		equal(t, "rules that are not adaptive", start(t, core.Config{}, perUser).get().Rules[0].Adaptive, nil)
+	})
+}
+
+func TestAdaptiveLimitIsNeitherSharedNorAStop(t *testing.T) {
+	stores.Each(t, func(t *testing.T, open stores.Opener) {
+		r := start(t, core.Config{Store: open()}, core.Rule{Name: "load", Limit: core.Adaptive(), Key: core.Global()})
+		equal(t, "shared", r.post("lookup", `{"rule": "load"}`).Shared, false)
+		contains(t, r.fails(http.StatusPreconditionRequired, "limit", `{"rule": "load", "everyone": true, "limit": "adaptive"}`), "will give every client adaptive")
 	})
 }

@@ -30,7 +30,7 @@ func limitEffect(q *query, c *change, rule *core.Rule, limit core.Limit) string 
 	switch {
 	case limit == core.Unlimited():
 		effect = fmt.Sprintf("Rule %q will be switched off for %s, banned or not, %s.", q.Rule, whom, lasting(q.length))
-	case limit.Count() == 0:
+	case limit.Count() == 0 && limit.Strategy() != core.Adaptive().Strategy():
 		effect = fmt.Sprintf("Rule %q will refuse all requests from %s %s.", q.Rule, whom, lasting(q.length))
 	default:
 		counts := "Counts start afresh."

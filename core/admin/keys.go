@@ -55,7 +55,7 @@ func (h *Handler) ruleNamed(name string) (_ *core.Rule, shared bool, _ *problem)
 		return nil, false, problemf(http.StatusNotFound, "no rule in force is named %.128q", name)
 	}
 	rule := &stats.Rules[i].Rule
-	return rule, stats.Shared != nil && !rule.Local, nil
+	return rule, stats.Shared != nil && !rule.Local && stats.Rules[i].Adaptive == nil, nil
 }
 
 // find looks up the key that q names, and puts its client's name in c, even if the store fails.
