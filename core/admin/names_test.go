@@ -40,3 +40,13 @@ func TestReplicasOnOneHostHaveTheirOwnNames(t *testing.T) {
 	a, b := start(t, core.Config{}).get().Replica, start(t, core.Config{}).get().Replica
 	equal(t, a+" and "+b+" are alike", a == b, false)
 }
+
+func TestShownPartIsNamedAndListed(t *testing.T) {
+	r := start(t, core.Config{}, core.Rule{Name: "api", Limit: perUser.Limit, Key: core.ShownAs("org", core.ByConnection())})
+	acme := &core.Request{Connection: "acme"}
+	r.send(acme, 4)
+	equal(t, "most refused", r.listed(), `["api org=acme limit 1"]`)
+	r.change("limit", `{"rule": "api", "key": {"org": "acme"}, "limit": "5/1h"}`)
+	equal(t, "allowed", r.send(acme, 9), 2)
+	equal(t, "listed", r.overrides("").Overrides[0].Client, "org=acme")
+}
