@@ -140,7 +140,9 @@ func TestBoardExpiresWithItsLastNote(t *testing.T) {
 	r := newReplica(t, client, redisstore.Config{}, tenAnHour(core.FailLocal))
 	expect := func(days int) {
 		t.Helper()
-		for _, key := range keysOf(server) {
+		keys := client.Keys(t.Context(), "*{overrides}*").Val()
+		want(t, "keys", len(keys), 4)
+		for _, key := range keys {
 			want(t, key, client.PTTL(t.Context(), key).Val().Round(24*time.Hour), time.Duration(days)*24*time.Hour)
 		}
 	}
