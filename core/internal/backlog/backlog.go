@@ -191,7 +191,7 @@ func (b *Backlog) Amend(e *Entry, op *strategy.Op, d *strategy.Decision) {
 		e.want = 0
 	case d.Verdict == strategy.Allowed || !e.counter.Limit.Kind.IsBucket(): // or else it has drained
 		e.want, e.verb = max(e.want-op.Cost, 0), op.Verb
-		if e.counter.Limit.Kind.IsBucket() && e.have == 0 {
+		if e.counter.Limit.Kind.IsBucket() && e.have == 0 && e.out == nil {
 			e.ends = min(e.ends, b.now()+d.Reset) // what is left drains sooner
 		}
 	}

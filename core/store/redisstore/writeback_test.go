@@ -224,6 +224,19 @@ func TestWriteBackThatAlwaysFailsDoesNotSpin(t *testing.T) {
 	})
 }
 
+func TestRefundOutlastsALateAnswer(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		rule := perUser("api", core.TokenBucket(10, year))
+		rule.Refund = core.Succeeded
+		r := newReplica(t, w.Client, impatient, rule)
+		w.slow(300 * time.Millisecond)
+		r.enter("u").Done(200)
+		w.slow(0)
+		time.Sleep(2 * time.Second)
+		want(t, "used", r.used("api", "u"), 0)
+	})
+}
+
 func TestResetInAnOutageKeepsLaterCharges(t *testing.T) {
 	onWire(t, func(t *testing.T, w *wire) {
 		rule := tenAnHour(core.FailLocal)
