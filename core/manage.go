@@ -135,8 +135,8 @@ func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, p
 		return ruleError(name, err)
 	}
 	var ban time.Duration // a longer one may stand
-	for _, done := range items {
-		if action == overrides.Ban {
+	if action == overrides.Ban {
+		for _, done := range items {
 			ban = max(ban, time.Duration(done.Result.Ban)*time.Microsecond)
 		}
 	}

@@ -39,9 +39,10 @@ func (a *admission) overrideFor(it *item) *quota.Quota {
 	if it.keyed {
 		c.Meet(func() string { return r.key.Label(a.key(it)) })
 	}
+	it.overridden = true
 	// A ban is kept with a count, and another counter must not be a way out of it.
-	if it.overridden = true; r.quotas.BansOutside(q) != nil {
-		it.banCheck = it.On(r.quotas.BansOutside(q), strategy.Op{Verb: strategy.Check})
+	if bans := r.quotas.BansOutside(q); bans != nil {
+		it.banCheck = it.On(bans, strategy.Op{Verb: strategy.Check})
 		it.banCheck.Soft = true
 	}
 	return q

@@ -53,6 +53,14 @@ type account struct {
 	carrier chan struct{} // closed when the load that has some of them is back; or nil
 }
 
+// unknown returns how much the store may be short of because of the account.
+func (a *account) unknown() (cost int64) {
+	for _, e := range a.entries {
+		cost = min(cost+e.unknown(), strategy.MaxCount)
+	}
+	return cost
+}
+
 type loss struct{ cost, ends int64 }
 
 // New returns an empty backlog on a clock that gives microseconds.
@@ -78,9 +86,7 @@ func (b *Backlog) Unknown(op *store.Op) (cost int64) {
 		}
 	}
 	if a := b.accounts[idOf(op)]; a != nil {
-		for _, e := range a.entries {
-			cost = min(cost+e.unknown(), strategy.MaxCount)
-		}
+		cost = min(cost+a.unknown(), strategy.MaxCount)
 	}
 	return cost
 }
@@ -266,15 +272,11 @@ func (b *Backlog) evict() {
 	var victim *Entry
 	least, seen := math.Inf(1), 0
 	for _, a := range b.accounts {
-		var cost int64
-		for _, e := range a.entries {
-			cost = min(cost+e.unknown(), strategy.MaxCount)
-		}
 		i := slices.IndexFunc(a.entries, func(e *Entry) bool { return e.out == nil })
 		if i < 0 {
 			continue // the store bounds the calls that are out
 		}
-		if share := float64(cost) / float64(max(a.entries[i].counter.Limit.Capacity, 1)); share < least {
+		if share := float64(a.unknown()) / float64(max(a.entries[i].counter.Limit.Capacity, 1)); share < least {
 			victim, least = a.entries[i], share
 		}
 		if seen++; seen == evictionSample {
