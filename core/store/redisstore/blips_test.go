@@ -100,7 +100,7 @@ func TestLateProcessIsNoOutage(t *testing.T) {
 }
 
 // It is not parallel, as it holds up the whole process.
-func TestCrowdLongerThanTheQueue(t *testing.T) {
+func TestCrowdGetsExactlyItsLimit(t *testing.T) {
 	r := newReplica(t, redistest.Start(t).Client(t), impatient, daily(2000))
 	var admitted atomic.Int64
 	together(20_000, func(int) { admitted.Add(int64(r.admitted("u", 1))) })

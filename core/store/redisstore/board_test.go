@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"regexp"
 	"slices"
@@ -92,6 +93,37 @@ func TestErrorInPlaceOfTheVersionErasesNothing(t *testing.T) {
 	_, err := r.limiter.Overrides(t.Context())
 	want(t, "Overrides fails", err != nil, true)
 	want(t, "reason", r.enter("mallory").Reason, core.ReasonDenied)
+}
+
+func TestOverridesUnderLoad(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		var down atomic.Bool // unlike a cut wire, it fails the polls too
+		w.AddHook(around(func(ctx context.Context, _ []redis.Cmder, send func(context.Context) error) error {
+			if down.Load() {
+				return errors.New("no route to Redis")
+			}
+			return send(ctx)
+		}))
+		rule := tenAnHour(core.FailOpen)
+		a, b := newReplica(t, w.Client, impatient, rule), newReplica(t, w.Client, impatient, rule)
+		stop := underLoad(t, 2, func(i int) { []*replica{a, b}[i].enter("busy") })
+		defer stop()
+		denied := &core.Request{User: "u", IP: netip.MustParseAddr("198.51.100.7")}
+		a.setLimit("acme", 100, 0)
+		want(t, "Deny", a.limiter.Deny(t.Context(), "198.51.100.0/24", 0), nil)
+		time.Sleep(time.Second)
+		want(t, "within a second", b.enter("acme").Capacity, 100)
+		restarted := newReplica(t, w.Client, impatient, rule)
+		want(t, "after a restart", restarted.enter("acme").Capacity, 100)
+
+		down.Store(true)
+		time.Sleep(time.Second)
+		for _, r := range []*replica{a, b, restarted} {
+			want(t, "another client in the outage", r.enter("ada").Allowed, true)
+			want(t, "degraded", r.store.Stats().Degraded, true)
+			want(t, "the network in the outage", r.ask(denied).Reason, core.ReasonDenied)
+		}
+	})
 }
 
 func TestChangeCostsReplicasOnlyThatChange(t *testing.T) {
