@@ -1,4 +1,4 @@
-// Package core limits traffic: it is what ginlimit, echolimit and chilimit
+// Package core limits traffic: it is what ginlimit and the other adapters
 // translate to, and what a program uses directly outside HTTP.
 //
 // A [Rule] applies a [Limit] to a [Key]. A [Limiter] knows the clients and has

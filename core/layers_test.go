@@ -21,13 +21,13 @@ var layers = []struct {
 	ordered  bool
 	packages string
 }{
-	{true, "core/strategy luascripts core/store undo adaptive tally diag mistake quantity limits finish keypart body clientip access pattern nested onwait intercept"},
+	{true, "core/strategy luascripts core/store undo adaptive tally diag mistake quantity limits finish keypart body clientip access pattern nested onwait intercept internal/echobase"},
 	{true, "memory core/store/memstore core/store/redisstore core/store/storetest"},
 	{true, "backlog counters overrides"},
 	{false, "slots turns charges pace respond"},
 	{false, "quota work valve"},
 	{false, "core"},
-	{false, "ginlimit echolimit chilimit core/event core/policy core/admin core/metrics"},
+	{false, "ginlimit echolimit echo5limit chilimit core/event core/policy core/admin core/metrics"},
 }
 
 // placeOf returns a package's layer and its place there, or -1.

@@ -1,15 +1,14 @@
 package echolimit
 
 import (
-	"maps"
 	"net/http"
 	"reflect"
 	"slices"
-	"sync"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/echobase"
 )
 
 func (a *adapter) Detach(r *http.Request) *core.Request {
@@ -24,10 +23,6 @@ func (a *adapter) Detach(r *http.Request) *core.Request {
 }
 
 // valueNames lists what has been Set in a context, or in the one that it embeds.
-//
-// Echo has no method that copies a context or lists its values, and a socket's
-// rules may ask for any of them after the context has been recycled. So this reads
-// the private map, under the private lock that Set takes.
 func valueNames(c reflect.Value) (names []string) {
 	for c.Kind() == reflect.Pointer || c.Kind() == reflect.Interface {
 		c = c.Elem()
@@ -36,7 +31,7 @@ func valueNames(c reflect.Value) (names []string) {
 		return nil
 	}
 	if c.Type().PkgPath() == reflect.TypeFor[echo.Map]().PkgPath() {
-		return ownNames(c)
+		return echobase.ValueNames[echo.Map](c)
 	}
 	for field, value := range c.Fields() {
 		if field.Anonymous && field.Type.Implements(reflect.TypeFor[echo.Context]()) {
@@ -44,20 +39,4 @@ func valueNames(c reflect.Value) (names []string) {
 		}
 	}
 	return names
-}
-
-// ownNames is valueNames for Echo's own context.
-func ownNames(c reflect.Value) []string {
-	lock := private[sync.RWMutex](c, "lock")
-	lock.RLock()
-	defer lock.RUnlock()
-	return slices.Collect(maps.Keys(*private[echo.Map](c, "store")))
-}
-
-func private[T any](c reflect.Value, name string) *T {
-	field := c.FieldByName(name)
-	if !field.IsValid() || field.Type() != reflect.TypeFor[T]() {
-		panic("echolimit: this version of Echo keeps its values elsewhere; update Sluice")
-	}
-	return (*T)(field.Addr().UnsafePointer())
 }

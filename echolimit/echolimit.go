@@ -11,13 +11,12 @@ package echolimit
 import (
 	"context"
 	"net/http"
-	"net/url"
-	"strings"
 	"sync"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/echobase"
 )
 
 // New returns middleware that applies the rules. It panics if one is invalid.
@@ -36,7 +35,7 @@ func FromGate(gate *core.Gate) echo.MiddlewareFunc {
 	}
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
-			if isPre(c) {
+			if echobase.IsPre(c) {
 				defer restore(c.Request().Context(), c.Request())
 			}
 			a := adapters.Get().(*adapter)
@@ -52,9 +51,6 @@ func FromGate(gate *core.Gate) echo.MiddlewareFunc {
 		}
 	}
 }
-
-// isPre reports whether c has not been through the router yet.
-func isPre(c echo.Context) bool { return c.Path() == "" }
 
 // restore gives r, which [adapter.Next] has changed in place, its own context again.
 func restore(ctx context.Context, r *http.Request) { *r = *r.WithContext(ctx) }
@@ -112,10 +108,9 @@ type adapter struct {
 var adapters = sync.Pool{New: func() any { return new(adapter) }}
 
 // routed returns a context that has been through the router, which in Pre
-// middleware the request's own has not. Later Pre middleware may add or remove a
-// final slash, or override the method.
+// middleware the request's own has not.
 func (a *adapter) routed(r *http.Request) echo.Context {
-	if !isPre(a.c) {
+	if !echobase.IsPre(a.c) {
 		return a.c
 	}
 	e := a.c.Echo()
@@ -123,55 +118,24 @@ func (a *adapter) routed(r *http.Request) echo.Context {
 	if router == nil {
 		router = e.Router()
 	}
-	find := func(method, path string) echo.Context {
+	return echobase.Foresee(r, func(r *http.Request) echo.Context {
 		c := e.NewContext(r, nil)
-		router.Find(method, path, c)
+		router.Find(r.Method, echo.GetPath(r), c)
 		return c
-	}
-	methods := []string{r.Method}
-	if r.Method == http.MethodPost {
-		methods = append(methods, http.MethodPut, http.MethodPatch, http.MethodDelete)
-	}
-	sent := echo.GetPath(r)
-	other, slashed := strings.CutSuffix(sent, "/")
-	if !slashed {
-		other += "/"
-	}
-	for _, method := range methods {
-		for _, path := range []string{sent, other} {
-			// A route of its own wins over a wildcard, and over a last parameter that takes in the
-			// slash. For a wrong method the router gives the route, and lists the right ones.
-			c := find(method, path)
-			route := c.Path()
-			if route != "" && !strings.HasSuffix(route, "*") && strings.HasSuffix(route, "/") == strings.HasSuffix(path, "/") &&
-				c.Get(echo.ContextKeyHeaderAllow) == nil {
-				return c
-			}
-		}
-	}
-	return find(r.Method, sent)
+	})
 }
 
 func (a *adapter) Route(r *http.Request) (string, bool) { return a.routed(r).Path(), true }
 
 func (a *adapter) Param(r *http.Request, name string) (string, bool) {
-	value := a.routed(r).Param(name)
-	if plain, err := url.PathUnescape(value); err == nil && r.URL.RawPath != "" {
-		value = plain // Echo has routed on the escaped path
-	}
-	return value, true
+	return echobase.Unescape(r, a.routed(r).Param(name)), true
 }
 
 func (*adapter) Habits(*http.Request) core.Habits {
 	return core.Habits{BindsBody: true, BindsParams: true}
 }
 
-func (a *adapter) Value(key any) any {
-	if name, ok := key.(string); ok {
-		return a.c.Get(name)
-	}
-	return nil
-}
+func (a *adapter) Value(key any) any { return echobase.Value(a.c, key) }
 
 func (*adapter) Base(w http.ResponseWriter) http.ResponseWriter { return w }
 
@@ -184,7 +148,7 @@ func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	res := c.Response()
 	original := res.Writer
 	res.Writer = w
-	if isPre(c) {
+	if echobase.IsPre(c) {
 		// Echo routes by the request that it was given, so later Pre middleware,
 		// which may rewrite the path or the method, must get that very one.
 		*c.Request() = *r

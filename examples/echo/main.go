@@ -1,4 +1,4 @@
-// This example limits an Echo service with middleware on each route.
+// This example limits an Echo v4 service with middleware on each route.
 package main
 
 import (

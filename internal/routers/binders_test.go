@@ -16,9 +16,11 @@ import (
 	"github.com/go-chi/chi/v5"
 	gojson "github.com/goccy/go-json"
 	"github.com/labstack/echo/v4"
+	echo5 "github.com/labstack/echo/v5"
 
 	"github.com/sluice/sluice/chilimit"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/echo5limit"
 	"github.com/sluice/sluice/echolimit"
 	"github.com/sluice/sluice/ginlimit"
 )
@@ -51,11 +53,14 @@ func (v untagged) String() string  { return v.UserID }
 func (v renamed) String() string   { return v.Who }
 func (v urlTagged) String() string { return v.UserID }
 
+// A binder is the context of either version of Echo.
+type binder interface{ Bind(any) error }
+
 // A reader is one way in which a handler gets the field. It gets "" if binding fails.
 type reader struct {
-	framework string // or "" for all
+	framework string // how its name begins; "" for all
 	keys      string // the kinds of key that it goes with
-	read      func(*http.Request, *gin.Context, echo.Context) string
+	read      func(*http.Request, *gin.Context, binder) string
 }
 
 func bound[T fmt.Stringer](bind func(any) error) string {
@@ -67,17 +72,17 @@ func bound[T fmt.Stringer](bind func(any) error) string {
 }
 
 func plainReader(keys string, read func(*http.Request) string) reader {
-	return reader{"", keys, func(r *http.Request, _ *gin.Context, _ echo.Context) string { return read(r) }}
+	return reader{"", keys, func(r *http.Request, _ *gin.Context, _ binder) string { return read(r) }}
 }
 
 func ginReader[T fmt.Stringer](keys string, bind func(*gin.Context, any) error) reader {
-	return reader{"gin", keys, func(_ *http.Request, c *gin.Context, _ echo.Context) string {
+	return reader{"gin", keys, func(_ *http.Request, c *gin.Context, _ binder) string {
 		return bound[T](func(v any) error { return bind(c, v) })
 	}}
 }
 
 func echoReader[T fmt.Stringer](keys string) reader {
-	return reader{"echo", keys, func(_ *http.Request, _ *gin.Context, c echo.Context) string {
+	return reader{"echo", keys, func(_ *http.Request, _ *gin.Context, c binder) string {
 		value, _ := url.PathUnescape(bound[T](c.Bind)) // Echo leaves that to the handler
 		return value
 	}}
@@ -110,17 +115,17 @@ var readers = []reader{
 	ginReader[tagged[int]]("query", (*gin.Context).ShouldBindQuery),
 	ginReader[tagged[int]]("param", (*gin.Context).ShouldBindUri),
 	ginReader[tagged[int]]("header", (*gin.Context).ShouldBindHeader),
-	{"gin", "json", func(r *http.Request, c *gin.Context, _ echo.Context) string {
+	{"gin", "json", func(r *http.Request, c *gin.Context, _ binder) string {
 		if r.ContentLength == 0 && r.Method != http.MethodPost {
 			return "" // here only a name like the field's is refused, or every search would be
 		}
 		return bound[renamed](c.ShouldBind)
 	}},
-	{"gin", "cookie", func(_ *http.Request, c *gin.Context, _ echo.Context) string {
+	{"gin", "cookie", func(_ *http.Request, c *gin.Context, _ binder) string {
 		value, _ := c.Cookie("user_id")
 		return value
 	}},
-	{"gin", "query", func(_ *http.Request, c *gin.Context, _ echo.Context) string {
+	{"gin", "query", func(_ *http.Request, c *gin.Context, _ binder) string {
 		values := map[string]string{}
 		_ = c.ShouldBindQuery(&values)
 		return values["user_id"]
@@ -129,14 +134,14 @@ var readers = []reader{
 	echoReader[tagged[string]]("query form json either param"),
 	echoReader[tagged[int]]("query form json either param"),
 	echoReader[urlTagged]("query form param"),
-	{"chi", "param", func(r *http.Request, _ *gin.Context, _ echo.Context) string {
+	{"chi", "param", func(r *http.Request, _ *gin.Context, _ binder) string {
 		value, _ := url.PathUnescape(chi.URLParam(r, "user_id"))
 		return value
 	}},
 }
 
 // bindingRouter serves / and /{user_id} with handle, behind the gate.
-func bindingRouter(framework string, gate *core.Gate, handle func(*http.Request, *gin.Context, echo.Context)) http.Handler {
+func bindingRouter(framework string, gate *core.Gate, handle func(*http.Request, *gin.Context, binder)) http.Handler {
 	switch framework {
 	case "gin":
 		router := gin.New()
@@ -150,6 +155,13 @@ func bindingRouter(framework string, gate *core.Gate, handle func(*http.Request,
 		e.Use(echolimit.FromGate(gate))
 		for _, path := range []string{"/", "/:user_id"} {
 			e.Any(path, func(c echo.Context) error { handle(c.Request(), nil, c); return nil })
+		}
+		return e
+	case "echo5":
+		e := echo5.New()
+		e.Use(echo5limit.FromGate(gate))
+		for _, path := range []string{"/", "/:user_id"} {
+			e.Any(path, func(c *echo5.Context) error { handle(c.Request(), nil, c); return nil })
 		}
 		return e
 	}
@@ -238,7 +250,7 @@ func (s shuffler) request(hasParam bool) (_ *http.Request, text string) {
 	if coding != "" && content != "" {
 		body = io.MultiReader(body)
 	}
-	r := httptest.NewRequest(s.pick("POST|POST|POST|PUT|GET|DELETE"), target, body)
+	r := httptest.NewRequest(s.pick("POST|POST|POST|PUT|GET|DELETE|QUERY"), target, body)
 	r.Header.Set("Content-Type", contentType)
 	for range s.IntN(3) {
 		r.Header.Add("user_id", s.value())
@@ -259,7 +271,7 @@ func TestKeysAgreeWithBinders(t *testing.T) {
 			t.Run(kind+"/"+framework, func(t *testing.T) {
 				var ours []reader
 				for _, r := range readers {
-					if strings.Contains(r.keys, kind) && (r.framework == "" || r.framework == framework) {
+					if strings.Contains(r.keys, kind) && strings.HasPrefix(framework, r.framework) {
 						ours = append(ours, r)
 					}
 				}
@@ -270,7 +282,7 @@ func TestKeysAgreeWithBinders(t *testing.T) {
 					t.Fatal(err)
 				}
 				s, way, agreed := shuffler{rand.New(rand.NewPCG(1, 5)), kind == "json"}, 0, 0
-				router := bindingRouter(framework, gate, func(r *http.Request, g *gin.Context, e echo.Context) { seen = ours[way].read(r, g, e) })
+				router := bindingRouter(framework, gate, func(r *http.Request, g *gin.Context, e binder) { seen = ours[way].read(r, g, e) })
 				for range 2000 {
 					r, text := s.request(kind == "param" || s.IntN(8) == 0)
 					way, seen = s.IntN(len(ours)), ""

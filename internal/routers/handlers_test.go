@@ -182,17 +182,17 @@ func TestBandwidthIsSharedAndAskedForInBlocks(t *testing.T) {
 	stores.Each(t, func(t *testing.T, open stores.Opener) {
 		start := time.Now()
 		var wg sync.WaitGroup
-		for name := range frameworks { // three replicas
+		for name := range frameworks { // four replicas
 			s := a.build(t, name, open)
 			wg.Go(func() {
 				s.do("")
-				if shared := s.limiter.Stats().Shared; shared != nil && shared.Latency.Count > 8*20 {
-					t.Errorf("%d calls to Redis in 8 s", shared.Latency.Count)
+				if shared := s.limiter.Stats().Shared; shared != nil && shared.Latency.Count > 11*20 {
+					t.Errorf("%d calls to Redis in 11 s", shared.Latency.Count)
 				}
 			})
 		}
 		wg.Wait()
-		if took := time.Since(start); took < 8*time.Second || took > 8400*time.Millisecond {
+		if took := time.Since(start); took < 11*time.Second || took > 11400*time.Millisecond {
 			t.Errorf("took %v", took)
 		}
 	})

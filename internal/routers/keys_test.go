@@ -127,7 +127,7 @@ func TestOrdinaryRequestsPass(t *testing.T) {
 }
 
 func TestBodyOverridesAParameterOnlyOnEcho(t *testing.T) {
-	for framework, want := range map[string]string{"echo": "400 400", "gin": "200 200", "chi": "200 200"} {
+	for framework, want := range map[string]string{"echo": "400 400", "echo5": "400 400", "gin": "200 200", "chi": "200 200"} {
 		s := everywhere(perMinute(9, core.ByParam("id"))).on("POST /{id}").build(t, framework, nil)
 		s.expect(want, "POST /7"+asJSON+`{"ID":9}`, "POST /7"+asForm+"id=9")
 	}

@@ -15,9 +15,11 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/go-chi/chi/v5"
 	"github.com/labstack/echo/v4"
+	echo5 "github.com/labstack/echo/v5"
 
 	"github.com/sluice/sluice/chilimit"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/echo5limit"
 	"github.com/sluice/sluice/echolimit"
 	"github.com/sluice/sluice/ginlimit"
 	"github.com/sluice/sluice/internal/stores"
@@ -132,6 +134,11 @@ var mounts = map[string]func(*core.Gate, http.Handler) http.Handler{
 		e.GET("/", echo.WrapHandler(next), echolimit.FromGate(gate))
 		return e
 	},
+	"echo5": func(gate *core.Gate, next http.Handler) http.Handler {
+		e := echo5.New()
+		e.GET("/", echo5.WrapHandler(next), echo5limit.FromGate(gate))
+		return e
+	},
 	"chi": func(gate *core.Gate, next http.Handler) http.Handler { return chilimit.FromGate(gate)(next) },
 }
 
@@ -178,6 +185,23 @@ var retriers = map[string]func(gate *core.Gate, succeeds func() bool) http.Handl
 				return next(c)
 			}
 		}, echolimit.FromGate(gate))
+		return e
+	},
+	"echo5": func(gate *core.Gate, succeeds func() bool) http.Handler {
+		e := echo5.New()
+		e.GET("/", func(*echo5.Context) error {
+			if !succeeds() {
+				return echo5.ErrBadGateway
+			}
+			return nil
+		}, func(next echo5.HandlerFunc) echo5.HandlerFunc {
+			return func(c *echo5.Context) error {
+				if next(c) == nil {
+					return nil
+				}
+				return next(c)
+			}
+		}, echo5limit.FromGate(gate))
 		return e
 	},
 	"chi": func(gate *core.Gate, succeeds func() bool) http.Handler {

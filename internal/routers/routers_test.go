@@ -14,10 +14,12 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/go-chi/chi/v5"
 	"github.com/labstack/echo/v4"
+	echo5 "github.com/labstack/echo/v5"
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/chilimit"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/echo5limit"
 	"github.com/sluice/sluice/echolimit"
 	"github.com/sluice/sluice/ginlimit"
 	"github.com/sluice/sluice/internal/redistest"
@@ -95,6 +97,22 @@ var frameworks = map[string]func(*core.Limiter, app) http.Handler{
 				group.Use(echolimit.New(l, r.group...))
 			}
 			group.Add(method, rest, echo.WrapHandler(a.handler), echolimit.New(l, r.own...))
+		}
+		return e
+	},
+	"echo5": func(l *core.Limiter, a app) http.Handler {
+		e := echo5.New()
+		e.Logger = slog.Default()
+		for _, rules := range a.global {
+			e.Use(echo5limit.New(l, rules...))
+		}
+		for _, r := range a.routes {
+			method, prefix, rest := r.split(true)
+			group := e.Group(prefix)
+			if r.group != nil {
+				group.Use(echo5limit.New(l, r.group...))
+			}
+			group.Add(method, rest, echo5.WrapHandler(a.handler), echo5limit.New(l, r.own...))
 		}
 		return e
 	},

@@ -233,7 +233,7 @@ func TestUploadedFilesAreRemoved(t *testing.T) {
 		return len(entries)
 	}
 	for name, rules := range kinds {
-		for _, framework := range []string{"gin", "echo"} { // Chi itself hides the form from net/http
+		for _, framework := range []string{"gin", "echo", "echo5"} { // Chi itself hides the form from net/http
 			r, body := newRequest("POST /"), new(strings.Builder)
 			form := multipart.NewWriter(body)
 			file, _ := form.CreateFormFile("f", "f.txt")

@@ -12,6 +12,7 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/go-chi/chi/v5"
 	"github.com/labstack/echo/v4"
+	echo5 "github.com/labstack/echo/v5"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/admin"
@@ -37,9 +38,11 @@ func TestMountsUnderAnyPrefix(t *testing.T) {
 	c.Mount("/ops/limits", page)                   // Chi
 	mux.Handle("/ops/limits/", page)               // net/http
 
+	e5 := echo5.New()
+	e5.Any("/ops/limits/*", echo5.WrapHandler(page))
 	stripped.Handle("/ops/limits/", http.StripPrefix("/ops/limits/", page))
 
-	for name, router := range map[string]http.Handler{"gin": g, "echo": e, "chi": c, "mux": mux, "stripped": stripped} {
+	for name, router := range map[string]http.Handler{"gin": g, "echo": e, "echo5": e5, "chi": c, "mux": mux, "stripped": stripped} {
 		for _, call := range []struct{ method, path, want string }{
 			{http.MethodGet, "", "<title>Sluice</title>"},
 			{http.MethodGet, "api/state", `"name":"api"`},

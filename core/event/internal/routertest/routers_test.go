@@ -17,10 +17,12 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/gorilla/websocket"
 	"github.com/labstack/echo/v4"
+	echo5 "github.com/labstack/echo/v5"
 
 	"github.com/sluice/sluice/chilimit"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/event"
+	"github.com/sluice/sluice/echo5limit"
 	"github.com/sluice/sluice/echolimit"
 	"github.com/sluice/sluice/ginlimit"
 	"github.com/sluice/sluice/internal/stores"
@@ -76,6 +78,21 @@ var routers = map[string]router{
 	},
 	"echo":                  echoRouter(func(c echo.Context) echo.Context { return c }),
 	"echo, its own context": echoRouter(func(c echo.Context) echo.Context { return &customContext{c} }),
+	"echo5": {
+		func(gate *core.Gate, h handler) http.Handler {
+			e := echo5.New()
+			e.Use(func(next echo5.HandlerFunc) echo5.HandlerFunc {
+				return func(c *echo5.Context) error {
+					c.Set("user", c.Request().Header.Get("X-User"))
+					return next(c)
+				}
+			}, echo5limit.FromGate(gate))
+			e.GET("/rooms/:room", func(c *echo5.Context) error { h(c.Response(), echo5limit.Request(c)); return nil })
+			return e
+		},
+		"/rooms/:room", "user",
+		echo5limit.Key(func(c *echo5.Context) string { return fmt.Sprint(c.Get("user"), c.Param("room"), c.QueryParam("q")) }),
+	},
 	"chi": {
 		func(gate *core.Gate, h handler) http.Handler {
 			r := chi.NewRouter()
@@ -296,27 +313,32 @@ func TestGorilla(t *testing.T) {
 
 // The race detector is what checks this.
 func TestGuardOpensWhileEchosValuesChange(t *testing.T) {
-	limiter := routers["echo"].limiter(core.Config{})
-	sockets := must(event.New(event.Config{Events: must(limiter.Gate(core.Rule{
-		Name: "r", Limit: core.FixedWindow(1, time.Hour), Key: echolimit.Key(func(c echo.Context) string { return c.Get("user").(string) }),
-	}))}))
-	c := echo.New().NewContext(httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder())
-	c.Set("user", "ada")
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		for i := range 2000 {
-			c.Set(fmt.Sprint(i%50), i)
+	r, w := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder()
+	v4, v5 := echo.New().NewContext(r, w), echo5.New().NewContext(r, w)
+	for name, c := range map[string]struct {
+		set       func(string, any)
+		handshake *core.Request
+	}{"echo": {v4.Set, echolimit.Request(v4)}, "echo5": {v5.Set, echo5limit.Request(v5)}} {
+		sockets := must(event.New(event.Config{Events: must(routers[name].limiter(core.Config{}).Gate(core.Rule{
+			Name: "r", Limit: core.FixedWindow(1, time.Hour), Key: routers[name].key,
+		}))}))
+		c.set("user", "ada")
+		var wg sync.WaitGroup
+		wg.Go(func() {
+			for i := range 2000 {
+				c.set(fmt.Sprint(i%50), i)
+			}
+		})
+		allowed := 0
+		for range 200 {
+			guard := must(sockets.Open(c.handshake, nil))
+			if guard.Do(event.Event{}, context.Context.Err) == nil {
+				allowed++
+			}
+			guard.Close()
 		}
-	})
-	allowed := 0
-	for range 200 {
-		guard := must(sockets.Open(echolimit.Request(c), nil))
-		if guard.Do(event.Event{}, context.Context.Err) == nil {
-			allowed++
+		if wg.Wait(); allowed != 1 {
+			t.Errorf("%s: %d events were allowed, want 1", name, allowed)
 		}
-		guard.Close()
-	}
-	if wg.Wait(); allowed != 1 {
-		t.Errorf("%d events were allowed, want 1", allowed)
 	}
 }
