@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/outgoing"
 )
 
 // A Gate holds rules and gives one verdict on all of them. Use [Gate.Do] around
@@ -50,6 +51,9 @@ func (g *Gate) Enter(ctx context.Context, r *Request) (Pass, error) {
 	defer a.end()
 	if r != nil {
 		a.req = *r
+	}
+	if call, ok := a.req.Source.(*outgoing.Call); ok {
+		return a.decideCall(call)
 	}
 	a.decide()
 	return a.pass, a.err

@@ -25,9 +25,9 @@ var layers = []struct {
 	{true, "memory core/store/memstore core/store/redisstore core/store/storetest"},
 	{true, "backlog counters overrides"},
 	{false, "slots turns charges pace respond"},
-	{false, "quota work valve"},
+	{false, "quota work valve outgoing"},
 	{false, "core"},
-	{false, "ginlimit echolimit echo5limit chilimit core/event core/policy core/admin core/metrics"},
+	{false, "ginlimit echolimit echo5limit chilimit core/event core/outbound core/policy core/admin core/metrics"},
 }
 
 // placeOf returns a package's layer and its place there, or -1.

@@ -85,12 +85,16 @@ func (l *Limiter) Identify(r Request) Request {
 }
 
 func (l *Limiter) identify(r *Request, user, plan bool) {
-	r.maxBody = l.config.MaxBody
 	if r.IP.IsValid() {
 		r.IP = clientip.Canonical(r.IP)
 	} else if r.HTTP != nil {
 		r.IP = l.clients.Client(r.HTTP)
 	}
+	l.findUser(r, user, plan)
+}
+
+func (l *Limiter) findUser(r *Request, user, plan bool) {
+	r.maxBody = l.config.MaxBody
 	if user && r.User == "" && l.config.User != nil {
 		r.User = l.config.User(r)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/outgoing"
 	"github.com/sluice/sluice/core/internal/overrides"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
@@ -21,7 +22,7 @@ var (
 	ErrUnknownRule = errors.New("no gate has a rule of that name")
 	// ErrNoKey is for a request from which the rule can read no key.
 	ErrNoKey = errors.New("the request gives no key")
-	// ErrInvalidBan is for a ban of an impossible length, or from an unlimited plan.
+	// ErrInvalidBan is for a ban or a pause of an impossible length, or from an unlimited plan.
 	ErrInvalidBan = errors.New("that ban is not possible")
 )
 
@@ -39,8 +40,8 @@ type Usage struct {
 	Reset time.Time
 	// RetryAfter is how long a request of cost 1 would have to wait.
 	RetryAfter time.Duration
-	// BannedUntil is zero unless the key is banned.
-	BannedUntil time.Time
+	// BannedUntil is zero unless the key is banned, and PausedUntil unless it is paused.
+	BannedUntil, PausedUntil time.Time
 	// Denied and Allowed say that the request's IP or user is on such a list, or is
 	// denied by [Limiter.Deny]. Overridden says that Limit is from [Limiter.SetLimit].
 	Denied, Allowed, Overridden bool
@@ -48,7 +49,7 @@ type Usage struct {
 
 // Peek returns the usage of r's key under the named rule, and spends nothing.
 //
-// Peek, Reset, Ban and Unban read the key and the plan from r as a gate would,
+// Peek, Reset, Ban, Pause and Unban read the key and the plan from r as a gate would,
 // whatever the rule's Routes and When. With a shared store they act for every
 // replica. If it fails they return its error, and change nothing.
 func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, error) {
@@ -71,7 +72,9 @@ func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, err
 	u.Denied, u.Allowed = a.isDenied(), a.isAllowed() && !check.rule.IgnoreAllow
 	u.Capacity, u.Used, u.Remaining = check.Counter.Limit.Capacity, d.Used, d.Remaining
 	u.RetryAfter, u.Reset = check.Wait(), time.UnixMicro(check.FullAt())
-	if d.Ban > 0 {
+	if d.Paused {
+		u.PausedUntil = time.UnixMicro(d.Now + d.Ban)
+	} else if d.Ban > 0 {
 		u.BannedUntil = time.UnixMicro(d.Now + d.Ban)
 	}
 	if u.Limit == Unlimited() {
@@ -92,18 +95,29 @@ func (l *Limiter) Reset(ctx context.Context, rule string, r *Request) error {
 // Ban bans r's key from the named rule for d, unless a longer ban is running.
 // The rule need not have a Ban of its own. An [Unlimited] plan is never refused.
 func (l *Limiter) Ban(ctx context.Context, rule string, r *Request, d time.Duration) error {
-	return l.manage(ctx, overrides.Ban, rule, r, func(it *item) ([]*counters.Item, error) {
-		if err := limits.CheckSpan(d); err != nil {
-			return nil, fmt.Errorf("%w: its length %w", ErrInvalidBan, err)
-		}
-		if it.quota.IsUnlimited() {
-			return nil, fmt.Errorf("%w: the limit is unlimited; use a deny list", ErrInvalidBan)
-		}
-		return it.quota.Account.OnAll(&it.Item, strategy.Op{Verb: strategy.Ban, Span: d.Microseconds()}), nil
-	})
+	return l.manage(ctx, overrides.Ban, rule, r, func(it *item) ([]*counters.Item, error) { return it.holdBack(strategy.Ban, d) })
 }
 
-// Unban lifts the ban on r's key under the named rule, and forgets earlier
+// Pause lets no request of r's key pass the named rule for d, unless a longer pause is
+// running. Requests that may wait do so, those that hold a turn already among them, and
+// then take new turns at the rule's rate. The others are refused, as over the limit.
+// The key keeps its usage and earns no ban. [Limiter.Unban] ends a pause.
+func (l *Limiter) Pause(ctx context.Context, rule string, r *Request, d time.Duration) error {
+	return l.manage(ctx, "", rule, r, func(it *item) ([]*counters.Item, error) { return it.holdBack(strategy.Pause, d) })
+}
+
+// holdBack returns the operations that ban or pause the item's key under all of its rule's limits.
+func (it *item) holdBack(verb strategy.Verb, d time.Duration) ([]*counters.Item, error) {
+	if err := limits.CheckSpan(d); err != nil {
+		return nil, fmt.Errorf("%w: its length %w", ErrInvalidBan, err)
+	}
+	if it.quota.IsUnlimited() {
+		return nil, fmt.Errorf("%w: the limit is unlimited; use a deny list", ErrInvalidBan)
+	}
+	return it.quota.Account.OnAll(&it.Item, strategy.Op{Verb: verb, Span: d.Microseconds()}), nil
+}
+
+// Unban lifts the ban or the pause on r's key under the named rule, and forgets earlier
 // ones. The key keeps its usage, which [Limiter.Reset] clears as well.
 func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
 	return l.manage(ctx, overrides.Unban, rule, r, func(it *item) ([]*counters.Item, error) {
@@ -112,7 +126,7 @@ func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
 }
 
 // manage applies the operations that plan makes for r's item under the named rule,
-// and records the action if it is an operator's.
+// and records the action, if there is one and it is an operator's.
 func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, plan func(*item) ([]*counters.Item, error)) error {
 	l.overrides.Freshen(ctx)
 	var items []*counters.Item
@@ -131,7 +145,7 @@ func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, p
 	if err == nil {
 		err = l.counters.Manage(ctx, items)
 	}
-	if err != nil || ctx.Value(operatorKey{}) == nil {
+	if err != nil || action == "" || ctx.Value(operatorKey{}) == nil {
 		return ruleError(name, err)
 	}
 	var ban time.Duration // a longer one may stand
@@ -174,9 +188,9 @@ func (l *Limiter) resolve(name string, r *Request) (_ *admission, _ *item, clien
 	if it.rule, a.policy = l.named(name); it.rule == nil {
 		return nil, nil, "", ErrUnknownRule
 	}
-	it.Mode = it.rule.mode
+	it.Mode, a.host = it.rule.mode, outgoing.HostOf(req.HTTP, req.Parts)
 	req.noteEvent(a.policy.index)
-	l.identify(req, it.rule.needsUser, it.rule.needsPlan)
+	a.findClient(it.rule.needsUser, it.rule.needsPlan)
 	if req.Digest != (KeyDigest{}) {
 		it.Key = store.Digest(req.Digest)
 		a.chooseLimit(it)

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/nested"
+	"github.com/sluice/sluice/core/internal/outgoing"
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/respond"
 	"github.com/sluice/sluice/core/internal/slots"
@@ -32,12 +33,14 @@ var pipeline = []struct {
 	{(*admission).readKeys, nil},
 	{(*admission).priceEarly, func(r *rule) bool { return r.key.ReadsBody }},
 	{(*admission).chooseLimits, nil},
+	{(*admission).planCall, func(*rule) bool { return false }}, // a call takes every step
 	{(*admission).planTurns, mayHave((*quota.Quota).Delays)},
 	{(*admission).planSlots, mayHave((*quota.Quota).IsSlot)},
 	{(*admission).planWarnings, (*rule).warns},
 	{(*admission).spend, nil},
 	{(*admission).awaitTurns, mayHave((*quota.Quota).Delays)},
 	{(*admission).awaitSlots, mayHave((*quota.Quota).IsSlot)},
+	{(*admission).heedPauses, mayHave((*quota.Quota).Waits)},
 	{(*admission).holdSlots, mayHave((*quota.Quota).IsSlot)},
 	{(*admission).holdMeters, mayHave((*quota.Quota).Paces)},
 	{(*admission).holdCharges, (*rule).needsBill},
@@ -65,6 +68,9 @@ type admission struct {
 	outer   *nested.Scope       // of the gates that an HTTP request is inside already
 	writer  http.ResponseWriter // nil outside Serve
 	reading reading
+	call    *outgoing.Call // nil unless the request is one that this service sends
+	host    string         // that it goes to
+	crosses bool           // several limits may hold the call up
 
 	arrived     time.Time // only if a rule of the gate has a Timeout
 	timed       *rule     // the one with the shortest that applies
@@ -81,6 +87,7 @@ type admission struct {
 	waitingSince time.Time // zero unless it counts among the limiter's waiters
 	stay         *stay
 	waited       time.Duration
+	paused       *ruleState // whose pause it has sat out, or nil
 
 	pass    Pass
 	decider *item // that the pass speaks of, or nil
@@ -135,18 +142,23 @@ func (a *admission) end() {
 	if a.reading.begun {
 		a.reading.release()
 	}
-	a.writer, a.matched, a.asked = nil, a.matched[:0], 0
-	if len(a.paid) > 0 {
-		clear(a.paid)
-	}
 	if cap(a.keys) > maxPooledKeys {
 		a.keys = nil
 	}
-	a.ctx, a.req, a.outer, a.pass, a.decider, a.err = nil, Request{}, nil, Pass{}, nil, nil
-	a.timed, a.allowListed, a.waited = nil, false, 0
+	a.ctx, a.req, a.outer, a.writer, a.err = nil, Request{}, nil, nil, nil
+	a.call, a.host, a.allowListed, a.waited, a.paused = nil, "", false, 0, nil
+	a.rewind()
+	admissions.Put(a)
+}
+
+// rewind forgets what the steps have worked out.
+func (a *admission) rewind() {
+	if len(a.paid) > 0 {
+		clear(a.paid)
+	}
 	clear(a.excused) // they point at requests
 	a.items, a.excused, a.keys, a.batch.Items = a.items[:0], a.excused[:0], a.keys[:0], a.batch.Items[:0]
-	admissions.Put(a)
+	a.matched, a.asked, a.timed, a.pass, a.decider = a.matched[:0], 0, nil, Pass{}, nil
 }
 
 // decide runs the pipeline, and leaves the verdict in a.pass.
@@ -155,13 +167,9 @@ func (a *admission) decide() {
 	if err := a.ctx.Err(); err != nil && (err != context.Canceled || !a.mayHalfClose()) {
 		a.cancel(err)
 	}
-	steps := a.policy.steps
-	a.lag = a.limiter.overrides.Freshen(a.ctx)
-	if a.overridable = a.limiter.overrides.HasLimits(); a.overridable {
-		steps = everyStep
-	}
-	for ; len(steps) > 0 && a.pass.Allowed; steps = steps[1:] {
-		steps[0](a)
+	for a.takeSteps(); a.sitsOutPause(); a.takeSteps() {
+		a.rewind()
+		a.pass.Allowed = true
 	}
 	a.stopWaiting()
 	a.req.admission = nil
@@ -173,4 +181,17 @@ func (a *admission) decide() {
 	}
 	a.setFigures()
 	a.report()
+}
+
+// takeSteps takes the gate's steps, until one refuses.
+func (a *admission) takeSteps() {
+	a.lag = a.limiter.overrides.Freshen(a.ctx)
+	a.overridable = a.limiter.overrides.HasLimits()
+	steps := a.policy.steps
+	if a.overridable || a.call != nil {
+		steps = everyStep
+	}
+	for ; len(steps) > 0 && a.pass.Allowed; steps = steps[1:] {
+		steps[0](a)
+	}
 }

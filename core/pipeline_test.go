@@ -13,12 +13,12 @@ func TestGateTakesOnlyTheStepsThatItNeeds(t *testing.T) {
 		steps int
 	}{
 		"plain":       {Rule{Limit: rate, Key: ByUser(), Routes: []string{"/a"}, Ban: time.Hour}, always},
-		"Wait":        {Rule{Limit: rate, Wait: time.Second}, always + 2},
+		"Wait":        {Rule{Limit: rate, Wait: time.Second}, always + 3},
 		"Refund":      {Rule{Limit: rate, Refund: Succeeded}, always + 1},
 		"WarnAt":      {Rule{Limit: rate, WarnAt: []float64{1}}, always + 3},
 		"a plan":      {Rule{Limit: rate, Plans: map[string]Limit{"a": Concurrency(1)}}, always + 3},
 		"shadow":      {Rule{Limit: LeakyBucket(1, time.Second), Timeout: time.Second, Shadow: true}, always},
-		"every limit": {Rule{Limit: rate, Key: ByBody(), Timeout: time.Second, WarnAt: []float64{1}, LimitFor: func(*Request) Limit { return rate }}, len(pipeline)},
+		"every limit": {Rule{Limit: rate, Key: ByBody(), Timeout: time.Second, WarnAt: []float64{1}, LimitFor: func(*Request) Limit { return rate }}, len(pipeline) - 1}, // all but planCall
 	} {
 		limiter, _ := New(Config{Observe: func(Decision) {}})
 		c.rule.Name = name

@@ -18,7 +18,11 @@ import (
 // which rules apply, and the key, limit and cost under each.
 
 // startClock notes when Timeout starts, which is before any body is read.
-func (a *admission) startClock() { a.arrived = time.Now() }
+func (a *admission) startClock() {
+	if a.paused == nil {
+		a.arrived = time.Now()
+	}
+}
 
 // deadline returns when the request times out, or zero.
 func (a *admission) deadline() time.Time {
@@ -30,12 +34,28 @@ func (a *admission) deadline() time.Time {
 
 // identify finds the client, and looks it up in the allow and deny lists.
 func (a *admission) identify() {
-	a.limiter.identify(&a.req, a.policy.needsUser || a.limiter.overrides.HasUsers(), a.policy.needsPlan)
-	if a.isDenied() {
+	a.findClient(a.policy.needsUser || a.limiter.overrides.HasUsers(), a.policy.needsPlan)
+	switch {
+	case a.call != nil: // the lists are about this service's own clients
+	case a.isDenied():
 		a.refuseOutright(nil, ReasonDenied)
-		return
+	default:
+		a.allowListed = a.isAllowed()
 	}
-	a.allowListed = a.isAllowed()
+}
+
+// findClient fills in who the request is from. An outgoing call has a host in place of an IP.
+func (a *admission) findClient(user, plan bool) {
+	if a.host != "" && !a.req.IP.IsValid() {
+		a.limiter.findUser(&a.req, user, plan)
+	} else {
+		a.limiter.identify(&a.req, user, plan)
+	}
+}
+
+// client returns what a key is read from, beside the request.
+func (a *admission) client() keypart.Client {
+	return keypart.Client{IP: clientip.Origin(a.req.IP), IPv6Bits: a.limiter.config.IPv6Prefix, Host: a.host, Given: a.req.Parts}
 }
 
 func (a *admission) isDenied() bool {
@@ -90,7 +110,7 @@ func (a *admission) readKeys() {
 func (a *admission) readKey(it *item) {
 	req := &a.req
 	req.unsure, a.inShadow, it.from = it.unsure, it.Shadow, len(a.keys)
-	a.keys, it.keyState = it.rule.key.Append(a.keys, req, &keypart.Client{IP: clientip.Origin(req.IP), IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
+	a.keys, it.keyState = it.rule.key.Append(a.keys, req, new(a.client()))
 	it.unsure, it.to, it.keyed = req.unsure, len(a.keys), true
 	a.limiter.counters.Digest(&it.Key, a.key(it))
 }

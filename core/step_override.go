@@ -8,7 +8,7 @@ import (
 
 // This is the part of the limit step and the spend that concerns overrides.
 
-// everyStep is for a gate whose limits may be overridden by any others.
+// everyStep is for a gate whose limits may be overridden by any others, and for an outgoing call.
 var everyStep []step
 
 func init() {
@@ -55,7 +55,11 @@ func (it *item) heedBanCheck() bool {
 	if it.banCheck == nil || it.banCheck.Result.Ban <= d.Ban {
 		return false
 	}
-	d.Verdict, d.Ban, d.Remaining = strategy.Banned, it.banCheck.Result.Ban, 0
+	found := &it.banCheck.Result
+	d.Verdict, d.Ban, d.Paused, d.Remaining = strategy.Banned, found.Ban, found.Paused, 0
+	if d.Paused {
+		d.Verdict = strategy.Paused
+	}
 	d.Wait = max(d.Wait, d.Ban)
 	return true
 }
@@ -64,6 +68,6 @@ func (it *item) heedBanCheck() bool {
 // before they spend anything.
 func (a *admission) adoptBan(it *item) {
 	if it.heedBanCheck() {
-		_ = a.limiter.counters.Complete(it.Then(strategy.Op{Verb: strategy.Ban, Span: it.Result.Ban})) // the check finds it again
+		_ = a.limiter.counters.Complete(it.Then(it.Result.Hold())) // the check finds it again
 	}
 }

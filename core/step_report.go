@@ -32,7 +32,7 @@ func (a *admission) report() {
 		d.Reason, d.RetryAfter = objection(&it.Item)
 		if refuses {
 			d.Reason, d.RetryAfter = a.pass.Reason, a.pass.RetryAfter
-		} else if it.mayQueue && d.Reason == ReasonBusy {
+		} else if it.mayQueue && it.Result.Verdict == strategy.Refused {
 			d.Reason, d.RetryAfter = "", 0 // it would have let the request wait
 		}
 		d.Reason, d.RetryAfter = it.reword(d.Reason, d.RetryAfter)
@@ -40,7 +40,7 @@ func (a *admission) report() {
 			it.rule.state.valves.CountShed(it.rank.Priority)
 		}
 		d.Allowed = d.Reason == ""
-		if it.mayQueue || it.hasTurn() {
+		if it.mayQueue || it.hasTurn() || a.paused == it.rule.state {
 			d.Waited = a.waited
 		}
 		a.limiter.publish(it.rule, &d, logged)

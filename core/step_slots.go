@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/slots"
 	"github.com/sluice/sluice/core/store"
@@ -29,7 +28,7 @@ func (a *admission) rank(it *item) {
 	}
 	if r.fairBy != nil {
 		from := len(a.keys)
-		a.keys, _ = r.fairBy.Append(a.keys, req, &keypart.Client{IP: clientip.Origin(req.IP), IPv6Bits: a.limiter.config.IPv6Prefix, Given: req.Parts})
+		a.keys, _ = r.fairBy.Append(a.keys, req, new(a.client()))
 		var digest [16]byte
 		keypart.LocalDigest(&digest, a.keys[from:])
 		it.rank.Tenant = binary.LittleEndian.Uint64(digest[:]) | 1
@@ -59,7 +58,7 @@ func (a *admission) capacity(it *item) (_ *store.Counter, lane int64) {
 	a.limiter.overrides.Freshen(a.ctx)
 	a.overridable = a.overridable || a.limiter.overrides.HasLimits()
 	if r != it.rule || r.LimitFor != nil || a.overridable {
-		a.limiter.identify(&a.req, r.needsUser && !it.rule.needsUser, r.needsPlan && !it.rule.needsPlan)
+		a.findClient(r.needsUser && !it.rule.needsUser, r.needsPlan && !it.rule.needsPlan)
 		q = a.quotaFor(&item{rule: r, Item: it.Item})
 	}
 	switch {
@@ -68,7 +67,7 @@ func (a *admission) capacity(it *item) (_ *store.Counter, lane int64) {
 		lifted.Limit.N, lifted.Limit.Capacity = strategy.MaxCount, strategy.MaxCount
 		return &lifted, strategy.MaxCount
 	case q.Account.Main.Name() == it.Counter.Name():
-		it.quota = q
+		it.quota = a.asCalled(q)
 	}
 	if it.valve != nil {
 		return it.valve.Counter(it.quota.Account.Main), it.quota.Queue.Lane

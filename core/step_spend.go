@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
@@ -59,7 +60,7 @@ func (a *admission) spend() {
 // still waits for the answer: net/http takes the end of an HTTP/1 client's data for its leaving.
 func (a *admission) mayHalfClose() bool {
 	r := a.req.HTTP
-	return r != nil && r.ProtoMajor == 1 && a.ctx.Value(http.ServerContextKey) != nil
+	return r != nil && a.call == nil && r.ProtoMajor == 1 && a.ctx.Value(http.ServerContextKey) != nil
 }
 
 // judge refuses the request for the item that holds it back longest, or else
@@ -73,7 +74,7 @@ func (a *admission) judge() {
 			if it.hasFigures() && (tightest == nil || it.tighter(tightest)) {
 				tightest = it
 			}
-		case it.Result.Verdict == strategy.Refused && it.mayQueue:
+		case it.Result.Verdict == strategy.Refused && it.mayQueue && (it.quota.IsSlot() || it.Wait() <= a.patience(it)):
 		case refuser == nil || it.heldBack() > refuser.heldBack():
 			refuser = it
 		}
@@ -113,6 +114,8 @@ func objection(it *counters.Item) (_ Reason, retryAfter time.Duration) {
 		return ReasonNeverFits, 0
 	case strategy.Banned:
 		return ReasonBanned, it.Wait()
+	case strategy.Paused:
+		return ReasonLimit, it.Wait()
 	case strategy.Refused:
 		if it.IsSlot() {
 			return ReasonBusy, it.Wait()
@@ -156,6 +159,7 @@ func (a *admission) giveBack() {
 	for i := range a.excused {
 		a.excused[i].excuse.GiveBack()
 	}
+	a.excused = slices.Delete(a.excused, 0, len(a.excused))
 	if a.err != nil {
 		a.items = a.items[:0]
 	}

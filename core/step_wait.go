@@ -1,7 +1,6 @@
 package core
 
 import (
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
@@ -15,23 +14,28 @@ import (
 // planTurns keeps the request from reserving a turn that would come too late.
 func (a *admission) planTurns() {
 	for i := range a.items {
-		it := &a.items[i]
-		if !it.quota.Delays() {
-			continue
-		}
-		if deadline, ok := a.ctx.Deadline(); ok {
-			turns.Bound(&it.Item, deadline)
-		}
-		if a.timed != nil {
-			turns.Bound(&it.Item, a.deadline())
+		if it := &a.items[i]; it.quota.Delays() {
+			it.Span = a.patience(it).Microseconds()
 		}
 	}
+}
+
+// patience returns how much longer the request may wait for the item's limit.
+func (a *admission) patience(it *item) time.Duration {
+	left := it.quota.Patience() - a.waited
+	if deadline, ok := a.ctx.Deadline(); ok {
+		left = min(left, time.Until(deadline)-time.Microsecond)
+	}
+	if a.timed != nil {
+		left = min(left, time.Until(a.deadline())-time.Microsecond)
+	}
+	return max(left, 0)
 }
 
 // planSlots makes the items ask for slots, behind any requests that wait for them.
 func (a *admission) planSlots() {
 	for i := range a.items {
-		if it := &a.items[i]; it.quota.IsSlot() {
+		if it := &a.items[i]; it.quota.InLine() {
 			it.mayQueue = a.limiter.slots.Plan(&it.Item, &it.quota.Queue)
 		}
 	}
@@ -39,6 +43,10 @@ func (a *admission) planSlots() {
 
 // hasTurn reports whether the item was allowed for a later time, or would have been.
 func (it *item) hasTurn() bool { return it.Result.Wait > 0 && it.quota.Delays() }
+
+func (it *item) turn() turns.Want {
+	return turns.Want{Item: &it.Item, Room: it.quota.Room, Waiting: &it.rule.state.waiting}
+}
 
 // awaitTurns waits until the last of the request's turns.
 func (a *admission) awaitTurns() {
@@ -48,18 +56,22 @@ func (a *admission) awaitTurns() {
 	for i := range a.items {
 		if it := &a.items[i]; it.hasTurn() {
 			items = append(items, it)
-			wants = append(wants, turns.Want{Item: &it.Item, Room: it.quota.Room, Waiting: &it.rule.state.waiting})
+			wants = append(wants, it.turn())
 			if last == nil || it.Wait() > last.Wait() {
 				last = it
 			}
 		}
 	}
-	if last == nil || !a.startWaiting(last, false) {
-		return
+	if last != nil && a.startWaiting(last, false) {
+		a.sleep(items, wants, last.Wait())
 	}
+}
+
+// sleep waits for the items' turns, of which the last is so far off.
+func (a *admission) sleep(items []*item, wants []turns.Want, last time.Duration) {
 	if sleep := a.limiter.config.Sleep; sleep != nil {
-		a.waited = last.Wait()
-		sleep(a.ctx, a.waited)
+		a.waited += last
+		sleep(a.ctx, last)
 		if err := a.ctx.Err(); err != nil {
 			a.cancel(err)
 		}
@@ -76,7 +88,7 @@ func (a *admission) awaitTurns() {
 // awaitSlots takes the slots of a request that lacks one, or has waited for a turn.
 func (a *admission) awaitSlots() {
 	for i := range a.items {
-		if it := &a.items[i]; it.quota.IsSlot() && !it.Shadow && slots.Lacks(&it.Item) && !a.startWaiting(it, it.quota.Queue.Ranked) {
+		if it := &a.items[i]; it.quota.InLine() && !it.Shadow && slots.Lacks(&it.Item) && !a.startWaiting(it, it.quota.Queue.Ranked) {
 			return
 		}
 	}
@@ -86,12 +98,12 @@ func (a *admission) awaitSlots() {
 	var items []*item
 	var wants []slots.Want
 	for i := range a.items {
-		if it := &a.items[i]; it.quota.IsSlot() {
+		if it := &a.items[i]; it.quota.InLine() {
 			items = append(items, it)
 			wants = append(wants, a.want(it))
 		}
 	}
-	bounds := slots.Stay{Start: a.waitingSince, Deadline: a.deadline(), OnJoin: onwait.From(a.ctx), Crowded: a.stay.crowded}
+	bounds := slots.Stay{Start: a.waitingSince.Add(-a.stay.earlier), Deadline: a.deadline(), OnJoin: onwait.From(a.ctx), Crowded: a.stay.crowded}
 	i, failure := a.limiter.slots.Acquire(a.ctx, wants, bounds)
 	if failure != 0 && items[i].valve != nil {
 		items[i].valve.Missed(items[i].rank.Priority)
@@ -113,8 +125,9 @@ func (a *admission) awaitSlots() {
 // A stay is a request's time among the limiter's waiters.
 type stay struct {
 	seat    slots.Seat
-	crowded bool   // there was no place for it
-	resume  func() // the work of outer gates, of which this wait is no part
+	crowded bool          // there was no place for it
+	earlier time.Duration // for which it had waited before
+	resume  func()        // the work of outer gates, of which this wait is no part
 }
 
 // startWaiting counts the request among the limiter's waiters, once. If there are
@@ -125,10 +138,15 @@ func (a *admission) startWaiting(it *item, ranked bool) bool {
 		return true
 	}
 	// A request that waits holds no slot, or two could each wait for the other's.
-	held := slices.DeleteFunc(slices.Clone(a.batch.Items), func(it *counters.Item) bool { return !it.IsSlot() })
+	var held []*counters.Item
+	for i := range a.items {
+		if a.items[i].quota.InLine() {
+			held = append(held, &a.items[i].Item)
+		}
+	}
 	a.limiter.counters.GiveBack(held)
 	seat := slots.Seat{Rule: it.rule.state.id, Key: it.Key}
-	a.waitingSince, a.stay = time.Now(), &stay{seat: seat, crowded: !a.limiter.lobby.Enter(seat), resume: onwait.Pause(a.ctx)}
+	a.waitingSince, a.stay = time.Now(), &stay{seat: seat, earlier: a.waited, crowded: !a.limiter.lobby.Enter(seat), resume: onwait.Pause(a.ctx)}
 	if a.stay.crowded && !ranked {
 		a.refuse(it, ReasonBusy, guessedRetry)
 	}

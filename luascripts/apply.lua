@@ -1,6 +1,7 @@
 -- One op on one key. The numbers are those of strategy.Verb and strategy.Verdict.
-local SPEND, CHECK, CHARGE, REFUND, CANCEL, RESET, STRIKE, BAN, UNBAN, RESTORE = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
-local ALLOWED, REFUSED, BANNED, NEVER = 1, 2, 3, 4
+local SPEND, CHECK, CHARGE, REFUND, CANCEL, RESET, STRIKE, BAN, UNBAN, RESTORE, PAUSE =
+  0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+local ALLOWED, REFUSED, BANNED, NEVER, PAUSED = 1, 2, 3, 4, 5
 local MAX_USED = 8e15
 
 local function judge(s, l, cost, span, now)
@@ -15,12 +16,12 @@ local function judge(s, l, cost, span, now)
     verdict, wait = REFUSED, blocked
   end
   if s.ban and s.ban.ends > now then
-    return BANNED, math.max(wait, s.ban.ends - now)
+    return s.ban.paused and PAUSED or BANNED, math.max(wait, s.ban.ends - now)
   end
   return verdict, wait
 end
 
--- Returns whether s must be saved, then the fields of a decision.
+-- Returns whether s must be saved, then the fields of a decision. A pause is a negative ban.
 local function apply(s, l, verb, cost, span, receipt, now, commit)
   local how = l.how
   local changed, verdict, spent, wait, proof = true, ALLOWED, 0, 0, 0
@@ -54,8 +55,8 @@ local function apply(s, l, verb, cost, span, receipt, now, commit)
     s.used, s.at, s.till, s.log, s.heat, s.wide = 0, 0, 0, '', nil, nil
   elseif verb == STRIKE then
     use('ban').strike(s, l, now, span)
-  elseif verb == BAN then
-    use('ban').extend(s, now + span)
+  elseif verb == BAN or verb == PAUSE then
+    use('ban').extend(s, now, span, verb == PAUSE)
   elseif verb == UNBAN then
     s.ban = nil
   end
@@ -64,7 +65,7 @@ local function apply(s, l, verb, cost, span, receipt, now, commit)
     used, remaining, reset = how.usage(s, l, now)
   end
   if s.ban and s.ban.ends > now then
-    ban, remaining = s.ban.ends - now, 0
+    ban, remaining = s.ban.paused and now - s.ban.ends or s.ban.ends - now, 0
   end
   return changed, verdict, spent, used, remaining, wait, reset, ban, proof
 end

@@ -6,21 +6,23 @@ local function record(s)
   return s.ban
 end
 
-local function extend(s, ends)
+local function extend(s, now, span, pause)
   local b = record(s)
-  b.ends = math.max(b.ends, ends)
-  b.forget = math.max(b.forget, ends)
+  b.paused = pause and (b.paused or b.ends <= now)
+  b.ends = math.max(b.ends, now + span)
+  b.forget = math.max(b.forget, now + span)
 end
 
 local function strike(s, l, now, span)
   local b = record(s)
-  if b.ends > now then
-    return extend(s, now + span)
+  if b.ends > now and not b.paused then
+    return extend(s, now, span, false)
   end
   if b.forget <= now then
     b.strikes = 0
   end
-  b.ends = now + (span > 0 and span or math.min(l.ban * 2 ^ b.strikes, l.ban_max))
+  span = span > 0 and span or math.min(l.ban * 2 ^ b.strikes, l.ban_max)
+  b.ends, b.paused = math.max(b.ends, now + span), false
   b.forget = b.ends
   if l.ban_max > l.ban then
     b.forget = b.forget + math.max(l.ban_max, l.window)

@@ -1,13 +1,14 @@
 -- A key's state as a table, and as Redis keeps it. This is storage format 1.
 --
 --   HEAD   MAGIC, flags, used, at, till
---   EXTRA  heat, ban's end, when strikes expire, strikes; if flags has HAS_EXTRA
+--   EXTRA  heat, ban's end, when strikes expire, strikes; if flags has HAS_EXTRA.
+--          A pause is a ban whose strikes have IS_PAUSE added.
 --   log    entries of an end and a count: 7 + 1 bytes, or 7 + 7 if flags has WIDE
 --
 -- The log stays a string, so that a decision decodes only the entries it needs.
 local HEAD, HEAD_SIZE = '<HBdI7I7', 25
 local EXTRA, EXTRA_SIZE = '<dI7I7B', 23
-local MAGIC, WIDE, HAS_EXTRA = 0x51F5, 1, 2
+local MAGIC, WIDE, HAS_EXTRA, IS_PAUSE = 0x51F5, 1, 2, 128
 local pack, read = struct.pack, struct.unpack
 
 -- Anything that is not a state reads as a fresh key.
@@ -25,7 +26,7 @@ local function decode(value)
       if flags >= HAS_EXTRA then
         local heat, ends, forget, strikes = read(EXTRA, value, pos)
         s.heat = heat > 0 and heat or nil
-        s.ban = forget > 0 and { ends = ends, forget = forget, strikes = strikes } or nil
+        s.ban = forget > 0 and { ends = ends, forget = forget, strikes = strikes % IS_PAUSE, paused = strikes >= IS_PAUSE } or nil
       end
       return s
     end
@@ -40,7 +41,7 @@ local function encode(s)
   end
   ban = ban or { ends = 0, forget = 0, strikes = 0 }
   return pack(HEAD, MAGIC, flags + HAS_EXTRA, s.used, s.at, s.till)
-    .. pack(EXTRA, s.heat or 0, ban.ends, ban.forget, ban.strikes) .. s.log
+    .. pack(EXTRA, s.heat or 0, ban.ends, ban.forget, ban.strikes + (ban.paused and IS_PAUSE or 0)) .. s.log
 end
 
 -- Returns the time from which s equals a fresh key's state.

@@ -15,7 +15,7 @@ func Adopt(s *State, l *Limit, now int64, d *Decision, latest bool) {
 		s.Ban = BanState{}
 	}
 	if d.Ban > 0 {
-		s.Ban.extend(now + d.Ban)
+		s.Ban.extend(now, d.Ban, d.Paused)
 	}
 	if l.N == 0 || l.Kind == Concurrency {
 		return

@@ -30,13 +30,16 @@ const (
 	// Restore is Charge for a cost that was spent earlier, elsewhere, and that
 	// lapses there after Span. It goes to the window of that time, if that is still open.
 	Restore
+	// Pause is Ban for a key that is not at fault: its requests get the verdict
+	// Paused. A ban that is running is only made longer.
+	Pause
 )
 
 // Asks reports whether v asks for room, and so can be refused: Spend and Check.
 func (v Verb) Asks() bool { return v == Spend || v == Check }
 
 // Amends reports whether v changes what was decided before: it gives cost back,
-// forgets usage, or starts or lifts a ban.
+// forgets usage, or starts or lifts a ban or a pause.
 func (v Verb) Amends() bool { return !v.Asks() && v != Charge && v != Restore }
 
 // Returns reports whether v gives back the charge that its Receipt names.
@@ -59,13 +62,15 @@ const (
 	Allowed
 	Refused
 	Banned
-	Never // the cost exceeds the limit's capacity
+	Never  // the cost exceeds the limit's capacity
+	Paused // nothing passes, or reserves a turn, until the pause ends
 )
 
 // A Decision is the result of an Op, and the key's usage after it.
 type Decision struct {
 	Verdict   Verdict
 	Spent     bool  // the cost was charged
+	Paused    bool  // Ban is a pause
 	Now       int64 // the store's time
 	Used      int64 // rounded up
 	Remaining int64
@@ -73,6 +78,14 @@ type Decision struct {
 	Reset     int64 // until nothing is used
 	Ban       int64 // until the ban ends
 	Receipt   int64 // names the charge, or the ban that a Spend has started
+}
+
+// Hold returns the operation that gives another counter the ban or the pause in d.
+func (d *Decision) Hold() Op {
+	if d.Paused {
+		return Op{Verb: Pause, Span: d.Ban}
+	}
+	return Op{Verb: Ban, Span: d.Ban}
 }
 
 // Before lets a store decide several spends of one key as a single sum, and still
@@ -102,7 +115,7 @@ func Judge(s *State, l *Limit, op *Op, now int64) (Verdict, int64) {
 		verdict, wait = Refused, blocked
 	}
 	if s.Ban.End > now {
-		return Banned, max(wait, s.Ban.End-now)
+		return s.Ban.verdict(), max(wait, s.Ban.End-now)
 	}
 	return verdict, wait
 }
@@ -145,8 +158,8 @@ func Apply(s *State, l *Limit, op *Op, now int64, commit bool, d *Decision) (cha
 		*s = State{Log: s.Log[:0], Ban: s.Ban}
 	case Strike:
 		s.Ban.strike(l, now, op.Span)
-	case Ban:
-		s.Ban.extend(now + op.Span)
+	case Ban, Pause:
+		s.Ban.extend(now, op.Span, op.Verb == Pause)
 	case Unban:
 		s.Ban = BanState{}
 	}
@@ -154,7 +167,7 @@ func Apply(s *State, l *Limit, op *Op, now int64, commit bool, d *Decision) (cha
 		d.Used, d.Remaining, d.Reset = how.usage(s, l, now)
 	}
 	if s.Ban.End > now {
-		d.Ban, d.Remaining = s.Ban.End-now, 0
+		d.Ban, d.Paused, d.Remaining = s.Ban.End-now, s.Ban.Paused, 0
 	}
 	return changed
 }

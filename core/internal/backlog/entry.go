@@ -43,7 +43,7 @@ type Entry struct {
 func newEntry(op *store.Op) *Entry {
 	e := &Entry{counter: op.Counter, key: op.Key, verb: op.Verb, receipt: op.Receipt}
 	switch {
-	case op.Verb == strategy.Strike || op.Verb == strategy.Ban:
+	case op.Verb == strategy.Strike || op.Verb == strategy.Ban || op.Verb == strategy.Pause:
 		e.kind = ban
 	case op.Verb == strategy.Reset:
 		e.kind = reset

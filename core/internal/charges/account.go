@@ -66,8 +66,8 @@ func (a *Account) Resets(it *counters.Item) (items []*counters.Item) {
 
 // SpreadBan copies a ban that the item has started to the family's other counters.
 func (a *Account) SpreadBan(set *counters.Set, it *counters.Item) {
-	started := it.Result.Ban > 0 && (it.Result.Receipt != 0 || it.Verb == strategy.Strike)
+	started := it.Result.Ban > 0 && !it.Result.Paused && (it.Result.Receipt != 0 || it.Verb == strategy.Strike)
 	if started && len(a.Family) > 1 {
-		_ = set.Complete(a.OnAll(it, strategy.Op{Verb: strategy.Ban, Span: it.Result.Ban})...) // after a failure it holds here, and is written back
+		_ = set.Complete(a.OnAll(it, it.Result.Hold())...) // after a failure it holds here, and is written back
 	}
 }

@@ -46,13 +46,13 @@ func (sh *shared) failOver(b *Batch) {
 	})
 }
 
-// openOrClose answers an item that is not counted during an outage. A ban that
+// openOrClose answers an item that is not counted during an outage. A ban or a pause that
 // this process has seen still holds, and a cost that can never fit still does not.
 func (sh *shared) openOrClose(it *Item) {
 	op := it.Op
 	op.Verb = strategy.Check
 	switch known := sh.applyOne(op); {
-	case known.Verdict == strategy.Banned || known.Verdict == strategy.Never:
+	case known.Ban > 0 || known.Verdict == strategy.Never:
 		it.Result = known
 	case it.OnFailure == FailOpen:
 		it.Result.Verdict, it.Uncounted = strategy.Allowed, true

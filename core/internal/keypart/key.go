@@ -174,6 +174,7 @@ func (k *Key[R]) leaves() (leaves []*Key[R]) {
 type Client struct {
 	IP       netip.Addr
 	IPv6Bits int
+	Host     string            // that an outgoing call goes to, which stands in for the IP
 	Given    map[string]string // parts that are given outright, by name
 }
 
@@ -216,10 +217,13 @@ func (k *Key[R]) append(b []byte, request R, c *Client) ([]byte, State) {
 		}
 		return b, state
 	}
-	if !c.IP.IsValid() {
-		return b, Absent
+	switch {
+	case c.IP.IsValid():
+		return AppendIP(b, c.IP, c.IPv6Bits), state
+	case c.Host != "":
+		return Append(b, Callee, c.Host), state
 	}
-	return AppendIP(b, c.IP, c.IPv6Bits), state
+	return b, Absent
 }
 
 func (k *Key[R]) value(request R, c *Client) (string, bool) {

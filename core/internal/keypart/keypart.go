@@ -13,10 +13,11 @@ import (
 
 // The parts whose values may be shown.
 const (
-	IP    = "ip"
-	User  = "user"
-	Route = "route"
-	Event = "event"
+	IP     = "ip"
+	User   = "user"
+	Route  = "route"
+	Event  = "event"
+	Callee = "host" // of an outgoing call
 )
 
 // Append adds a part to a key. The name and the value each have their length
@@ -62,8 +63,18 @@ func LocalDigest(d *[16]byte, key []byte) {
 	binary.LittleEndian.PutUint64(d[8:], maphash.Bytes(seeds[1], key))
 }
 
+// Has reports whether key has a part of that name.
+func Has(key []byte, part string) bool {
+	for name := range split(key) {
+		if name == part {
+			return true
+		}
+	}
+	return false
+}
+
 // Label describes a key for people, as "ip=192.0.2.1 json:email=#1f3c…". Only
-// an address, a user, a route and an event are shown; the rest are digests.
+// an address, a host, a user, a route and an event are shown; the rest are digests.
 func Label(key []byte) string { return label(key, nil) }
 
 // label is Label with more parts to show, each under the name that shown gives it.
@@ -102,7 +113,9 @@ func cut(b []byte) (field, rest []byte) {
 }
 
 // isPublic reports whether the named part is shown without a ShownAs.
-func isPublic(name string) bool { return name == IP || name == User || name == Route || name == Event }
+func isPublic(name string) bool {
+	return name == IP || name == User || name == Route || name == Event || name == Callee
+}
 
 func show(name string, value []byte) string {
 	switch {

@@ -45,18 +45,24 @@ func (m *Meter) Add(it *counters.Item, terms limits.Terms, refusal func(*counter
 	m.maxBlock = min(m.maxBlock, terms.AmountIn(blockTime))
 }
 
-// reserve reserves n bytes, and returns how long until they may pass.
+// reserve makes n bytes the credit, and returns how long until they may pass. While
+// the key is paused it reserves none, and returns how long until it may ask again.
 func (m *Meter) reserve(ctx context.Context, n int64) (wait time.Duration, _ error) {
 	m.setCost(n)
 	if err := m.counters.Apply(ctx, &m.batch); err != nil {
 		return 0, err
 	}
 	for i, it := range m.batch.Items {
-		if it.Result.Verdict != strategy.Allowed {
+		switch it.Result.Verdict {
+		case strategy.Allowed:
+		case strategy.Paused:
+			n = 0
+		default:
 			return 0, m.refusals[i](it)
 		}
 		wait = max(wait, it.Wait())
 	}
+	m.credit = n
 	return wait, nil
 }
 
@@ -71,7 +77,7 @@ func (m *Meter) setCost(n int64) {
 func (m *Meter) take(ctx context.Context, want int, pause func(time.Duration)) (int, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.credit == 0 {
+	for m.credit == 0 {
 		if m.block == 0 {
 			m.block = max(int64(want), minBlock)
 		}
@@ -80,28 +86,33 @@ func (m *Meter) take(ctx context.Context, want int, pause func(time.Duration)) (
 		if err != nil {
 			return 0, err
 		}
-		m.credit, m.block = size, size*4
+		m.block = size * 4
 		if wait > longWait {
 			m.block = max(size/2, minBlock)
 		} else if wait > longWait/2 {
 			m.block = size
 		}
 		if wait > 0 {
-			timer := time.NewTimer(wait)
-			defer timer.Stop()
-			defer onwait.Pause(ctx)()
 			pause(wait)
-			select {
-			case <-timer.C:
-			case <-ctx.Done():
+			if err := sleep(ctx, wait); err != nil {
 				m.refund()
-				return 0, context.Cause(ctx)
+				return 0, err
 			}
 		}
 	}
 	n := min(int64(want), m.credit)
 	m.credit -= n
 	return int(n), nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	defer onwait.Pause(ctx)()
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // Finish implements [finish.Task]. It gives back what was reserved and not used,

@@ -31,7 +31,7 @@ func Stream(w http.ResponseWriter, r *http.Request, down, up *Meter) http.Respon
 		}
 	}
 	if up != nil && r.Body != nil && r.Body != http.NoBody {
-		r.Body = &upload{r.Body, s, up}
+		r.Body = &reader{r.Body, s.ctx, up, s.pauseReading}
 	}
 	return intercept.Wrap(w, hooks)
 }
@@ -66,28 +66,12 @@ func (s *stream) pauseWriting(wait time.Duration) {
 	}
 }
 
-type upload struct {
-	io.ReadCloser
-	stream *stream
-	meter  *Meter
-}
-
-// Read pays afterwards, because only then is the size known.
-func (u *upload) Read(p []byte) (int, error) {
-	n, err := u.ReadCloser.Read(p[:min(int64(len(p)), u.meter.maxBlock)])
-	for owed := n; owed > 0; {
-		paid, failure := u.meter.take(u.stream.ctx, owed, func(wait time.Duration) {
-			if err == nil { // after the body, net/http watches the connection with no deadline
-				u.stream.reading.extend(wait)
-			}
-			u.stream.writing.extend(wait) // WriteTimeout runs from the request's header
-		})
-		if failure != nil {
-			return n - owed, failure
-		}
-		owed -= paid
+// pauseReading puts off the deadlines while the request's body waits.
+func (s *stream) pauseReading(wait time.Duration, more bool) {
+	if more { // after the body, net/http watches the connection with no deadline
+		s.reading.extend(wait)
 	}
-	return n, err
+	s.writing.extend(wait) // WriteTimeout runs from the request's header
 }
 
 // A deadline keeps pacing from tripping a timeout, which still catches a

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/quantity"
 	"github.com/sluice/sluice/core/internal/respond"
 	"github.com/sluice/sluice/core/internal/slots"
 	"github.com/sluice/sluice/core/store"
@@ -39,8 +40,9 @@ type Quota struct {
 	Room    int         // how many of one key's requests may wait
 	Queue   slots.Queue // if it counts slots
 
-	unit limits.Unit
-	live bool // not in shadow
+	unit   limits.Unit
+	live   bool // not in shadow
+	inLine bool
 }
 
 // IsRate reports whether q allows so much in a span of time.
@@ -64,6 +66,24 @@ func (q *Quota) IsShown() bool { return q.live && q.IsRate() }
 // Delays reports whether a request may have to wait for its turn.
 func (q *Quota) Delays() bool { return q.live && q.IsRate() && q.Op.Span > 0 }
 
+// InLine reports whether a request takes what it needs of q only as it goes ahead, and
+// so waits for it in a line, and not for a reserved turn.
+func (q *Quota) InLine() bool { return q.inLine }
+
+// Waits reports whether a request may wait for q, in either way.
+func (q *Quota) Waits() bool { return q.Room > 0 && q.unit != limits.Bytes }
+
+// Patience returns the longest that a request waits for q.
+func (q *Quota) Patience() time.Duration {
+	switch {
+	case !q.Waits():
+		return 0
+	case q.inLine:
+		return cmp.Or(q.Queue.Patience, quantity.MaxSpan)
+	}
+	return time.Duration(q.Op.Span) * time.Microsecond
+}
+
 // Paces reports whether q slows a body.
 func (q *Quota) Paces() bool { return q.live && q.unit == limits.Bytes }
 
@@ -85,7 +105,7 @@ func (o *Options) newQuota(t limits.Terms) *Quota {
 	if q.live {
 		q.Room = roomFor(t, o.Wait)
 	}
-	if q.IsSlot() {
+	if q.inLine = q.IsSlot(); q.inLine {
 		q.Queue = slots.Queue{Lane: p.N, Room: q.Room, Ranked: o.Ranked || q.IsAdaptive(), Drop: t.Has(limits.DropOldest), Patience: o.Wait}
 	}
 	if q.IsShown() {

@@ -2,7 +2,8 @@
 // them, renews their leases and releases them.
 //
 // A request first asks for its slots in the gate's one batch, beside its other
-// rules. Only one that does not get them there goes on to [Pool.Acquire].
+// rules. Only one that does not get them there goes on to [Pool.Acquire]. A rate's
+// quota can be waited for in the same way, where it must be taken with the slots.
 package slots
 
 import (
@@ -145,6 +146,9 @@ func (p *Pool) Acquire(ctx context.Context, wants []Want, stay Stay) (int, Failu
 		if lacking < 0 {
 			waiter.leave(true)
 			return 0, 0
+		}
+		if w := &wants[lacking]; !w.IsSlot() { // the store knows when there will be room
+			waiter.poll = min(w.Wait(), lastPoll)
 		}
 	}
 }

@@ -26,11 +26,6 @@ func NewLines(set *counters.Set) *Lines {
 	return &Lines{counters: set, byKey: map[counters.Key]*line{}}
 }
 
-// Bound keeps the item from reserving a turn at deadline or later.
-func Bound(it *counters.Item, deadline time.Time) {
-	it.Span = max(min(it.Span, time.Until(deadline).Microseconds()-1), 0)
-}
-
 // A Want is an item that has been allowed for a later time.
 type Want struct {
 	*counters.Item

@@ -65,6 +65,9 @@ func (w *Work) Meter(upload bool) *pace.Meter {
 	return *meter
 }
 
+// Meters returns the meters of the request's body and the response's. Either may be nil.
+func (w *Work) Meters() (up, down *pace.Meter) { return w.up, w.down }
+
 // Bill returns the work's open charges, to add to.
 func (w *Work) Bill() *charges.Bill {
 	if w.bill == nil {

@@ -197,6 +197,7 @@ func cutDecision(reply string, now int64, d *strategy.Decision) (rest string) {
 	for _, field := range [...]*int64{&d.Used, &d.Remaining, &d.Wait, &d.Reset, &d.Ban, &d.Receipt} {
 		*field, rest = cutDouble(rest)
 	}
+	d.Paused, d.Ban = d.Ban < 0, max(d.Ban, -d.Ban)
 	return rest
 }
 

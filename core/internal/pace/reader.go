@@ -1,0 +1,36 @@
+package pace
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+)
+
+// Body returns body, paced by m unless that is nil.
+func Body(ctx context.Context, body io.ReadCloser, m *Meter) io.ReadCloser {
+	if m == nil || body == nil || body == http.NoBody {
+		return body
+	}
+	return &reader{body, ctx, m, func(time.Duration, bool) {}}
+}
+
+type reader struct {
+	io.ReadCloser
+	ctx   context.Context
+	meter *Meter
+	pause func(wait time.Duration, more bool) // is called before each wait
+}
+
+// Read pays afterwards, because only then is the size known.
+func (r *reader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p[:min(int64(len(p)), r.meter.maxBlock)])
+	for owed := n; owed > 0; {
+		paid, failure := r.meter.take(r.ctx, owed, func(wait time.Duration) { r.pause(wait, err == nil) })
+		if failure != nil {
+			return n - owed, failure
+		}
+		owed -= paid
+	}
+	return n, err
+}

@@ -1,0 +1,44 @@
+package outbound_test
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/outbound"
+)
+
+func ExampleTransport() {
+	vendor := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "60")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	defer vendor.Close()
+
+	limiter, err := core.New(core.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	gate, err := limiter.Gate(core.Rule{Name: "vendor", Limit: core.SlidingWindow(95, time.Second)})
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := &http.Client{Transport: outbound.Transport(gate, nil), Timeout: 30 * time.Second}
+
+	for range 2 {
+		resp, err := client.Get(vendor.URL)
+		if refused, ok := errors.AsType[*core.RefusedError](err); ok {
+			fmt.Println("not sent; try again in", refused.RetryAfter.Round(time.Minute))
+		} else if err == nil {
+			fmt.Println(resp.Status)
+			_ = resp.Body.Close()
+		}
+	}
+	// Output:
+	// 429 Too Many Requests
+	// not sent; try again in 1m0s
+}
