@@ -23,7 +23,7 @@ var layers = []struct {
 }{
 	{true, "core/strategy luascripts core/store undo adaptive tally diag mistake quantity limits finish keypart body clientip access pattern nested onwait intercept internal/echobase"},
 	{true, "memory core/store/memstore core/store/redisstore core/store/storetest"},
-	{true, "backlog counters overrides"},
+	{true, "backlog advance counters overrides"},
 	{false, "slots turns charges pace respond"},
 	{false, "quota work valve outgoing"},
 	{false, "core"},

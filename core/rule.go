@@ -84,6 +84,13 @@ type Rule struct {
 	// IgnoreAllow applies the rule to clients on the allow list too.
 	IgnoreAllow bool
 
+	// Advance lets a replica draw a busy key's quota from a shared store this far ahead,
+	// and decide without a call until that is spent. The limit is never passed. Remaining
+	// and [Limiter.Peek] become approximate, and another replica's ban, pause or reset
+	// applies within Advance. It suits windows and token buckets, without Wait, WarnAt or
+	// ResetOn, and in a bucket without Refund or Settle. In memory it changes nothing.
+	Advance time.Duration
+
 	// OnStoreError says what happens while the store fails. The default is [FailLocal].
 	OnStoreError FailureMode
 

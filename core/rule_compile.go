@@ -111,7 +111,7 @@ func compileRule(index int, source Rule, reported bool) (*rule, []error) {
 
 // prepare works out what the steps need of a valid rule.
 func (r *rule) prepare() {
-	r.mode = counters.Mode{Local: r.Local, OnFailure: counters.FailureMode(r.OnStoreError), Shadow: r.Shadow}
+	r.mode = counters.Mode{Local: r.Local, OnFailure: counters.FailureMode(r.OnStoreError), Shadow: r.Shadow, Advance: r.Advance}
 	if !r.Shadow {
 		r.timeout = r.Timeout
 	}
@@ -159,6 +159,9 @@ func (r *Rule) checkLimit(t limits.Terms) (conflict string, _ error) {
 		return "", mistake.Errorf("strategy adaptive would find a limit for each IP; make it the rule's own %s, or set %s",
 			mistake.Field("Limit"), mistake.Field("Key"))
 	}
+	if err := r.checkAdvance(t); err != nil {
+		return "Advance", err
+	}
 	if s.Counts != limits.Slots && s.Counts != limits.Bytes {
 		return "", nil
 	}
@@ -176,17 +179,45 @@ func (r *Rule) checkLimit(t limits.Terms) (conflict string, _ error) {
 	return "", nil
 }
 
+// checkAdvance returns why the limit's quota cannot be drawn ahead, if the rule asks for that.
+func (r *Rule) checkAdvance(t limits.Terms) error {
+	const advance = mistake.Field("Advance")
+	switch s := t.Strategy; {
+	case r.Advance == 0 || s == limits.Unlimited:
+	case !s.Draws:
+		return mistake.Errorf("strategy %s cannot have %s; use a window or a token bucket", s.Name, advance)
+	case t.Has(limits.WarmUp):
+		return mistake.Errorf("a bucket with %s cannot have %s; remove one", mistake.Field("WarmUp"), advance)
+	case s == limits.TokenBucket && (r.Refund != nil || r.Settle):
+		return mistake.Errorf("a token bucket with %s could pass its limit by %s or %s; use a window",
+			advance, mistake.Field("Refund"), mistake.Field("Settle"))
+	}
+	return nil
+}
+
 func (r *Rule) checkFields(report func(field string, err error)) {
 	for _, span := range []struct {
 		field string
 		d     time.Duration
-	}{{"Wait", r.Wait}, {"Timeout", r.Timeout}, {"Ban", r.Ban}, {"BanMax", r.BanMax}} {
+	}{{"Wait", r.Wait}, {"Timeout", r.Timeout}, {"Ban", r.Ban}, {"BanMax", r.BanMax}, {"Advance", r.Advance}} {
 		if err := limits.CheckSpan(span.d); span.d != 0 && err != nil {
 			report(span.field, fmt.Errorf("it %w", err))
 		}
 	}
 	if r.BanMax > 0 && (r.Ban == 0 || r.BanMax < r.Ban) {
 		report("BanMax", mistake.Errorf("it is %v; set %s, the first ban, to that or less", r.BanMax, mistake.Field("Ban")))
+	}
+	for _, field := range []struct {
+		name mistake.Field
+		set  bool
+		why  string
+	}{
+		{"Wait", r.Wait != 0, "would be overtaken"}, {"WarnAt", len(r.WarnAt) > 0, "needs the exact usage"},
+		{"ResetOn", r.ResetOn != nil, "would leave other replicas their draws"}, {"Local", r.Local, "has no store to draw from"},
+	} {
+		if field.set && r.Advance != 0 {
+			report("Advance", mistake.Errorf("it cannot go with %s, which %s; remove one", field.name, field.why))
+		}
 	}
 	queues := func(l Limit) bool { return quota.Queues(l.terms, r.Wait) }
 	if r.LimitFor == nil && !queues(r.Limit) && !slices.ContainsFunc(slices.Collect(maps.Values(r.Plans)), queues) {

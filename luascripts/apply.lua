@@ -1,8 +1,8 @@
 -- One op on one key. The numbers are those of strategy.Verb and strategy.Verdict.
-local SPEND, CHECK, CHARGE, REFUND, CANCEL, RESET, STRIKE, BAN, UNBAN, RESTORE, PAUSE =
-  0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+local SPEND, CHECK, CHARGE, REFUND, CANCEL, RESET, STRIKE, BAN, UNBAN, RESTORE, PAUSE, DRAW =
+  0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
 local ALLOWED, REFUSED, BANNED, NEVER, PAUSED = 1, 2, 3, 4, 5
-local MAX_USED = 8e15
+local MAX_USED, DRAW_SHARE = 8e15, 8
 
 local function judge(s, l, cost, span, now)
   if l.n == 0 or cost > l.capacity then
@@ -46,6 +46,12 @@ local function apply(s, l, verb, cost, span, receipt, now, commit)
     end
     changed = proof > 0
     spent = changed and 1 or 0
+  elseif verb == DRAW then
+    verdict = judge(s, l, cost * DRAW_SHARE, 0, now)
+    changed = how.draw and verdict == ALLOWED and cost > 0
+    if changed then
+      spent, proof = 1, how.draw(s, l, now, cost, span, receipt)
+    end
   elseif verb == REFUND or verb == CANCEL then
     changed = l.n > 0 and how.refund(s, l, now, cost, receipt, verb == CANCEL)
     if not changed then

@@ -23,6 +23,10 @@ return {
     return fixed_window.fill(s, l, now, wait, cost, boundary)
   end,
 
+  draw = function(s, l, now, cost)
+    return fixed_window.fill(s, l, now, 0, cost, boundary)
+  end,
+
   restore = function(s, l, now, cost, span)
     window.trim(s, now)
     local ends = boundary(l, now + span - math.floor(l.window / 2))

@@ -41,6 +41,10 @@ return {
     return fill(s, l, now, wait, cost, a_window_later)
   end,
 
+  draw = function(s, l, now, cost)
+    return fill(s, l, now, 0, cost, a_window_later)
+  end,
+
   restore = function(s, l, now, cost, span)
     trim(s, now)
     local ends, reach = now + span, l.window - math.min(math.floor(l.window / 2), 1000000)

@@ -8,6 +8,7 @@ return {
   end,
 
   spend = token_bucket.spend,
+  draw = token_bucket.draw,
   restore = token_bucket.restore,
   refund = token_bucket.refund,
 

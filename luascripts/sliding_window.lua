@@ -35,6 +35,10 @@ return {
     return hold(s, l, now + wait + l.window, cost)
   end,
 
+  draw = function(s, l, now, cost, span)
+    return hold(s, l, now + span + l.window, cost)
+  end,
+
   restore = function(s, l, now, cost, span)
     trim(s, now)
     local ends = now + span

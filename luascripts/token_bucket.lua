@@ -16,6 +16,11 @@ return {
     return set_level(s, l, now, level(s, l, now) + cost)
   end,
 
+  draw = function(s, l, now, cost, span, longest)
+    set_level(s, l, now, math.max(level(s, l, now), span * l.n / l.window) + cost)
+    return now + span + bucket.drain_time(l, cost) - longest
+  end,
+
   restore = function(s, l, now, cost, span)
     return set_level(s, l, now, level(s, l, now) + math.min(cost, span * l.n / l.window))
   end,

@@ -47,6 +47,7 @@ type ruleState struct {
 	Timeout      string            `json:"timeout,omitempty"`
 	Ban          string            `json:"ban,omitempty"`
 	BanMax       string            `json:"ban_max,omitempty"`
+	Advance      string            `json:"advance,omitempty"`
 	Shadow       bool              `json:"shadow"`
 	Local        bool              `json:"local"`
 	OnStoreError string            `json:"on_store_error"`
@@ -104,7 +105,7 @@ func describeRule(stats *core.RuleStats, traffic trafficState) ruleState {
 		Name: r.Name, Limit: r.Limit.String(), Plans: plans, LimitFor: r.LimitFor != nil,
 		Key: r.Key.String(), Parts: append([]string{}, r.Key.Parts()...),
 		Routes: r.Routes, Except: r.Except, Events: r.Events,
-		Wait: span(r.Wait), Timeout: span(r.Timeout), Ban: span(r.Ban), BanMax: span(r.BanMax),
+		Wait: span(r.Wait), Timeout: span(r.Timeout), Ban: span(r.Ban), BanMax: span(r.BanMax), Advance: span(r.Advance),
 		Shadow: r.Shadow, Local: r.Local, OnStoreError: failureModes[r.OnStoreError],
 		Slots: stats.Slots, Waiting: stats.Waiting, Priority: r.Priority != nil, trafficState: traffic,
 	}

@@ -55,6 +55,7 @@ func (r *ruleReader) summary() Summary {
 	say(len(rule.WarnAt) > 0, "warns at %s of the limit", series(percentages(rule.WarnAt), "and"))
 	say(rule.Shadow, "in shadow, so it never refuses")
 	say(rule.Local || rule.Limit.Strategy() == limits.Adaptive.Name, "counted in each process")
+	say(rule.Advance > 0, "a busy key's quota is drawn up to %s ahead", quantity.FormatDuration(rule.Advance))
 	say(rule.IgnoreAllow, "applies to the allow list too")
 	say(rule.OnStoreError == core.FailOpen, "allows everything while the store fails")
 	say(rule.OnStoreError == core.FailClosed, "refuses everything while the store fails")

@@ -19,7 +19,7 @@ import (
 var ruleFields = slices.Concat([]string{"name"}, limitFields, []string{
 	"plans", "limit_for", "key", "cost", "settle", "routes", "except", "events", "when", "wait", "timeout",
 	"priority", "fair_by", "refund", "reset_on", "ban", "ban_max", "shadow", "local", "ignore_allow", "on_store_error",
-	"warn_at", "status", "message", "on_refuse", "header",
+	"advance", "warn_at", "status", "message", "on_refuse", "header",
 })
 
 var failureModes = map[string]core.FailureMode{
@@ -110,6 +110,7 @@ func (r *ruleReader) readFields() {
 		rule.BanMax = banMax
 	}
 
+	rule.Advance = value(r.reader, m, "advance", quantity.ParseDuration)
 	rule.WarnAt = list(r.reader, m, "warn_at", parseShare)
 	rule.Shadow = value(r.reader, m, "shadow", parseBool)
 	rule.Local = value(r.reader, m, "local", parseBool)

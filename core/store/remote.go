@@ -46,6 +46,8 @@ type Watcher interface {
 	// WriteBack applies what the store has missed, as far as the store reaches
 	// its servers, and reports whether any is left.
 	WriteBack(ctx context.Context) (left bool)
+	// Closing gives back the quota that has been drawn ahead, before the last WriteBack.
+	Closing()
 }
 
 // A Fate is what has become of an operation that got no answer.

@@ -98,7 +98,9 @@ func Follow(s *State, l *Limit, op *Op, now int64, d *Decision, lag Lag) {
 		used, _, _ := how.usage(s, l, now)
 		top = min(top, max(used-op.Cost, d.Used))
 	}
-	if d.Spent {
+	if d.Spent && op.Verb == Draw {
+		how.(drawer).draw(s, l, now, op)
+	} else if d.Spent {
 		how.spend(s, l, now, d.Wait, op)
 	}
 	s.lower(l, now, top)

@@ -33,14 +33,21 @@ const (
 	// Pause is Ban for a key that is not at fault: its requests get the verdict
 	// Paused. A ban that is running is only made longer.
 	Pause
+	// Draw charges Cost for use at any time within Span, or until its fixed window ends,
+	// if [DrawShare] times as much fits now. For a bucket, Receipt is the longest Span
+	// that any draw may have, in which at most half of the capacity may drain.
+	Draw
 )
+
+// DrawShare is the inverse of the largest share of what is left that a Draw takes.
+const DrawShare = 8
 
 // Asks reports whether v asks for room, and so can be refused: Spend and Check.
 func (v Verb) Asks() bool { return v == Spend || v == Check }
 
 // Amends reports whether v changes what was decided before: it gives cost back,
 // forgets usage, or starts or lifts a ban or a pause.
-func (v Verb) Amends() bool { return !v.Asks() && v != Charge && v != Restore }
+func (v Verb) Amends() bool { return !v.Asks() && v != Charge && v != Restore && v != Draw }
 
 // Returns reports whether v gives back the charge that its Receipt names.
 func (v Verb) Returns() bool { return v == Refund || v == Cancel }
@@ -149,6 +156,12 @@ func Apply(s *State, l *Limit, op *Op, now int64, commit bool, d *Decision) (cha
 		}
 		changed = d.Receipt > 0
 		d.Spent = changed
+	case Draw:
+		d.Verdict, _ = Judge(s, l, &Op{Cost: op.Cost * DrawShare}, now)
+		how, draws := how.(drawer)
+		if changed = draws && d.Verdict == Allowed && op.Cost > 0; changed {
+			d.Spent, d.Receipt = true, how.draw(s, l, now, op)
+		}
 	case Refund, Cancel:
 		changed = l.N > 0 && how.refund(s, l, now, op)
 		if !changed {

@@ -15,6 +15,8 @@ func (calendar) spend(s *State, l *Limit, now, wait int64, op *Op) int64 {
 	return fill(s, now, wait, op.Cost, l.Boundary)
 }
 
+func (c calendar) draw(s *State, l *Limit, now int64, op *Op) int64 { return c.spend(s, l, now, 0, op) }
+
 // The middle of the cost's period names it, even if the clocks differ.
 func (calendar) restore(s *State, l *Limit, now int64, op *Op) int64 {
 	s.trim(now)

@@ -25,6 +25,10 @@ func (fixedWindow) spend(s *State, l *Limit, now, wait int64, op *Op) int64 {
 	return fill(s, now, wait, op.Cost, func(start int64) int64 { return start + l.Window })
 }
 
+func (w fixedWindow) draw(s *State, l *Limit, now int64, op *Op) int64 {
+	return w.spend(s, l, now, 0, op)
+}
+
 // fill charges the last window if the turn falls in it, or else opens one.
 func fill(s *State, now, wait, cost int64, endOf func(start int64) int64) int64 {
 	s.trim(now)

@@ -46,6 +46,10 @@ func (slidingWindow) spend(s *State, l *Limit, now, wait int64, op *Op) int64 {
 	return hold(s, l, now+wait+l.Window, op.Cost)
 }
 
+func (w slidingWindow) draw(s *State, l *Limit, now int64, op *Op) int64 {
+	return w.spend(s, l, now, op.Span, op)
+}
+
 func (slidingWindow) restore(s *State, l *Limit, now int64, op *Op) int64 {
 	s.trim(now)
 	end := now + op.Span

@@ -23,7 +23,7 @@ const (
 	maxUsed = 8 * MaxCount // debt and reservations stop here
 )
 
-// A strategy is one way to count. Only spend, restore and refund change what a
+// A strategy is one way to count. Only spend, draw, restore and refund change what a
 // state means; the other methods may drop entries that have ended.
 type strategy interface {
 	// turn returns how long cost must wait. If it cannot even reserve that
@@ -40,6 +40,13 @@ type strategy interface {
 	refund(s *State, l *Limit, now int64, op *Op) bool
 	// usage returns what is used and left, and how long until nothing is used.
 	usage(s *State, l *Limit, now int64) (used, remaining, reset int64)
+}
+
+// A drawer is a strategy whose quota can be charged before it is used.
+type drawer interface {
+	// draw charges op.Cost so that the limit holds whenever within op.Span it is
+	// used, and returns a receipt with which a refund keeps that so.
+	draw(s *State, l *Limit, now int64, op *Op) (receipt int64)
 }
 
 // Limit holds a strategy's parameters.

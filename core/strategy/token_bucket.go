@@ -24,6 +24,13 @@ func (tokenBucket) spend(s *State, l *Limit, now, _ int64, op *Op) int64 {
 	return s.setLevel(l, now, s.level(l, now)+float64(op.Cost))
 }
 
+// The cost lies on top of what drains in the span, so it drains only afterwards. A later
+// draw may lie on it in turn, so a refund leaves what drains in the longest span.
+func (tokenBucket) draw(s *State, l *Limit, now int64, op *Op) int64 {
+	s.setLevel(l, now, max(s.level(l, now), drained(l, op.Span))+float64(op.Cost))
+	return now + op.Span + drainTime(l, float64(op.Cost)) - op.Receipt
+}
+
 func (tokenBucket) restore(s *State, l *Limit, now int64, op *Op) int64 {
 	return s.setLevel(l, now, s.level(l, now)+min(float64(op.Cost), drained(l, op.Span)))
 }

@@ -35,7 +35,8 @@ func New(s store.Store, log diag.Log) *Set {
 	}
 	set := &Set{own: memstore.New(memstore.Config{}), health: health{log: log}}
 	if s != nil {
-		set.store, set.shared = s, share(s)
+		set.store = s
+		set.shared = set.share()
 	}
 	return set
 }

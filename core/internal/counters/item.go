@@ -3,6 +3,7 @@ package counters
 import (
 	"time"
 
+	"github.com/sluice/sluice/core/internal/advance"
 	"github.com/sluice/sluice/core/internal/backlog"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
@@ -23,6 +24,8 @@ type Mode struct {
 	Local     bool // in this process, whatever the store
 	OnFailure FailureMode
 	Shadow    bool // nothing that becomes of it stops a batch
+	// Advance is how far ahead a busy key's quota may be drawn from a shared store, or 0.
+	Advance time.Duration
 }
 
 // An Item is one operation of a batch. It says how it is to be applied, and
@@ -33,13 +36,14 @@ type Item struct {
 
 	Result strategy.Decision
 	// StandIn says that memory has answered for a shared store that failed. It is
-	// part of the receipt, as is entry: a refund follows its charge.
+	// part of the receipt, as are entry and draw: a refund follows its charge.
 	StandIn bool
-	entry   *backlog.Entry // of a charge or a slot that the shared store has missed
 	// Uncounted says that the failure mode gave the verdict, so Result has no figures.
 	Uncounted bool
-
 	overruled bool // the shared store has allowed it, but only for lack of this process's charges
+
+	entry *backlog.Entry // of a charge or a slot that the shared store has missed
+	draw  *advance.Draw  // that has paid for it
 }
 
 // Then returns an item for a later operation on the same key and counter.
@@ -47,7 +51,7 @@ func (it *Item) Then(op strategy.Op) *Item { return it.On(it.Counter, op) }
 
 // On returns an item for an operation on the same key of another of the rule's counters.
 func (it *Item) On(counter *store.Counter, op strategy.Op) *Item {
-	return &Item{Op: store.Op{Op: op, Counter: counter, Key: it.Key}, Mode: it.Mode, StandIn: it.StandIn, entry: it.entry}
+	return &Item{Op: store.Op{Op: op, Counter: counter, Key: it.Key}, Mode: it.Mode, StandIn: it.StandIn, entry: it.entry, draw: it.draw}
 }
 
 // IsSlot reports whether the item's counter holds slots.

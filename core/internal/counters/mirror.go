@@ -28,7 +28,7 @@ func (sh *shared) stripe(op *store.Op) *stripe { return &sh.stripes[backlog.Stri
 
 // asked returns the cost that op may charge.
 func asked(op *store.Op) int64 {
-	if op.Verb == strategy.Spend || op.Verb == strategy.Charge {
+	if op.Verb == strategy.Spend || op.Verb == strategy.Charge || op.Verb == strategy.Draw {
 		return op.Cost
 	}
 	return 0

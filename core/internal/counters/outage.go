@@ -23,6 +23,7 @@ func (sh *shared) failOver(b *Batch) {
 		for i, it := range asked {
 			switch {
 			case it == nil:
+			case it.Verb == strategy.Draw: // if it has run, its late answer has it refunded
 			case it.Verb.Returns() && !it.IsSlot() && fate(unanswered, i) != store.NotRun:
 				// If it has run, the mirror may have followed an answer that shows it.
 			case it.Verb.Returns() && !it.IsSlot() && !it.Counter.Limit.Kind.IsBucket():

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/core/internal/advance"
 	"github.com/sluice/sluice/core/internal/backlog"
 	"github.com/sluice/sluice/core/internal/memory"
 	"github.com/sluice/sluice/core/store"
@@ -18,6 +19,7 @@ type shared struct {
 	store    store.Store  // as the first limiter has it
 	remote   store.Remote // the same, or nil
 	refusals *refusals    // nil unless remote is set
+	advances *advance.Ledger
 
 	// mirror has the last that was seen of each key, and stands in during an outage.
 	// The backlog's lock orders the two: an answer is followed under its read lock.
@@ -28,10 +30,10 @@ type shared struct {
 	stripes   [backlog.Stripes]stripe
 }
 
-func share(s store.Store) *shared {
-	sh := &shared{store: s, mirror: memory.New(0, nil)}
-	sh.backlog = backlog.New(sh.mirror.Now)
-	if remote, ok := s.(store.Remote); ok {
+func (s *Set) share() *shared {
+	sh := &shared{store: s.store, mirror: memory.New(0, nil)}
+	sh.backlog, sh.advances = backlog.New(sh.mirror.Now), advance.New(sh.mirror.Now, s.sendAdvances)
+	if remote, ok := s.store.(store.Remote); ok {
 		sh.remote, sh.refusals = remote, newRefusals()
 		if first, ok := remote.Watch(sh).(*shared); ok {
 			return first
@@ -58,6 +60,7 @@ func (s *Set) applyShared(ctx context.Context, b *Batch) error {
 	}
 	b.applyPart(s.own, (*Item).isLocal)
 	s.shared.amend(b)
+	s.shared.spendAdvances(b)
 
 	b.Failure = s.ask(ctx, b)
 	if err := ctx.Err(); err != nil && errors.Is(b.Failure, err) {
@@ -134,6 +137,9 @@ func (s *Set) ask(ctx context.Context, b *Batch) error {
 	sh.refusals.learn(question, b.ops, b.results)
 	sh.follow(b)
 	b.unload(part)
+	for i, it := range part {
+		sh.advances.Learn(&b.ops[i], &it.Result, it.Advance)
+	}
 
 	unanswered, _ := errors.AsType[*store.Unanswered](err)
 	switch {

@@ -18,6 +18,8 @@ type Strategy struct {
 	Takes  Modifiers
 	// Delays is set if requests wait for their turn without a rule saying so.
 	Delays bool
+	// Draws is set if quota can be drawn ahead of need.
+	Draws bool
 	// Bare is set if a limit has no amount, and is written by the strategy's name.
 	Bare bool
 
@@ -52,10 +54,10 @@ func define(s Strategy) *Strategy {
 // The table. The policy file, the text form, the checks and the pipeline take
 // all that they know of a strategy from its entry.
 var (
-	SlidingWindow = define(Strategy{Name: "sliding-window", kind: strategy.SlidingWindow})
+	SlidingWindow = define(Strategy{Name: "sliding-window", kind: strategy.SlidingWindow, Draws: true})
 
 	TokenBucket = define(Strategy{
-		Name: "token-bucket", kind: strategy.TokenBucket, Takes: Burst | WarmUp,
+		Name: "token-bucket", kind: strategy.TokenBucket, Takes: Burst | WarmUp, Draws: true,
 		adjust: func(t Terms, p *strategy.Limit) {
 			switch {
 			case t.Has(WarmUp):
@@ -74,10 +76,10 @@ var (
 		},
 	})
 
-	FixedWindow = define(Strategy{Name: "fixed-window", kind: strategy.FixedWindow})
+	FixedWindow = define(Strategy{Name: "fixed-window", kind: strategy.FixedWindow, Draws: true})
 
 	Calendar = define(Strategy{
-		Name: "calendar", kind: strategy.Calendar, Takes: Zone | StartDay, parse: parseCalendar,
+		Name: "calendar", kind: strategy.Calendar, Takes: Zone | StartDay, Draws: true, parse: parseCalendar,
 		format: func(t Terms) string { return fmt.Sprintf("%d per %s in %s", t.Count, t.Period, t.Zone) },
 	})
 

@@ -146,7 +146,8 @@ func (s *Store) Stats() store.Stats {
 	return s.meter.stats()
 }
 
-// Close tries once more to write back what Redis has missed, stops the store's
+// Close gives back the quota that was drawn in advance and not used, tries once more
+// to write back what Redis has missed, stops the store's
 // goroutines, and leaves the client open. It waits for calls that Redis has not
 // answered: up to three seconds on one server or Sentinel, and up to the client's
 // ReadTimeout on a Cluster or a Ring. After Close, every operation fails as in an outage.

@@ -69,6 +69,9 @@ func (s *Store) keepWritingBack() {
 
 // writeBackAtClose also tries the servers that no probe has yet found to be back.
 func (s *Store) writeBackAtClose() {
+	if w := s.writer.watcher.Load(); w != nil && s.ctx.Err() == nil {
+		(*w).Closing()
+	}
 	if s.ctx.Err() != nil || s.writer.wakes.Load() == 0 {
 		return
 	}

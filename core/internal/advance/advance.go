@@ -1,0 +1,168 @@
+// Package advance holds quota that has been drawn from a shared store ahead of need,
+// so that most of a busy key's requests are decided without a call.
+//
+// A draw is charged in the store before any of it is used, and [strategy.Draw] counts it
+// as used at the latest time that it can be. So nothing here can admit too much: at worst
+// some quota lies idle until its draw ends, and then goes back.
+package advance
+
+import (
+	"encoding/binary"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+const (
+	shards = 64
+	// maxAccounts bounds a shard's busy keys. Any more are decided by the store.
+	maxAccounts = 256
+	// maxReturns bounds the refunds in one batch.
+	maxReturns = 128
+)
+
+// A Ledger has the draws of all keys. It is safe for concurrent use.
+type Ledger struct {
+	now  func() int64 // in microseconds
+	send func(...store.Op) []strategy.Decision
+
+	shards [shards]shard
+	inUse  atomic.Bool // it has had an account
+	calls  sync.WaitGroup
+}
+
+type shard struct {
+	mu       sync.Mutex // also guards the accounts and their draws
+	accounts map[id]*account
+	heat     *heat
+	closed   bool
+}
+
+// An id is one key of one counter.
+type id struct {
+	counter uint64
+	key     store.Digest
+}
+
+// New returns an empty ledger. send applies operations in the store, and is
+// called in the background. It must tell [Ledger.Learn] of the results.
+func New(now func() int64, send func(...store.Op) []strategy.Decision) *Ledger {
+	return &Ledger{now: now, send: send}
+}
+
+func hash(op *store.Op) uint64 { return op.Counter.Hash() ^ binary.LittleEndian.Uint64(op.Key[:]) }
+
+// lock returns op's shard, which the caller must unlock, and its account or nil.
+func (l *Ledger) lock(op *store.Op) (*shard, *account) {
+	sh := &l.shards[hash(op)%shards]
+	sh.mu.Lock()
+	return sh, sh.accounts[id{op.Counter.Hash(), op.Key}]
+}
+
+// Take pays for a Spend out of a draw, which it returns, and fills in d. If no draw
+// has enough it returns nil, and the store must decide.
+func (l *Ledger) Take(op *store.Op, d *strategy.Decision) *Draw {
+	sh, a := l.lock(op)
+	defer sh.mu.Unlock()
+	if a == nil || !a.isUnder(op.Counter) {
+		return nil
+	}
+	now := l.now()
+	for _, draw := range a.draws {
+		if now < draw.ends && draw.left >= op.Cost {
+			draw.left -= op.Cost
+			a.estimate(now, d)
+			d.Spent, d.Receipt = op.Cost > 0, draw.receipt
+			a.spent(now, op.Cost)
+			return draw
+		}
+	}
+	return nil
+}
+
+// Return puts a refund back in the draw that paid, and fills in d. If that has
+// ended, it leaves d alone and makes op fit for the store.
+func (l *Ledger) Return(draw *Draw, op *store.Op, d *strategy.Decision) {
+	sh, a := l.lock(op)
+	defer sh.mu.Unlock()
+	if a == nil || !slices.Contains(a.draws, draw) {
+		op.Op = draw.refund(&op.Counter.Limit, op.Cost)
+		return
+	}
+	draw.left += op.Cost
+	a.own.remove(op.Cost)
+	a.estimate(l.now(), d)
+}
+
+// Learn takes in the store's answer to op, whose rule may draw so far ahead, or 0.
+func (l *Ledger) Learn(op *store.Op, d *strategy.Decision, ahead time.Duration) {
+	if d.Verdict == strategy.Unknown || ahead == 0 && !l.inUse.Load() {
+		return
+	}
+	sh, a := l.lock(op)
+	defer sh.mu.Unlock()
+	now, spent := l.now(), ahead > 0 && op.Verb == strategy.Spend && d.Spent
+	if a == nil && spent {
+		a = l.openIfBusy(sh, op, now, spanOf(&op.Counter.Limit, ahead))
+	}
+	if a == nil {
+		return
+	}
+	if d.Now >= a.seen.Now {
+		a.fleet.add(now, a.span, max(a.seen.Remaining-d.Remaining, 0))
+		a.seen, a.seenAt = *d, now
+	}
+	switch {
+	case op.Verb == strategy.Reset: // the store no longer counts what is left of them
+		a.draws, a.resets = nil, a.resets+1
+	case d.Ban > 0:
+		a.endDraws()
+	case spent:
+		if span := spanOf(&op.Counter.Limit, ahead); !a.isUnder(op.Counter) || span != a.span {
+			a.restart(op.Counter, span, now)
+		}
+		a.spent(now, op.Cost)
+	}
+}
+
+func (l *Ledger) openIfBusy(sh *shard, op *store.Op, now, span int64) *account {
+	if sh.heat == nil {
+		sh.heat, sh.accounts = new(heat), map[id]*account{}
+	}
+	if sh.closed || span == 0 || !sh.heat.isBusy(hash(op)/shards, now/span) || len(sh.accounts) == maxAccounts {
+		return nil
+	}
+	a := &account{ledger: l, shard: sh, Op: store.Op{Key: op.Key}}
+	a.restart(op.Counter, span, now)
+	a.timer = time.AfterFunc(micros(span), a.tidy)
+	sh.accounts[a.id()] = a
+	l.inUse.Store(true)
+	return a
+}
+
+// Close gives back all that is unused, and draws no more.
+func (l *Ledger) Close() {
+	var refunds []store.Op
+	for i := range l.shards {
+		sh := &l.shards[i]
+		sh.mu.Lock()
+		for _, a := range sh.accounts {
+			a.endDraws()
+			a.timer.Stop()
+			refunds = append(refunds, a.closeDraws(l.now())...)
+		}
+		sh.closed = true
+		clear(sh.accounts)
+		sh.mu.Unlock()
+	}
+	for batch := range slices.Chunk(refunds, maxReturns) {
+		l.send(batch...)
+	}
+	l.calls.Wait()
+}
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
