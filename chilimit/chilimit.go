@@ -11,6 +11,7 @@ package chilimit
 import (
 	"context"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/felixge/httpsnoop"
@@ -90,7 +91,12 @@ func (*adapter) Value(any) any { return nil } // Chi keeps values in the request
 
 func (a *adapter) Detach(r *http.Request) *core.Request {
 	if live := chi.RouteContext(r.Context()); live != nil {
-		r = r.WithContext(context.WithValue(r.Context(), chi.RouteCtxKey, live.Clone()))
+		// Context.Clone is newer than the oldest Chi that this works with.
+		kept := &chi.Context{
+			Routes: live.Routes, RoutePath: live.RoutePath, RouteMethod: live.RouteMethod, RoutePatterns: slices.Clone(live.RoutePatterns),
+			URLParams: chi.RouteParams{Keys: slices.Clone(live.URLParams.Keys), Values: slices.Clone(live.URLParams.Values)},
+		}
+		r = r.WithContext(context.WithValue(r.Context(), chi.RouteCtxKey, kept))
 	}
 	return &core.Request{HTTP: r, Source: a}
 }

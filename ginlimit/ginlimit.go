@@ -87,8 +87,13 @@ func (*adapter) Habits(*http.Request) core.Habits {
 	return core.Habits{BindsBody: true, BindsManyFormats: true, BindsFieldNames: true}
 }
 
-func (a *adapter) Value(key any) any {
-	value, _ := (*gin.Context)(a).Get(key)
+func (a *adapter) Value(key any) any { return lookUp((*gin.Context)(a).Get, key) }
+
+// lookUp calls Gin's Get, which takes a string in older versions and any key in newer ones.
+func lookUp[K any](get func(K) (any, bool), key any) (value any) {
+	if key, ok := key.(K); ok {
+		value, _ = get(key)
+	}
 	return value
 }
 

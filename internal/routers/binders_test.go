@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bytedance/sonic"
 	"github.com/gin-gonic/gin"
 	"github.com/go-chi/chi/v5"
 	gojson "github.com/goccy/go-json"
@@ -103,9 +102,8 @@ var readers = []reader{
 		}
 		return ""
 	}),
-	// The last two are what Gin uses under its build tags sonic and go_json.
 	plainReader("json either", func(r *http.Request) string { return bound[untagged](json.NewDecoder(r.Body).Decode) }),
-	plainReader("json", func(r *http.Request) string { return bound[untagged](sonic.ConfigStd.NewDecoder(r.Body).Decode) }),
+	// This is what Gin uses under its build tag go_json.
 	plainReader("json", func(r *http.Request) string { return bound[untagged](gojson.NewDecoder(r.Body).Decode) }),
 
 	ginReader[tagged[string]]("query form json either", (*gin.Context).ShouldBind),

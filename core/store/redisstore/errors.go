@@ -75,6 +75,11 @@ func crossesSlots(err error) bool {
 	return redis.HasErrorPrefix(err, "CROSSSLOT") || isFromServer(err) && strings.Contains(err.Error(), "same slot")
 }
 
+// isNodeOffline knows redis.ErrClusterTopologyUnhealthy by its words, as go-redis 9.19 lacks it.
+func isNodeOffline(err error) bool {
+	return strings.Contains(err.Error(), "cluster topology contains a node that is not online")
+}
+
 func isForbidden(err error) bool { return isFromServer(err) && forbidden.MatchString(err.Error()) }
 
 func isFromServer(err error) bool {

@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -90,7 +89,7 @@ func (r *router) prepare(ctx context.Context, key string) error {
 		return nil
 	}
 	_, err := r.cluster.MasterForKey(ctx, key)
-	if err != nil && !errors.Is(err, redis.ErrClusterTopologyUnhealthy) { // that concerns one node
+	if err != nil && !isNodeOffline(err) { // that concerns one node
 		return err
 	}
 	r.mapped.Store(true)

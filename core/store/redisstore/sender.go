@@ -19,7 +19,7 @@ func (s *Store) wire(client redis.UniversalClient) (redis.UniversalClient, conte
 	// By default, go-redis ignores the context once it has a connection. A timeout
 	// below zero says that the connections take no deadlines.
 	if c, ok := client.(*redis.Client); ok && c.Options().ReadTimeout >= 0 && c.Options().WriteTimeout >= 0 {
-		client = c.WithTimeout(s.wireTimeout())
+		client = withTimeout(c, s.wireTimeout())
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, s.wireTimeout())
 	return client, ctx, cancel
