@@ -30,7 +30,7 @@ func (s Source) scanner() scanner {
 	var scan scanner
 	switch kind := mediaType(r); kind {
 	case typeForm:
-		if takesForm(r.Method) {
+		if takesForm(r.Method) || s.BindsBody && r.Method == "QUERY" { // Gin reads that one itself
 			scan = scanForm
 		}
 	case typeMultipart:
