@@ -1,4 +1,4 @@
-package metrics
+package figures
 
 import (
 	"slices"
@@ -41,7 +41,7 @@ func (c *counts) collect(out sink, rule string) {
 	out.counter(decisions, c.allowed.Load(), rule, "allowed")
 	out.counter(decisions, c.shadowRefused.Load(), rule, "shadow_refused")
 	c.collectRefusals(out, rule, core.ReasonLimit)
-	out.histogram(waits, c.waits.Load(waitBounds), rule)
+	out.histogram(Waits, c.waits.Load(waitBounds), rule)
 }
 
 // collectRefusals reports the usual reason always, and each of the others once
