@@ -32,6 +32,8 @@ type Limiter struct {
 	log     diag.Log
 	denials diag.Sampler // of refusals by a deny list
 
+	rpcPanics diag.Sampler
+
 	counters  *counters.Set
 	overrides *overrides.Table
 	turns     *turns.Lines

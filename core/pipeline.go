@@ -71,6 +71,8 @@ type admission struct {
 	call    *outgoing.Call // nil unless the request is one that this service sends
 	host    string         // that it goes to
 	crosses bool           // several limits may hold the call up
+	// eventsOnly leaves out the rules without Events, which the stream of this message has passed.
+	eventsOnly bool
 
 	arrived     time.Time // only if a rule of the gate has a Timeout
 	timed       *rule     // the one with the shortest that applies
@@ -147,6 +149,7 @@ func (a *admission) end() {
 	}
 	a.ctx, a.req, a.outer, a.writer, a.err = nil, Request{}, nil, nil, nil
 	a.call, a.host, a.allowListed, a.waited, a.paused = nil, "", false, 0, nil
+	a.eventsOnly = false
 	a.rewind()
 	admissions.Put(a)
 }

@@ -78,6 +78,9 @@ func (a *admission) match() {
 	} else {
 		a.matched = a.policy.index.Find(a.matched, nil, req.Event, nil)
 	}
+	if a.eventsOnly {
+		a.matched = slices.DeleteFunc(a.matched, func(i int) bool { return len(a.policy.rules[i].Events) == 0 })
+	}
 	a.items = slices.Grow(a.items, len(a.matched))
 	for ; a.asked < len(a.matched); a.asked++ {
 		r := a.policy.rules[a.matched[a.asked]]

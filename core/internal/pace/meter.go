@@ -115,6 +115,18 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
+// Pay waits until n bytes may pass, for a message that cannot be sent in parts.
+func (m *Meter) Pay(ctx context.Context, n int) error {
+	for n > 0 {
+		paid, err := m.take(ctx, n, func(time.Duration) {})
+		if err != nil {
+			return err
+		}
+		n -= paid
+	}
+	return nil
+}
+
 // Finish implements [finish.Task]. It gives back what was reserved and not used,
 // unless the stream is still being read by a goroutine that outlives its handler.
 func (m *Meter) Finish(finish.Outcome) {

@@ -133,6 +133,15 @@ var rpcCodes = []struct {
 	{"internal", 500}, {"unavailable", 503}, {"data_loss", 500}, {"unauthenticated", 401},
 }
 
+// StatusOfCode returns the HTTP status that stands for a gRPC code. One that gRPC
+// does not define is UNKNOWN.
+func StatusOfCode(code uint32) int {
+	if code >= uint32(len(rpcCodes)) {
+		return http.StatusInternalServerError
+	}
+	return rpcCodes[code].status
+}
+
 func statusOf(is func(code int, name string) bool) int {
 	for code, c := range rpcCodes {
 		if is(code, c.name) {

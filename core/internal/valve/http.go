@@ -80,17 +80,19 @@ type response struct {
 // leastWork is the least time before a stream opens that is taken for work.
 const leastWork = time.Millisecond
 
-// stream ends the flight, as the rest of the response may take any time.
 func (s *response) stream() {
-	if s.streaming.Swap(true) {
-		return
+	if !s.streaming.Swap(true) {
+		s.flight.Stream(s.status)
 	}
-	f := s.flight
+}
+
+// Stream ends the flight, as the rest of the response may take any time.
+func (f *Flight) Stream(status int) {
 	f.release()
 	if f.worked < leastWork { // which no longer changes
 		f.end(adaptive.Excused)
 	} else {
-		f.end(endOf(s.status))
+		f.end(endOf(status))
 	}
 }
 

@@ -11,6 +11,8 @@ type Watcher interface {
 	Context(parent context.Context) context.Context
 	// Watch returns the writer for the handler, and may change its request.
 	Watch(http.ResponseWriter, *http.Request) http.ResponseWriter
+	// Stream says that the answer has begun with the status, and may go on for any time.
+	Stream(status int)
 }
 
 // Watch adds a watcher.

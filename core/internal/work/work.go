@@ -100,25 +100,34 @@ func (w *Work) Context(parent context.Context) (context.Context, context.CancelF
 
 // Do runs f as the work, for which no error is 200 and an error is 500. It returns
 // f's error, or the timeout's if the deadline has passed.
-func (w *Work) Do(caller context.Context, f func(context.Context) error) error {
+func (w *Work) Do(caller context.Context, f func(context.Context) error) (err error) {
 	ctx, cancel := w.Context(caller)
 	defer cancel()
+	timedOut := w.run(caller, func() int {
+		if err = f(ctx); err != nil {
+			return http.StatusInternalServerError
+		}
+		return http.StatusOK
+	})
+	if timedOut != nil {
+		return timedOut
+	}
+	return err
+}
+
+// run runs f as the work and ends it. It returns the timeout's error if the deadline has passed.
+func (w *Work) run(caller context.Context, f func() (status int)) error {
 	defer func() { // only the first end counts
 		if caller.Err() != nil {
 			w.End(finish.Left)
 		}
 		w.End(finish.Panicked)
 	}()
-	err := f(ctx)
-	status := http.StatusOK
-	if err != nil {
-		status = http.StatusInternalServerError
-	}
-	w.Answer(status)
+	w.Answer(f())
 	if w.End(endOf(caller)) == finish.TimedOut {
 		return w.timeout.Err()
 	}
-	return err
+	return nil
 }
 
 // endOf returns how work has ended whose function has returned.

@@ -1,0 +1,131 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"runtime/debug"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/nested"
+	"github.com/sluice/sluice/core/internal/respond"
+)
+
+// An RPC is a call that [Gate.ServeRPC] has allowed.
+type RPC struct {
+	gate    *Gate
+	pass    Pass
+	scope   nested.Scope
+	values  respond.Values
+	ctx     context.Context // the handler's
+	stream  *rpcStream      // nil in a unary call
+	failure atomic.Pointer[error]
+}
+
+// ServeRPC is [Gate.Serve] for a protocol that has HTTP's paths and headers, but carries
+// messages and answers with a gRPC code. It is all that package grpclimit needs.
+//
+// r.HTTP has the call's context, and its method as the path and the RequestURI. r.Size is the
+// length of a message that came with the call, or negative if that is not known. The headers
+// that tell of the quotas are set in header, before handle runs. For a gate inside
+// another, header should start with those of the outer one.
+//
+// ServeRPC returns nil if handle has answered. Otherwise the adapter must answer with the
+// error, which is a [*RefusedError], the context's, or one that the RPC's methods have returned.
+// Under a Timeout, handle runs on another goroutine, and may go on after ServeRPC has returned.
+func (g *Gate) ServeRPC(r *Request, header http.Header, handle func(context.Context, *RPC) (code uint32)) error {
+	c, err := g.enterRPC(r, header)
+	if err != nil {
+		return err
+	}
+	size := r.Size
+	run := func(ctx context.Context) (status int) {
+		defer c.scope.Close(&c.scope.Request)
+		defer func() {
+			if c.scope.Err() != nil { // the client has left, so the last message keeps its charges
+				status = 0
+			}
+			c.stream.close(status)
+		}()
+		c.ctx = ctx
+		if c.fail(c.pass.work.Pace(ctx, true, size)) == nil {
+			status = respond.StatusOfCode(handle(ctx, c))
+		}
+		if refused, ok := errors.AsType[*RefusedError](c.err()); ok {
+			return refused.Status
+		}
+		return status
+	}
+	if c.pass.work == nil {
+		run(&c.scope)
+	} else if timedOut := c.pass.work.Call(&c.scope, run, c.logPanic); timedOut != nil {
+		return timedOut
+	}
+	return c.err()
+}
+
+func (g *Gate) enterRPC(r *Request, header http.Header) (*RPC, error) {
+	a := g.begin(r.HTTP.Context())
+	defer a.end()
+	a.req, a.outer = *r, nested.Of(r.HTTP)
+	a.decide()
+	if a.err != nil {
+		return nil, a.err
+	}
+	if !a.pass.Allowed {
+		a.setHeaders(header, new(respond.Values))
+		return nil, a.pass.Err()
+	}
+	c := &RPC{gate: g, pass: a.pass}
+	a.setHeaders(header, &c.values)
+	a.openScope(&c.scope, r.HTTP)
+	return c, nil
+}
+
+// Pass returns the gate's verdict, for its figures. Its Done does nothing.
+func (c *RPC) Pass() Pass {
+	pass := c.pass
+	pass.work = nil
+	return pass
+}
+
+// Send must be called before each message is sent, and waits while a [Bandwidth] rule says so.
+// size is called only under such a rule, and returns the message's length, or a negative
+// number if that is not known. An error ends the call.
+func (c *RPC) Send(size func() int64) error {
+	if err := c.err(); err != nil {
+		return err
+	}
+	w := c.pass.work
+	if c.stream != nil && !c.stream.begun.Swap(true) {
+		w.Stream()
+	}
+	if !w.Paces(false) {
+		return nil
+	}
+	return c.fail(w.Pace(c.ctx, false, size()))
+}
+
+// fail ends the call with err, unless that is nil or the call has failed already. It returns err.
+func (c *RPC) fail(err error) error {
+	if err != nil && c.failure.CompareAndSwap(nil, new(err)) && c.stream != nil {
+		c.stream.cancel(err)
+	}
+	return err
+}
+
+func (c *RPC) err() error {
+	if failure := c.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+// logPanic keeps the stack of a panic on the goroutine of a call with a Timeout.
+func (c *RPC) logPanic(cause any) {
+	l := c.gate.limiter
+	if skipped, ok := l.rpcPanics.Take(diag.Period, 1); ok {
+		l.Logger().Error("sluice: panic in a call under a Timeout", "panic", cause, "skipped", skipped, "stack", string(debug.Stack()))
+	}
+}

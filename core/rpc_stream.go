@@ -1,0 +1,169 @@
+package core
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/core/internal/nested"
+	"github.com/sluice/sluice/core/internal/onwait"
+)
+
+// MessageEvent is the event, in [Rule.Events], of each message that an RPC's stream receives.
+// Only the rules that list it apply to messages.
+const MessageEvent = "message"
+
+// An rpcStream is what an RPC keeps about its messages.
+type rpcStream struct {
+	outer  *rpcStream // the same stream, in the gate around this one
+	uri    string
+	cancel context.CancelCauseFunc
+	begun  atomic.Bool // a message has been sent
+	client *Request    // as it was found for the first message
+
+	mu      sync.Mutex
+	closed  bool
+	end     func(status int) // of the message that the handler has, or nil
+	excuses *nested.Scope    // of that message
+}
+
+type rpcStreamKey struct{}
+
+// Stream makes the call a stream, and must come before its other methods. It returns
+// the handler's context, which also ends if a message is refused or times out.
+func (c *RPC) Stream() context.Context {
+	s := &rpcStream{uri: c.scope.Request.RequestURI}
+	if outer, ok := c.ctx.Value(rpcStreamKey{}).(*rpcStream); ok && outer.uri == s.uri {
+		s.outer = outer
+	}
+	c.stream = s
+	c.ctx, s.cancel = context.WithCancelCause(context.WithValue(c.ctx, rpcStreamKey{}, s))
+	return c.ctx
+}
+
+// Receive runs read, which waits for a stream's next message, and passes that through the gate
+// as a [MessageEvent]. describe is called only if a rule needs it, and returns the call's request
+// with the message's Size. The error is read's, or else one that ends the call.
+//
+// A message holds its slots until Receive is called again, and has then succeeded. One
+// that the handler has when it returns gets the call's status.
+func (c *RPC) Receive(read func() error, describe func() *Request) error {
+	if err := c.err(); err != nil {
+		return err
+	}
+	c.stream.hold(nil, nil, http.StatusOK)
+	resume := onwait.Pause(c.ctx)
+	err := read()
+	resume()
+	listed := c.gate.policy.Load().index.Lists(MessageEvent)
+	if err != nil || !listed && !c.pass.work.Paces(true) {
+		return err
+	}
+	r := describe()
+	if err := c.pass.work.Pace(c.ctx, true, r.Size); err != nil || !listed {
+		return c.fail(err)
+	}
+	return c.fail(c.admit(r))
+}
+
+// admit decides on a message, and waits until the handler may have it.
+func (c *RPC) admit(r *Request) error {
+	pass, excuses, err := c.enterMessage(r)
+	if err != nil {
+		return err
+	}
+	if pass.work == nil {
+		c.stream.hold(nil, excuses, 0)
+		return nil
+	}
+	ctx, cancel := pass.Context(c.ctx)
+	stop := context.AfterFunc(ctx, func() {
+		if timedOut, ok := errors.AsType[*RefusedError](context.Cause(ctx)); ok {
+			_ = c.fail(timedOut)
+		}
+	})
+	c.stream.hold(func(status int) {
+		stop()
+		cancel()
+		pass.Done(status)
+	}, excuses, 0)
+	if err := pass.work.Pace(ctx, true, r.Size); err != nil {
+		return err
+	}
+	return pass.work.Pace(ctx, false, r.Size)
+}
+
+func (c *RPC) enterMessage(r *Request) (Pass, *nested.Scope, error) {
+	s := c.stream
+	if s.client == nil {
+		found := c.gate.limiter.Identify(*r)
+		s.client = &Request{IP: found.IP, User: found.User, Plan: found.Plan, Connection: s.connection()}
+	}
+	a := c.gate.begin(c.ctx)
+	defer a.end()
+	a.req, a.outer, a.eventsOnly = *r, s.outerExcuses(), true
+	a.req.IP, a.req.User, a.req.Plan = s.client.IP, s.client.User, s.client.Plan
+	a.req.Event, a.req.Connection = MessageEvent, s.client.Connection
+	a.decide()
+	if a.err != nil {
+		return Pass{}, nil, a.err
+	}
+	if !a.pass.Allowed {
+		return Pass{}, nil, a.pass.Err()
+	}
+	excuses := new(nested.Scope)
+	a.openScope(excuses, r.HTTP)
+	return a.pass, excuses, nil
+}
+
+// connection names the stream, as any gate around this one has.
+func (s *rpcStream) connection() string {
+	for outer := s.outer; outer != nil; outer = outer.outer {
+		if outer.client != nil {
+			return outer.client.Connection
+		}
+	}
+	return rand.Text()
+}
+
+// outerExcuses returns what the gates around this one have charged for the newest message.
+func (s *rpcStream) outerExcuses() (excuses *nested.Scope) {
+	for outer := s.outer; outer != nil && excuses == nil; outer = outer.outer {
+		outer.mu.Lock()
+		excuses = outer.excuses
+		outer.mu.Unlock()
+	}
+	return excuses
+}
+
+// hold ends the message that the handler has had with status, and keeps the next. That
+// is ended at once if it comes to a goroutine that has outlived the handler.
+func (s *rpcStream) hold(end func(status int), excuses *nested.Scope, status int) {
+	s.mu.Lock()
+	if !s.closed {
+		end, s.end, s.excuses = s.end, end, excuses
+	}
+	s.mu.Unlock()
+	if end != nil {
+		end(status)
+	}
+}
+
+// close ends the stream, unless it is nil. status is the call's, or 0.
+func (s *rpcStream) close(status int) {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	s.closed = true
+	end := s.end
+	s.end = nil
+	s.mu.Unlock()
+	if end != nil {
+		end(status)
+	}
+	s.cancel(nil)
+}
