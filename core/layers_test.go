@@ -26,8 +26,8 @@ var layers = []struct {
 	{true, "backlog advance counters overrides"},
 	{false, "slots turns charges pace respond"},
 	{false, "quota work valve outgoing"},
-	{false, "core"},
-	{false, "ginlimit echolimit echo5limit chilimit core/event core/outbound core/policy core/admin core/metrics"},
+	{true, "core core/metrics/figures"},
+	{false, "ginlimit echolimit echo5limit chilimit core/event core/outbound core/policy core/admin core/metrics grpclimit otelsluice"},
 }
 
 // placeOf returns a package's layer and its place there, or -1.
@@ -48,7 +48,7 @@ func sources(t *testing.T, check func(name string, file *ast.File)) {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && (slices.Contains([]string{".git", "bench", "cmd", "docs", "examples", "internal"}, top) || name == "core/event/internal"):
+		case entry.IsDir() && (slices.Contains([]string{".git", "bench", "cmd", "docs", "examples", "internal"}, top) || name == "core/event/internal" || name == "otelsluice/internal"):
 			return fs.SkipDir
 		case path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go"):
 			return nil
