@@ -1,9 +1,8 @@
-// This program fails unless a gRPC server answers one call and refuses the next.
+// This program checks that an installed grpclimit refuses a second call.
 package main
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"net"
 	"time"
@@ -27,21 +26,17 @@ func must[T any](value T, err error) T {
 }
 
 func main() {
-	gate := must(must(core.New(core.Config{})).Gate(core.Rule{Name: "once", Limit: core.SlidingWindow(1, time.Hour)}))
+	gate := must(must(core.New(core.Config{})).Gate(core.Rule{Name: "api", Limit: core.SlidingWindow(1, time.Hour)}))
 	server := grpc.NewServer(grpc.UnaryInterceptor(grpclimit.Unary(gate)), grpc.StreamInterceptor(grpclimit.Stream(gate)))
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	go server.Serve(listener)
 	defer server.Stop()
 
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	conn := must(grpc.NewClient("passthrough:///"+listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
-	defer conn.Close()
+	conn := must(grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	for _, want := range []codes.Code{codes.OK, codes.ResourceExhausted} {
-		if _, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{}); status.Code(err) != want {
+		if _, err := grpc_health_v1.NewHealthClient(conn).Check(context.Background(), nil); status.Code(err) != want {
 			log.Fatalf("got %v, want %v", err, want)
 		}
 	}
-	fmt.Println("grpclimit limits a method")
 }

@@ -1,14 +1,12 @@
-// This program fails unless OpenTelemetry's SDK reads a limiter's two decisions.
+// This program checks that an installed otelsluice counts a refusal.
 package main
 
 import (
 	"context"
-	"fmt"
 	"log"
-	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel/sdk/metric"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/sluice/sluice/core"
@@ -23,29 +21,26 @@ func must[T any](value T, err error) T {
 }
 
 func main() {
-	ctx, reader, limiter := context.Background(), metric.NewManualReader(), must(core.New(core.Config{}))
-	gate := must(limiter.Gate(core.Rule{Name: "once", Limit: core.SlidingWindow(1, time.Hour), Key: core.Global()}))
-	must(otelsluice.New(limiter, otelsluice.Config{MeterProvider: metric.NewMeterProvider(metric.WithReader(reader))}))
-	for range 2 {
-		must(gate.Enter(ctx, &core.Request{})).Done(0)
+	ctx, limiter, reader := context.Background(), must(core.New(core.Config{})), sdkmetric.NewManualReader()
+	must(otelsluice.New(limiter, otelsluice.Config{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))}))
+	gate := must(limiter.Gate(core.Rule{Name: "api", Limit: core.SlidingWindow(1, time.Hour), Key: core.Global()}))
+	for range 3 {
+		must(gate.Enter(ctx, nil)).Done(200)
 	}
 
-	var read metricdata.ResourceMetrics
-	if err := reader.Collect(ctx, &read); err != nil {
+	var data metricdata.ResourceMetrics
+	if err := reader.Collect(ctx, &data); err != nil {
 		log.Fatal(err)
 	}
-	var decisions int64
-	for _, scope := range read.ScopeMetrics {
-		for _, m := range scope.Metrics {
-			if sum, ok := m.Data.(metricdata.Sum[int64]); ok && strings.HasPrefix(m.Name, "sluice.decisions") {
-				for _, point := range sum.DataPoints {
-					decisions += point.Value
-				}
+	refusals := 0.0
+	for _, m := range data.ScopeMetrics[0].Metrics {
+		if m.Name == "sluice.refusals" {
+			for _, point := range m.Data.(metricdata.Sum[float64]).DataPoints {
+				refusals += point.Value
 			}
 		}
 	}
-	if decisions != 2 {
-		log.Fatalf("read %d decisions, want 2: %+v", decisions, read)
+	if refusals != 2 {
+		log.Fatalf("got %v refusals, want 2", refusals)
 	}
-	fmt.Println("otelsluice reports decisions")
 }
