@@ -21,10 +21,10 @@ local function strike(s, l, now, span)
   if b.forget <= now then
     b.strikes = 0
   end
-  span = span > 0 and span or math.min(l.ban * 2 ^ b.strikes, l.ban_max)
+  span = span > 0 and span or l.ban and math.min(l.ban * 2 ^ b.strikes, l.ban_max) or 0
   b.ends, b.paused = math.max(b.ends, now + span), false
   b.forget = b.ends
-  if l.ban_max > l.ban then
+  if l.ban and l.ban_max > l.ban then
     b.forget = b.forget + math.max(l.ban_max, l.window)
   end
   b.strikes = math.min(b.strikes + 1, MAX_STRIKES)

@@ -1,9 +1,10 @@
 -- What the buckets share: a level that drains at n per window. The busiest
 -- functions round with % and compare in line, as a call into math costs more.
-local MAX_SPAN = 3660 * 24 * 3600 * 1000000
+-- 0.5 / l.window is the tolerance for rounding.
 
 local function drain_time(l, amount)
-  local span = (amount - l.tolerance) * l.window / l.n
+  local MAX_SPAN, window = 3660 * 24 * 3600 * 1000000, l.window
+  local span = (amount - 0.5 / window) * window / l.n
   if span <= 0 then
     return 0
   elseif span > MAX_SPAN then
@@ -31,7 +32,7 @@ local function set_level(s, l, now, level)
 end
 
 local function time_to(s, l, now, target)
-  local top = target + l.tolerance
+  local top = target + 0.5 / l.window
   local level = level_at(s, l, now)
   if level <= top then
     return 0
@@ -47,18 +48,10 @@ local function time_to(s, l, now, target)
   return wait
 end
 
-local function owed(s, l, now, receipt, cancel, amount)
-  local level, left = level_at(s, l, now), math.max(receipt - now, 0) * l.n / l.window
-  if cancel and level - left >= 0.5 then
-    return 0
-  end
-  return math.min(amount, left, level)
-end
-
 -- The bucket holds size, or else its capacity.
 local function usage(s, l, now, size)
   local level = s.at == now and now < s.till and s.used or level_at(s, l, now)
-  local used = level - l.tolerance
+  local used = level - 0.5 / l.window
   local part = used % 1
   used = used <= 0 and 0 or part > 0 and used - part + 1 or used
   local remaining, reset, life = (size or l.capacity) - used, drain_time(l, level), s.till - now
@@ -66,6 +59,16 @@ local function usage(s, l, now, size)
   return used, remaining, life < 0 and 0 or life < reset and life or reset
 end
 
-return {
-  drain_time = drain_time, level = level_at, set_level = set_level, time_to = time_to, owed = owed, usage = usage,
-}
+local bucket = { level = level_at, set_level = set_level, time_to = time_to, usage = usage, drain_time = drain_time }
+
+if amends then
+  function bucket.owed(s, l, now, receipt, cancel, amount)
+    local level, left = level_at(s, l, now), math.max(receipt - now, 0) * l.n / l.window
+    if cancel and level - left >= 0.5 then
+      return 0
+    end
+    return math.min(amount, left, level)
+  end
+end
+
+return bucket

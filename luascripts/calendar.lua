@@ -16,18 +16,22 @@ local function boundary(l, t)
   return t - math.fmod(t - bounds[#bounds], l.window) + l.window
 end
 
-return {
+local how = {
   turn = fixed_window.turn,
 
   spend = function(s, l, now, wait, cost)
     return fixed_window.fill(s, l, now, wait, cost, boundary)
   end,
 
-  draw = function(s, l, now, cost)
-    return fixed_window.fill(s, l, now, 0, cost, boundary)
-  end,
+  usage = fixed_window.usage,
+}
 
-  restore = function(s, l, now, cost, span)
+if amends then
+  function how.draw(s, l, now, cost)
+    return fixed_window.fill(s, l, now, 0, cost, boundary)
+  end
+
+  function how.restore(s, l, now, cost, span)
     window.trim(s, now)
     local ends = boundary(l, now + span - math.floor(l.window / 2))
     if ends <= now then
@@ -35,8 +39,9 @@ return {
     end
     local i = window.find(s, ends)
     return window.insert(s, i or window.length(s) + 1, ends, cost, i and window.entry(s, i) == ends)
-  end,
+  end
 
-  refund = fixed_window.refund,
-  usage = fixed_window.usage,
-}
+  how.refund = fixed_window.refund
+end
+
+return how

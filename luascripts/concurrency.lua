@@ -45,9 +45,8 @@ return {
     if renew then
       refund(s, l, now, cost, receipt)
     end
-    local n = length(s)
-    window.splice(s, n + 1, n, math.max(now + l.window, window.last_end(s)), receipt)
-    s.used = n + 1
+    window.add(s, math.max(now + l.window, window.last_end(s)), receipt, false)
+    s.used = length(s)
     return receipt
   end,
 

@@ -2,72 +2,69 @@
 -- key is read once and written at most once, and the clock is read once.
 --
 -- KEYS     the distinct keys
--- ARGV[1]  COUNTS, then that many of LIMIT and of OP. An op names its key and
---          its limit by position. The first op of a batch has the batch's size.
---          A lone spend also says how many requests in a row make it.
+-- ARGV[1]  COUNTS, then that many of LIMIT and of OP. A limit may have MORE after it.
+--          An op names its key and its limit by position. The first op of a batch has
+--          the batch's size. A lone spend also says how many requests in a row make it.
 -- reply    the time as a double, then a DECISION for each op and each time. If
 --          all of those times fit, they get one, whose spent is ALL_SPENT.
 -- error    the server's, then in brackets the command that it refused, as
 --          [sluice: TIME] if nothing was written, or [sluice: DEL, partly run].
 --
 -- This follows state.lua and apply.lua, and uses their locals.
-local COUNTS = '<HH'
-local LIMIT = '<sdddddddBdddd'
+local COUNTS = '<HHB' -- and the highest verb
+local LIMIT, MORE = '<sdddB', '<ddddBdddd'
 local OP, OP_SIZE = '<HHHBBdddH', 34
 local DECISION = '<BBdddddd'
-local ALL_SPENT = 2
+local CHECK, ALLOWED, ALL_SPENT = 1, 1, 2
 
-local function refused(reply, command, wrote)
-  return { err = reply.err .. ' [sluice: ' .. command .. (wrote and ', partly run]' or ']') }
-end
-
-local call = redis.pcall
+local call, keys = redis.pcall, KEYS
 local time = call('TIME')
 if time.err then
-  return refused(time, 'TIME')
+  return use('refused')(time, 'TIME')
 end
 local now = time[1] * 1000000 + time[2]
 
 -- Tables start at their usual size, because growing one copies it.
 local input = ARGV[1]
-local limit_count, op_count, pos = read(COUNTS, input)
+local limit_count, op_count, last_verb, pos = read(COUNTS, input)
+amends = last_verb > CHECK
 local limits = { false }
 for i = 1, limit_count do
-  local name, n, window, capacity, slack, warm_up, ban, ban_max, ban_on_refusal, b1, b2, b3, b4
-  name, n, window, capacity, slack, warm_up, ban, ban_max, ban_on_refusal, b1, b2, b3, b4, pos = read(LIMIT, input, pos)
-  limits[i] = {
-    how = use(name), n = n, window = window, capacity = capacity, slack = slack, warm_up = warm_up,
-    ban = ban, ban_max = ban_max, ban_on_refusal = ban_on_refusal == 1, bounds = b1 > 0 and { b1, b2, b3, b4 },
-    tolerance = 0.5 / window,
-  }
+  local name, n, window, capacity, more
+  name, n, window, capacity, more, pos = read(LIMIT, input, pos)
+  if more == 0 then
+    limits[i] = { how = use(name), n = n, window = window, capacity = capacity }
+  else
+    local slack, warm_up, ban, ban_max, ban_on_refusal, b1, b2, b3, b4
+    slack, warm_up, ban, ban_max, ban_on_refusal, b1, b2, b3, b4, pos = read(MORE, input, pos)
+    limits[i] = {
+      how = use(name), n = n, window = window, capacity = capacity, slack = slack, warm_up = warm_up,
+      ban = ban, ban_max = ban_max, ban_on_refusal = ban_on_refusal == 1, bounds = b1 > 0 and { b1, b2, b3, b4 },
+    }
+  end
 end
 
 -- MGET reads a key of another type as missing, and SET replaces it.
-local values = call('MGET', unpack(KEYS))
-if values.err then
-  return refused(values, 'MGET')
+local states = call('MGET', unpack(keys))
+if states.err then
+  return use('refused')(states, 'MGET')
 end
-local states, changed = { unpack(KEYS) }, { unpack(KEYS) }
-for k = 1, #KEYS do
-  states[k], changed[k] = decode(values[k]), false
-end
-
--- Reports whether every op that can refuse the batch at pos allows it.
-local function admits(size)
-  for i = 0, size - 1 do
-    local _, k, l, verb, soft, cost, span = read(OP, input, pos + i * OP_SIZE)
-    if soft == 0 and verb <= CHECK and judge(states[k], limits[l], cost, span, now) ~= ALLOWED then
-      return false
-    end
-  end
-  return true
+-- For each key, false if it is missing, then its old value, or true once it has changed.
+local news = { unpack(states) }
+for k = 1, #keys do
+  states[k] = decode(states[k])
 end
 
 local reply, n, commit = { pack('<d', now), '' }, 1, true
 for _ = 1, op_count do
   local size, k, l, verb, _, cost, span, receipt, times = read(OP, input, pos)
-  if size > 0 then
-    commit = size == 1 or admits(size)
+  commit = commit or size > 0
+  for i = 1, size > 1 and size or 0 do -- every op that can refuse the batch must allow it
+    local _, k, l, verb, soft, cost, span = read(OP, input, pos + (i - 1) * OP_SIZE)
+    if soft == 0 and verb <= CHECK and judge(states[k], limits[l], cost, span, now) ~= ALLOWED then
+      commit = false
+      break
+    end
   end
   pos = pos + OP_SIZE
   local s, limit = states[k], limits[l]
@@ -76,53 +73,52 @@ for _ = 1, op_count do
     cost, times = cost * times, 1
   end
   for _ = 1, times do
-    local dirty, verdict, spent, used, remaining, wait, reset, ban, proof =
+    local changed, verdict, spent, used, remaining, wait, reset, ban, proof =
       apply(s, limit, verb, cost, span, receipt, now, commit)
-    changed[k], n = changed[k] or dirty, n + 1
+    news[k], n = changed or news[k], n + 1
     reply[n] = pack(DECISION, verdict, together and ALL_SPENT or spent, used, remaining, wait, reset, ban, proof)
   end
 end
 
--- Rounds up to whole milliseconds, as Lua 5.4 will not format a fraction.
-local function expiry(at)
-  at = at + 999
-  return string.format('%d', (at - at % 1000) / 1000)
-end
-
 -- Out of memory, Redis refuses a script's first write unless that write frees
 -- memory, and then allows the rest. So every SET comes first: all or none land.
-local rest, last, last_text, wrote, has_pxat = {}, nil, nil, false, true
-for k = 1, #KEYS do
-  local at = expires(states[k])
-  if changed[k] and at > now then
-    if at ~= last then -- neighbours often expire together, and formatting is slow
-      last, last_text = at, expiry(at)
-    end
-    local value = encode(states[k])
-    if not has_pxat or call('SET', KEYS[k], value, 'PXAT', last_text).err then
-      -- Redis 6.0 has no PXAT. Any other cause fails this SET too.
-      local set = call('SET', KEYS[k], value)
-      if set.err then
-        return refused(set, 'SET', wrote)
+local has_pxat, wrote, left, last, expiry = true, false, false
+for k = 1, #keys do
+  if news[k] == true then
+    local value, at = encode(states[k])
+    if at > now then
+      if at ~= last then -- neighbours often expire together, and formatting is slow
+        last, expiry = at, string.format('%d', at / 1000)
       end
-      has_pxat, rest[#rest + 1] = false, k
+      if has_pxat and not call('SET', keys[k], value, 'PXAT', expiry).err then
+        news[k] = false
+      else -- Redis 6.0 has no PXAT. Any other cause fails this SET too.
+        local set = call('SET', keys[k], value)
+        if set.err then
+          return use('refused')(set, 'SET', wrote)
+        end
+        has_pxat = false
+      end
+      wrote = true
     end
-    wrote = true
-  elseif values[k] then
-    rest[#rest + 1] = k
   end
+  left = left or news[k]
 end
-for _, k in ipairs(rest) do
-  local at = expires(states[k])
-  local command = changed[k] and at <= now and 'DEL' or 'PTTL'
-  local done = call(command, KEYS[k])
-  if done == -1 then
-    command, done = 'PEXPIREAT', call('PEXPIREAT', KEYS[k], expiry(at))
+
+-- What is left is to be deleted, or may lack an expiry.
+for k = 1, left and #keys or 0 do
+  if news[k] then
+    local command = news[k] == true and select(2, encode(states[k])) <= now and 'DEL' or 'PTTL'
+    local done = call(command, keys[k])
+    if done == -1 then
+      local _, at = encode(states[k])
+      command, done = 'PEXPIREAT', call('PEXPIREAT', keys[k], string.format('%d', at / 1000))
+    end
+    if type(done) == 'table' then
+      return use('refused')(done, command, wrote)
+    end
+    wrote = wrote or command == 'DEL' and done > 0
   end
-  if type(done) == 'table' then
-    return refused(done, command, wrote)
-  end
-  wrote = wrote or command == 'DEL'
 end
 
 return table.concat(reply)

@@ -23,7 +23,7 @@ local function last_count(s)
   return count
 end
 
-return {
+local how = {
   fill = fill,
 
   turn = function(s, l, now, cost)
@@ -41,11 +41,15 @@ return {
     return fill(s, l, now, wait, cost, a_window_later)
   end,
 
-  draw = function(s, l, now, cost)
-    return fill(s, l, now, 0, cost, a_window_later)
-  end,
+  usage = window.usage,
+}
 
-  restore = function(s, l, now, cost, span)
+if amends then
+  function how.draw(s, l, now, cost)
+    return fill(s, l, now, 0, cost, a_window_later)
+  end
+
+  function how.restore(s, l, now, cost, span)
     trim(s, now)
     local ends, reach = now + span, l.window - math.min(math.floor(l.window / 2), 1000000)
     local i = window.find(s, ends - reach + 1)
@@ -53,9 +57,9 @@ return {
       return 0
     end
     return window.insert(s, i or length(s) + 1, ends, cost, i)
-  end,
+  end
 
-  refund = function(s, _, now, cost, receipt)
+  function how.refund(s, _, now, cost, receipt)
     trim(s, now)
     local i = window.find(s, receipt)
     if not i or entry(s, i) ~= receipt then
@@ -66,7 +70,7 @@ return {
       window.splice(s, length(s), length(s))
     end
     return true
-  end,
+  end
+end
 
-  usage = window.usage,
-}
+return how

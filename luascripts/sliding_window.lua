@@ -19,7 +19,7 @@ local function hold(s, l, ends, count)
   return ends
 end
 
-return {
+local how = {
   turn = function(s, l, now, cost)
     trim(s, now)
     local over, wait, i = s.used + cost - l.n, 0, 1
@@ -35,11 +35,15 @@ return {
     return hold(s, l, now + wait + l.window, cost)
   end,
 
-  draw = function(s, l, now, cost, span)
-    return hold(s, l, now + span + l.window, cost)
-  end,
+  usage = window.usage,
+}
 
-  restore = function(s, l, now, cost, span)
+if amends then
+  function how.draw(s, l, now, cost, span)
+    return hold(s, l, now + span + l.window, cost)
+  end
+
+  function how.restore(s, l, now, cost, span)
     trim(s, now)
     local ends = now + span
     local i = window.find(s, ends)
@@ -47,9 +51,9 @@ return {
       return hold(s, l, ends, cost)
     end
     return window.insert(s, i, ends, cost, length(s) >= window.max_log or together(l, ends, (entry(s, i))))
-  end,
+  end
 
-  refund = function(s, l, now, cost, receipt)
+  function how.refund(s, l, now, cost, receipt)
     trim(s, now)
     local i = window.find(s, receipt)
     if receipt <= now or not i or not together(l, receipt, (entry(s, i))) then
@@ -59,7 +63,7 @@ return {
       window.splice(s, i, i)
     end
     return true
-  end,
+  end
+end
 
-  usage = window.usage,
-}
+return how

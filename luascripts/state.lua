@@ -6,14 +6,13 @@
 --   log    entries of an end and a count: 7 + 1 bytes, or 7 + 7 if flags has WIDE
 --
 -- The log stays a string, so that a decision decodes only the entries it needs.
-local HEAD, HEAD_SIZE = '<HBdI7I7', 25
-local EXTRA, EXTRA_SIZE = '<dI7I7B', 23
-local MAGIC, WIDE, HAS_EXTRA, IS_PAUSE = 0x51F5, 1, 2, 128
 local pack, read = struct.pack, struct.unpack
 
 -- Anything that is not a state reads as a fresh key.
 local function decode(value)
+  local HEAD, HEAD_SIZE, MAGIC, WIDE, HAS_EXTRA = '<HBdI7I7', 25, 0x51F5, 1, 2
   if value and #value >= HEAD_SIZE then
+    local EXTRA, EXTRA_SIZE, IS_PAUSE = '<dI7I7B', 23, 128
     local magic, flags, used, at, till, pos = read(HEAD, value)
     local wide = flags % 2 == WIDE
     local log_size = #value - HEAD_SIZE - (flags >= HAS_EXTRA and EXTRA_SIZE or 0)
@@ -34,21 +33,19 @@ local function decode(value)
   return { used = 0, at = 0, till = 0, log = '' }
 end
 
+-- Returns the value of s, and the time from which s equals a fresh key's state,
+-- rounded up to a whole millisecond.
 local function encode(s)
-  local flags, ban = s.wide and WIDE or 0, s.ban
-  if not (ban or s.heat) then
-    return pack(HEAD, MAGIC, flags, s.used, s.at, s.till) .. s.log
-  end
-  ban = ban or { ends = 0, forget = 0, strikes = 0 }
-  return pack(HEAD, MAGIC, flags + HAS_EXTRA, s.used, s.at, s.till)
-    .. pack(EXTRA, s.heat or 0, ban.ends, ban.forget, ban.strikes + (ban.paused and IS_PAUSE or 0)) .. s.log
-end
-
--- Returns the time from which s equals a fresh key's state.
-local function expires(s)
-  local at, log, ban = s.till, s.log, s.ban
+  local HEAD, MAGIC, WIDE = '<HBdI7I7', 0x51F5, 1
+  local flags, expires, log, ban = s.wide and WIDE or 0, s.till, s.log, s.ban
   if log ~= '' then
-    at = read('<I7', log, #log - (s.wide and 13 or 7))
+    expires = read('<I7', log, #log - (s.wide and 13 or 7))
   end
-  return ban and ban.forget > at and ban.forget or at
+  if ban or s.heat then
+    local EXTRA, HAS_EXTRA, IS_PAUSE = '<dI7I7B', 2, 128
+    ban = ban or { ends = 0, forget = 0, strikes = 0 }
+    flags, expires = flags + HAS_EXTRA, math.max(expires, ban.forget)
+    log = pack(EXTRA, s.heat or 0, ban.ends, ban.forget, ban.strikes + (ban.paused and IS_PAUSE or 0)) .. log
+  end
+  return pack(HEAD, MAGIC, flags, s.used, s.at, s.till) .. log, expires + 999 - (expires + 999) % 1000
 end

@@ -36,7 +36,7 @@ local function warm(s, l, now, cost, most)
   return bucket.set_level(s, l, now, level)
 end
 
-return {
+local how = {
   turn = function(s, l, now, cost)
     local wait = bucket.time_to(s, l, now, min(max(warm_slack(s, l, now) + 1 - cost, 0), l.slack))
     return wait, s.used + cost > MAX_USED and wait or 0
@@ -46,11 +46,17 @@ return {
     return warm(s, l, now, cost, math.huge)
   end,
 
-  restore = function(s, l, now, cost, span)
-    return warm(s, l, now, cost, span * l.n / l.window)
+  usage = function(s, l, now)
+    return bucket.usage(s, l, now, warm_slack(s, l, now) + 1)
   end,
+}
 
-  refund = function(s, l, now, cost, receipt, cancel)
+if amends then
+  function how.restore(s, l, now, cost, span)
+    return warm(s, l, now, cost, span * l.n / l.window)
+  end
+
+  function how.refund(s, l, now, cost, receipt, cancel)
     local h = max(heat(s, l, now) - intervals(l, cost), 0)
     local owed = bucket.owed(s, l, now, receipt, cancel, weigh(l, h, cost))
     if owed == 0 then
@@ -59,9 +65,7 @@ return {
     s.heat = h
     bucket.set_level(s, l, now, bucket.level(s, l, now) - owed)
     return true
-  end,
+  end
+end
 
-  usage = function(s, l, now)
-    return bucket.usage(s, l, now, warm_slack(s, l, now) + 1)
-  end,
-}
+return how

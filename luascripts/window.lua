@@ -1,7 +1,6 @@
 -- What the windows share: a log of counts, each held until its end. Entries
 -- take 8 bytes until a count needs more than one, and 14 from then on.
-local MAX_LOG, MAX_USED = 2048, 8e15
-local NARROW, WIDE = '<I7B', '<I7I7'
+local NARROW, WIDE, MAX_LOG = '<I7B', '<I7I7', 2048
 local pack, read, sub = struct.pack, struct.unpack, string.sub
 
 local function length(s)
@@ -70,39 +69,8 @@ local function add(s, ends, count, merge)
   end
 end
 
--- Returns the index of the first entry that ends at ends or later, or nil.
-local function find(s, ends)
-  local n = length(s)
-  local i = n
-  while i > 0 and entry(s, i) >= ends do
-    i = i - 1
-  end
-  return i < n and i + 1 or nil
-end
-
--- Holds count until ends, as entry i, or with merge adds it to that entry.
-local function insert(s, i, ends, count, merge)
-  s.used = s.used + count
-  if merge then
-    local held
-    ends, held = entry(s, i)
-    splice(s, i, i, ends, held + count)
-  else
-    splice(s, i, i - 1, ends, count)
-  end
-  return ends
-end
-
--- Removes up to count from entry i, and returns what it has left.
-local function take(s, i, count)
-  local ends, held = entry(s, i)
-  count = math.min(count, held)
-  splice(s, i, i, ends, held - count)
-  s.used = s.used - count
-  return held - count
-end
-
 local function reservable(s, wait, cost)
+  local MAX_USED = 8e15
   return wait, wait > 0 and (length(s) >= MAX_LOG or s.used + cost > MAX_USED) and wait or 0
 end
 
@@ -112,7 +80,45 @@ local function usage(s, l, now)
   return s.used, remaining > 0 and remaining or 0, reset > 0 and reset or 0
 end
 
-return {
-  max_log = MAX_LOG, length = length, entry = entry, splice = splice, last_end = last_end,
-  trim = trim, add = add, find = find, insert = insert, take = take, reservable = reservable, usage = usage,
+local window = {
+  max_log = MAX_LOG, length = length, entry = entry, last_end = last_end,
+  trim = trim, add = add, reservable = reservable, usage = usage,
 }
+
+if amends then
+  window.splice = splice
+
+  -- Returns the index of the first entry that ends at ends or later, or nil.
+  function window.find(s, ends)
+    local n = length(s)
+    local i = n
+    while i > 0 and entry(s, i) >= ends do
+      i = i - 1
+    end
+    return i < n and i + 1 or nil
+  end
+
+  -- Holds count until ends, as entry i, or with merge adds it to that entry.
+  function window.insert(s, i, ends, count, merge)
+    s.used = s.used + count
+    if merge then
+      local held
+      ends, held = entry(s, i)
+      splice(s, i, i, ends, held + count)
+    else
+      splice(s, i, i - 1, ends, count)
+    end
+    return ends
+  end
+
+  -- Removes up to count from entry i, and returns what it has left.
+  function window.take(s, i, count)
+    local ends, held = entry(s, i)
+    count = math.min(count, held)
+    splice(s, i, i, ends, held - count)
+    s.used = s.used - count
+    return held - count
+  end
+end
+
+return window

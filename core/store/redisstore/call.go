@@ -67,7 +67,7 @@ func (c *call) arguments(command, script string, lease time.Duration) []any {
 	}
 	clear(c.keys)
 	c.args, c.counters, c.ops = append(c.args[:0], command, script, 0), c.counters[:0], c.ops[:0]
-	count := 0
+	count, lastVerb := 0, strategy.Spend
 	for run := range c.runs {
 		j, size := run[0], len(run[0].ops)
 		count += size
@@ -76,10 +76,10 @@ func (c *call) arguments(command, script string, lease time.Duration) []any {
 			c.ops = appendShorts(c.ops, size, c.keyIndex(j.keys[i]), c.counterIndex(op.Counter))
 			c.ops = append(c.ops, byte(op.Verb), flag(op.Soft))
 			c.ops = appendShorts(appendDoubles(c.ops, op.Cost, op.Span, op.Receipt), len(run))
-			size = 0
+			size, lastVerb = 0, max(lastVerb, op.Verb)
 		}
 	}
-	b := appendShorts(c.input.bytes[:0], len(c.counters), count)
+	b := append(appendShorts(c.input.bytes[:0], len(c.counters), count), byte(lastVerb))
 	for _, counter := range c.counters {
 		b = appendLimit(b, &counter.Limit, lease)
 	}
@@ -140,7 +140,11 @@ func appendLimit(b []byte, l *strategy.Limit, lease time.Duration) []byte {
 		}
 	}
 	b = append(append(b, l.Kind.String()...), 0)
-	b = appendDoubles(b, l.N, window, l.Capacity, l.Slack, l.WarmUp, l.Ban, l.BanMax)
+	more := l.Ban > 0 || l.Kind == strategy.Calendar || l.Kind.IsBucket() && l.Kind != strategy.TokenBucket
+	if b = append(appendDoubles(b, l.N, window, l.Capacity), flag(more)); !more {
+		return b
+	}
+	b = appendDoubles(b, l.Slack, l.WarmUp, l.Ban, l.BanMax)
 	return appendDoubles(append(b, flag(l.BanOnRefusal)), bounds[:]...)
 }
 
