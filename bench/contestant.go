@@ -39,6 +39,11 @@ type entry struct {
 	std  func(http.Handler) http.Handler
 	gin  gin.HandlerFunc
 	echo echo.MiddlewareFunc
+	// inner is a second limiter to mount after this one, or nil.
+	inner *entry
+
+	// calls returns how many batches Sluice has sent to Redis.
+	calls func() float64
 
 	// finish ends the limiter's goroutines, and reports any failure that it hid.
 	finish func() error

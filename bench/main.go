@@ -52,9 +52,12 @@ type section struct {
 var sections = []section{
 	{"request", (*bench).requests},
 	{"setups", (*bench).setUps},
+	{"settings", (*bench).settings},
 	{"memory", (*bench).memory},
 	{"redis", (*bench).redis},
 	{"topologies", (*bench).topologies},
+	{"latency", (*bench).latency},
+	{"advance", (*bench).advance},
 	{"http", (*bench).endToEnd},
 }
 

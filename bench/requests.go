@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"runtime"
+	"slices"
+	"sync"
 	"time"
 )
 
@@ -97,6 +99,7 @@ func (b *bench) requestTurn(c *contestant, router router, clients int) (figures,
 // traffic is the requests of one turn.
 type traffic struct {
 	clients, limit int
+	goroutines     int // 1 if it is 0
 	exchange       func(client int) *exchange
 	status         int // that each gets, once its client has made one request
 }
@@ -134,19 +137,24 @@ func (b *bench) timeTraffic(c *contestant, router router, t traffic) (_ figures,
 		runtime.ReadMemStats(&after)
 		mallocs += after.Mallocs - before.Mallocs
 	}
-	laps := b.laps(t.clients, max(t.limit, clientLimit))
+	limit := t.limit
+	if t.status != http.StatusOK {
+		limit = plenty
+	}
+	laps, batch := b.laps(t.clients, limit), make([]*exchange, max(t.goroutines, 1)*batchSize)
+	steps := lapSize * batchSize / len(batch)
 	for range laps {
-		for i := range lapSize {
+		for i := range steps {
 			measure := timed
-			if i == lapSize/2 {
+			if i == steps/2 {
 				measure = counted
 			}
-			if err := serveBatch(c, handler, anyone, t.status, measure); err != nil {
+			if err := serveBatch(c, handler, batch, anyone, t.status, measure); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return figures{nanos: nanosEach(took, laps*(lapSize-1)*batchSize), allocs: float64(mallocs) / float64(laps*batchSize)}, nil
+	return figures{nanos: nanosEach(took, laps*(steps-1)*len(batch)), allocs: float64(mallocs) / float64(laps*len(batch))}, nil
 }
 
 // laps returns the length of a turn. It is the same for all contestants, however
@@ -160,18 +168,26 @@ func (b *bench) laps(clients, limit int) int {
 	return max(min(requests, clients*(limit/4))/(lapSize*batchSize), 1)
 }
 
-// serveBatch makes requests, serves them inside measure, and checks that all got status.
-func serveBatch(c *contestant, handler http.Handler, next func() *exchange, status int, measure func(serve func())) error {
-	var batch [batchSize]*exchange
+// serveBatch fills batch with requests, serves them inside measure, and checks that all
+// got status. Each batchSize of them have a goroutine.
+func serveBatch(c *contestant, handler http.Handler, batch []*exchange, next func() *exchange, status int, measure func(serve func())) error {
 	for i := range batch {
 		batch[i] = next()
 	}
-	measure(func() {
-		for _, x := range &batch {
+	serve := func(part []*exchange) {
+		for _, x := range part {
 			handler.ServeHTTP(x, x.request)
 		}
+	}
+	var others sync.WaitGroup
+	measure(func() {
+		for part := range slices.Chunk(batch[batchSize:], batchSize) {
+			others.Go(func() { serve(part) })
+		}
+		serve(batch[:batchSize])
+		others.Wait()
 	})
-	for _, x := range &batch {
+	for _, x := range batch {
 		if err := x.end(c, status); err != nil {
 			return err
 		}

@@ -33,7 +33,9 @@ func mountGin(e *entry) http.Handler {
 	r.ForwardedByClientIP = false // so that ulule counts the TCP peer too
 	switch {
 	case e.gin != nil:
-		r.Use(e.gin)
+		for ; e != nil; e = e.inner {
+			r.Use(e.gin)
+		}
 	case e.std != nil:
 		// Gin has no wrapper for net/http middleware. This one allocates nothing.
 		check := e.std(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
@@ -51,7 +53,9 @@ func mountEcho(e *entry) http.Handler {
 	r := echo.New()
 	switch {
 	case e.echo != nil:
-		r.Use(e.echo)
+		for ; e != nil; e = e.inner {
+			r.Use(e.echo)
+		}
 	case e.std != nil:
 		r.Use(echo.WrapMiddleware(e.std))
 	}
@@ -61,7 +65,7 @@ func mountEcho(e *entry) http.Handler {
 
 func mountChi(e *entry) http.Handler {
 	r := chi.NewRouter()
-	if e.std != nil {
+	for ; e != nil && e.std != nil; e = e.inner {
 		r.Use(e.std)
 	}
 	r.Get(path, func(w http.ResponseWriter, _ *http.Request) {

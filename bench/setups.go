@@ -2,12 +2,9 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
-	"runtime"
 	"strconv"
 	"time"
 
@@ -15,7 +12,6 @@ import (
 	"github.com/go-chi/httprate"
 	"github.com/sethvargo/go-limiter/httplimit"
 
-	"github.com/sluice/sluice/chilimit"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/metrics"
 )
@@ -29,6 +25,7 @@ type setUp struct {
 
 	exchange func(client int) *exchange // newExchange if nil
 	refuses  bool                       // every client has used up its limit
+	wraps    bool                       // the peers must run around the handler, which Gin does not let them
 	endless  bool                       // Sluice has no count that answered requests use up
 }
 
@@ -87,12 +84,12 @@ func allSetUps() []setUp {
 			sluice: withRules(core.Config{}, func(r core.Rule) []core.Rule { r.Refund = core.Succeeded; return []core.Rule{r} }),
 		},
 		{
-			name: "Concurrency", goal: 0.25, endless: true,
+			name: "Concurrency", goal: 0.25, endless: true, wraps: true,
 			sluice: withoutHeaders(core.Rule{Name: "slots", Limit: core.Concurrency(100), Key: core.Global()}),
 			peers:  []*contestant{middleware("Chi's Throttle", chimiddleware.Throttle(100))},
 		},
 		{
-			name: "Timeout", goal: 1, endless: true,
+			name: "Timeout", goal: 1, endless: true, wraps: true,
 			sluice: withoutHeaders(core.Rule{Name: "time", Limit: core.Unlimited(), Timeout: time.Minute}),
 			peers: []*contestant{middleware("http.TimeoutHandler", func(next http.Handler) http.Handler {
 				return http.TimeoutHandler(next, time.Minute, "")
@@ -101,72 +98,26 @@ func allSetUps() []setUp {
 	}
 }
 
-// setUps measures what each set-up adds to a request on Chi.
-func (b *bench) setUps(ctx context.Context, r *report) error {
-	defer runtime.KeepAlive(ballast())
-	rows := [][]string{{"Set-up", "Sluice (ns)", "Allocations", "Quickest peer", "Peer (ns)", "Times less"}}
-	for _, s := range allSetUps() {
-		field := append(b.chosen(append([]*contestant{s.sluice}, s.peers...)), baseline)
-		got, err := b.interleave(ctx, s.name, field, func(c *contestant) (figures, error) { return b.setUpTurn(&s, c) })
-		if err != nil {
-			return err
-		}
-		added := func(c *contestant, m metric) float64 { return got.get(c, m) - got.get(baseline, m) }
-		best := s.peers[0]
-		for _, c := range s.peers {
-			if added(c, nanos) < added(best, nanos) || math.IsNaN(added(best, nanos)) {
-				best = c
-			}
-		}
-		ratio := timesLess(added(s.sluice, nanos), added(best, nanos))
-		rows = append(rows, []string{
-			s.name, cell(added(s.sluice, nanos), 0), cell(added(s.sluice, allocs), 1), best.name, cell(added(best, nanos), 0), cell(ratio, 2),
-		})
-		r.target("Set-up: "+s.name+" (against "+best.name+")", s.sluice, ratio, atLeast(s.goal, "× less"))
-	}
-	r.print("Set-ups", fmt.Sprintf("Time added to a request on Chi, with token buckets in memory and %s, measured as above.", plural(b.setUpClients, "client")))
-	r.markdown(rows, "--:")
-	return nil
-}
-
-func (b *bench) setUpTurn(s *setUp, c *contestant) (figures, error) {
-	chi := router{"Chi", mountChi}
-	t := traffic{clients: b.setUpClients, limit: clientLimit, exchange: newExchange, status: http.StatusOK}
-	if s.exchange != nil {
-		t.exchange = s.exchange
-	}
-	if s.refuses && c != baseline {
-		t.limit, t.status = 1, http.StatusTooManyRequests
-	}
-	if !s.endless {
-		if err := chi.checkLimits(c, t.exchange); err != nil {
-			return nil, err
-		}
-	}
-	return b.timeTraffic(c, chi, t)
-}
-
-// withGate returns Sluice as the middleware that mount makes of a gate with no
+// withGate returns Sluice as the middleware that prepare makes of a gate with no
 // rules and a token bucket by IP.
-func withGate(config core.Config, mount func(*core.Gate, core.Rule) (func(http.Handler) http.Handler, error)) *contestant {
+func withGate(config core.Config, prepare func(*core.Gate, core.Rule) (*entry, error)) *contestant {
 	return &contestant{name: "Sluice", ours: true, header: "X-RateLimit-Remaining", inMemory: func(n int) (*entry, error) {
 		gate, err := newGate(config)
 		if err != nil {
 			return nil, err
 		}
-		std, err := mount(gate, core.Rule{Name: "api", Limit: core.TokenBucket(int64(n), window)})
-		return &entry{std: std}, err
+		return prepare(gate, core.Rule{Name: "api", Limit: core.TokenBucket(int64(n), window)})
 	}}
 }
 
 // withRules returns Sluice with the rules that vary makes of that bucket, or with the bucket alone.
 func withRules(config core.Config, vary func(core.Rule) []core.Rule) *contestant {
-	return withGate(config, func(gate *core.Gate, rule core.Rule) (func(http.Handler) http.Handler, error) {
+	return withGate(config, func(gate *core.Gate, rule core.Rule) (*entry, error) {
 		rules := []core.Rule{rule}
 		if vary != nil {
 			rules = vary(rule)
 		}
-		return chilimit.FromGate(gate), gate.Update(core.Policy{Rules: rules})
+		return gateEntry(gate), gate.Update(core.Policy{Rules: rules})
 	})
 }
 
@@ -176,15 +127,20 @@ func withoutHeaders(rule core.Rule) *contestant {
 	return c
 }
 
-var withMetrics = withGate(core.Config{}, func(gate *core.Gate, rule core.Rule) (func(http.Handler) http.Handler, error) {
+var withMetrics = withGate(core.Config{}, func(gate *core.Gate, rule core.Rule) (*entry, error) {
 	metrics.New(gate.Limiter(), metrics.Config{})
-	return chilimit.New(gate.Limiter(), rule), nil
+	return gateEntry(gate), gate.Update(core.Policy{Rules: []core.Rule{rule}})
 })
 
-var stacked = withGate(core.Config{}, func(gate *core.Gate, rule core.Rule) (func(http.Handler) http.Handler, error) {
+var stacked = withGate(core.Config{}, func(gate *core.Gate, rule core.Rule) (*entry, error) {
 	rules := copies(2, nil)(rule)
-	outer, inner := chilimit.New(gate.Limiter(), rules[0]), chilimit.New(gate.Limiter(), rules[1])
-	return func(next http.Handler) http.Handler { return outer(inner(next)) }, nil
+	inner, err := gate.Limiter().Gate(rules[1])
+	if err != nil {
+		return nil, err
+	}
+	e := gateEntry(gate)
+	e.inner = gateEntry(inner)
+	return e, gate.Update(core.Policy{Rules: rules[:1]})
 })
 
 // copies returns a function that makes n rules of one, each with its routes unless that is nil.

@@ -54,6 +54,10 @@ func sluiceEntry(counters store.Store, rules ...core.Rule) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	return gateEntry(gate), nil
+}
+
+func gateEntry(gate *core.Gate) *entry {
 	return &entry{
 		decide: func(c client) (bool, error) {
 			pass, err := gate.Enter(context.Background(), &core.Request{IP: c.addr})
@@ -63,7 +67,7 @@ func sluiceEntry(counters store.Store, rules ...core.Rule) (*entry, error) {
 		std:  chilimit.FromGate(gate),
 		gin:  ginlimit.FromGate(gate),
 		echo: echolimit.FromGate(gate),
-	}, nil
+	}
 }
 
 func (b *bench) sluiceOnRedis(rdb redis.UniversalClient, rules ...core.Rule) (*entry, error) {
@@ -72,6 +76,7 @@ func (b *bench) sluiceOnRedis(rdb redis.UniversalClient, rules ...core.Rule) (*e
 	if err != nil {
 		return nil, errors.Join(err, counters.Close())
 	}
+	e.calls = func() float64 { return counters.Stats().BatchSize.Sum }
 	e.finish = func() (err error) {
 		if failed := counters.Stats().Errors; failed > 0 {
 			err = fmt.Errorf("%d decisions were made in memory, because Redis failed or the machine is too busy", failed)

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/bench/internal/process"
+	"github.com/sluice/sluice/core"
 )
 
 // topologies measures decisions on one server and on a cluster, as callers grow.
@@ -34,8 +35,8 @@ func (b *bench) topologies(ctx context.Context, r *report) error {
 	clustered := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].client.Options().Addr}})
 	defer clustered.Close()
 
-	field := b.chosen([]*contestant{sluiceBucket, sluiceWindow, redisRate})
-	rates := newTable("Thousands of decisions a second", field)
+	field := b.chosen([]*contestant{sluiceBucket, sluiceWindow, redisRate, sluiceWithGlobal(0), sluiceWithGlobal(advanceBy), redisRateWithGlobal})
+	rates, cpu := newTable("Thousands of decisions a second", field), newTable("Redis's CPU for each decision (µs)", field)
 	few := min(16, b.callers)
 	for _, c := range []struct {
 		name    string
@@ -57,20 +58,21 @@ func (b *bench) topologies(ctx context.Context, r *report) error {
 					return nil, err
 				}
 			}
-			return b.topologyTurn(c.client, who, load{callers: c.callers, keys: b.redisKeys, left: clientLimit - 1})
+			return b.topologyTurn(ctx, c.client, c.servers, who, load{callers: c.callers, keys: b.redisKeys, left: clientLimit - 1})
 		})
 		if err != nil {
 			return err
 		}
 		rates.add(title, 1, got.column(thousands))
+		cpu.add(title, 1, got.column(redisCPU))
 		r.target("Topology: "+title+" (against redis_rate)", sluiceBucket, got.get(sluiceBucket, thousands)/got.get(redisRate, thousands), atLeast(c.goal, "×"))
 	}
 	r.print("Topologies", fmt.Sprintf("Each turn starts on empty servers, and takes %s in order, with a limit of %d. The cluster has %d nodes, on the same cores.",
-		plural(b.redisKeys, "key"), clientLimit, len(nodes)), rates)
+		plural(b.redisKeys, "key"), clientLimit, len(nodes)), rates, cpu)
 	return nil
 }
 
-func (b *bench) topologyTurn(rdb redis.UniversalClient, c *contestant, l load) (_ figures, err error) {
+func (b *bench) topologyTurn(ctx context.Context, rdb redis.UniversalClient, all servers, c *contestant, l load) (_ figures, err error) {
 	limit, _ := l.limit(c)
 	e, err := c.onRedis(b, rdb, limit)
 	if err != nil {
@@ -85,14 +87,58 @@ func (b *bench) topologyTurn(rdb redis.UniversalClient, c *contestant, l load) (
 	if err := together(l.callers, func(worker int) error { return e.expect(c.client(l.keys+worker), true) }); err != nil {
 		return nil, err
 	}
+	before, err := all.cpu(ctx)
+	if err != nil {
+		return nil, err
+	}
 	n, took, err := b.drive(e, l, clients)
 	if err != nil {
 		return nil, err
 	}
-	return figures{thousands: float64(n) / took.Seconds() / 1000}, b.checkShared(rdb, c, l, clients[0], (n+l.keys-1)/l.keys)
+	after, err := all.cpu(ctx)
+	got := figures{thousands: float64(n) / took.Seconds() / 1000, redisCPU: nanosEach(after-before, n) / 1000}
+	return got, errors.Join(err, b.checkShared(rdb, c, l, clients[0], (n+l.keys-1)/l.keys))
 }
 
+// sluiceWithGlobal has a token bucket for each client, beside one for everybody.
+func sluiceWithGlobal(advance time.Duration) *contestant {
+	c := &contestant{name: "Sluice, and a global rule", ours: true}
+	if advance > 0 {
+		c.name += " with Advance"
+	}
+	c.onRedis = func(b *bench, rdb redis.UniversalClient, n int) (*entry, error) {
+		return b.sluiceOnRedis(rdb,
+			core.Rule{Name: "api", Limit: core.TokenBucket(int64(n), window)},
+			core.Rule{Name: "all", Limit: core.TokenBucket(plenty, window), Key: core.Global(), Advance: advance})
+	}
+	return c
+}
+
+// redisRateWithGlobal does the same job, in two calls.
+var redisRateWithGlobal = &contestant{name: "redis_rate, and a global rule", onRedis: func(b *bench, rdb redis.UniversalClient, n int) (*entry, error) {
+	own, ownErr := redisRate.onRedis(b, rdb, n)
+	all, allErr := redisRate.onRedis(b, rdb, plenty)
+	return &entry{decide: func(c client) (bool, error) {
+		if allowed, err := own.decide(c); !allowed {
+			return false, err
+		}
+		return all.decide(client{text: "everybody"})
+	}}, errors.Join(ownErr, allErr)
+}}
+
 type servers []*redisServer
+
+// cpu returns how much the servers have used since they started.
+func (all servers) cpu(ctx context.Context) (total time.Duration, _ error) {
+	for _, s := range all {
+		u, err := s.usage(ctx)
+		if err != nil {
+			return 0, err
+		}
+		total += u.cpu
+	}
+	return total, nil
+}
 
 func (all servers) stop() {
 	for _, s := range all {

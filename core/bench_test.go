@@ -3,9 +3,11 @@ package core_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -89,4 +91,30 @@ func BenchmarkServe(b *testing.B) {
 		benchServe(b, benchGate(b, core.Config{User: func(*core.Request) string { return "ada" }}, byUser))
 	})
 	b.Run("observed", func(b *testing.B) { benchServe(b, benchGate(b, core.Config{Observe: func(core.Decision) {}}, plain)) })
+}
+
+// The key is the last member of a body of about that many bytes.
+func BenchmarkBodyKey(b *testing.B) {
+	for _, size := range []int{100, 60_000} {
+		for _, c := range []struct {
+			name, kind, body string
+			key              core.Key
+		}{
+			{"json", "application/json", `{"items":[` + strings.Repeat(`{"id":1234,"name":"one thing"},`, size/31) + `0],"email":"ada@example.com"}`, core.ByJSON("email")},
+			{"form", "application/x-www-form-urlencoded", strings.Repeat("item=one+thing+of+a+long%2C+list&", size/33) + "email=ada%40example.com", core.ByForm("email")},
+		} {
+			b.Run(fmt.Sprint(c.name, "/", size), func(b *testing.B) {
+				gate := benchGate(b, core.Config{}, core.Rule{Name: "r", Limit: plain.Limit, Key: core.IgnoreCase(c.key)})
+				r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(c.body))
+				r.Header.Set("Content-Type", c.kind)
+				for b.Loop() {
+					r.Body = io.NopCloser(strings.NewReader(c.body))
+					pass, _ := gate.Enter(context.Background(), &core.Request{HTTP: r})
+					if pass.Done(http.StatusOK); !pass.Allowed {
+						b.Fatal(pass.Err())
+					}
+				}
+			})
+		}
+	}
 }
