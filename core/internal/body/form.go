@@ -37,6 +37,8 @@ func takesForm(method string) bool {
 	return method == http.MethodPost || method == http.MethodPut || method == http.MethodPatch
 }
 
+var errMalformed = fail(http.StatusBadRequest, "the body is not a valid form")
+
 func (s Source) readForm() (url.Values, *Error) {
 	r := s.HTTP
 	if form, parsed := parsedForm(r); parsed {
@@ -49,12 +51,11 @@ func (s Source) readForm() (url.Values, *Error) {
 	if coding := r.Header.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") {
 		return nil, fail(http.StatusUnsupportedMediaType, "the form must not be compressed")
 	}
-	malformed := fail(http.StatusBadRequest, "the body is not a valid form")
 	switch kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind {
 	case typeForm:
 		values, err := url.ParseQuery(string(data))
 		if err != nil {
-			return nil, malformed
+			return nil, errMalformed
 		}
 		if !takesForm(r.Method) {
 			return nil, fail(http.StatusBadRequest, "a form must be sent with POST, PUT or PATCH")
@@ -64,7 +65,7 @@ func (s Source) readForm() (url.Values, *Error) {
 		// With room for the whole body, no part goes to disk.
 		form, err := multipart.NewReader(bytes.NewReader(data), params["boundary"]).ReadForm(int64(len(data)))
 		if err != nil {
-			return nil, malformed
+			return nil, errMalformed
 		}
 		return form.Value, nil
 	}

@@ -80,19 +80,15 @@ func (s Source) checkQuery(path, value string) *Error {
 
 // member returns a member of the object in data, which is valid JSON.
 func member(data []byte, name string) (found []byte, err *Error) {
-	r, matches, start := bytes.NewReader(data), nameMatcher(name, false), 0
-	wanted := func(spelled []byte) bool {
-		start = len(data) - r.Len()
-		return matches(spelled)
-	}
-	isObject := eachMember(r, 1, wanted, func(spelled, _ []byte) bool { // the value may be large, and is in data already
+	noMore := func() []byte { return nil }
+	isObject := eachMember(data, noMore, 1, nameMatcher(name, false), func(spelled, _ []byte, from, to int) bool { // the value may be large, and is in data already
 		// Decoders differ on such names, so it matters not only what one holds but whether it is read.
 		if text, _ := scalar(spelled); !strings.EqualFold(text, name) {
 			err = fail(http.StatusBadRequest, "a name in the body could be taken for the field %q", name)
 		} else if found != nil {
 			err = fail(http.StatusBadRequest, "the field %q is given more than once", name)
 		}
-		found = bytes.TrimSpace(data[start : len(data)-r.Len()-1])
+		found = bytes.TrimSpace(data[from:to])
 		return err == nil
 	})
 	if !isObject && string(bytes.TrimSpace(data)) != "null" {

@@ -3,7 +3,6 @@ package body
 import (
 	"bytes"
 	"encoding/hex"
-	"io"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -14,47 +13,50 @@ const maxName = 4 << 10
 
 // eachMember visits the members of a JSON object whose names are wanted, until visit returns
 // false. Names and values are JSON text without spaces, and values are cut at most bytes.
+// A value lies between the offsets from and to of the text, which is piece and then
+// whatever next returns, until that is empty.
 // It allocates only for its two buffers, and does not check the syntax.
-func eachMember(r io.ByteReader, most int, wanted func(name []byte) bool, visit func(name, value []byte) bool) (isObject bool) {
+func eachMember(piece []byte, next func() []byte, most int, wanted func(name []byte) bool, visit func(name, value []byte, from, to int) bool) (isObject bool) {
 	var name, value []byte
-	var depth int
+	var depth, offset, from int
 	var quoted, escaped, inValue, keep bool
-	for {
-		c, err := r.ReadByte()
-		switch {
-		case err != nil:
-			return depth > 0
-		case quoted:
-			quoted, escaped = escaped || c != '"', !escaped && c == '\\'
-		case c <= ' ':
-			continue
-		case depth == 0 && c != '{':
-			return false
-		case depth == 0:
-			depth++
-			continue
-		case depth == 1 && c == ':':
-			inValue, keep = true, wanted(name)
-			continue
-		case depth == 1 && (c == ',' || c == '}'):
-			if keep && len(value) > 0 && !visit(name, value) || c == '}' {
-				return true
+	for ; len(piece) > 0; piece = next() {
+		for i, c := range piece {
+			switch {
+			case quoted:
+				quoted, escaped = escaped || c != '"', !escaped && c == '\\'
+			case c <= ' ':
+				continue
+			case depth == 0 && c != '{':
+				return false
+			case depth == 0:
+				depth++
+				continue
+			case depth == 1 && c == ':':
+				inValue, keep, from = true, wanted(name), offset+i+1
+				continue
+			case depth == 1 && (c == ',' || c == '}'):
+				if keep && len(value) > 0 && !visit(name, value, from, offset+i) || c == '}' {
+					return true
+				}
+				name, value, inValue, keep = name[:0], value[:0], false, false
+				continue
+			case c == '"':
+				quoted = true
+			case c == '{' || c == '[':
+				depth++
+			case c == '}' || c == ']':
+				depth--
 			}
-			name, value, inValue, keep = name[:0], value[:0], false, false
-			continue
-		case c == '"':
-			quoted = true
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
+			if !inValue {
+				name = appendUpTo(name, c, maxName)
+			} else if keep {
+				value = appendUpTo(value, c, most)
+			}
 		}
-		if !inValue {
-			name = appendUpTo(name, c, maxName)
-		} else if keep {
-			value = appendUpTo(value, c, most)
-		}
+		offset += len(piece)
 	}
+	return depth > 0
 }
 
 // nameMatcher returns a test for the JSON names that some decoder takes for field.

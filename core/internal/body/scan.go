@@ -102,7 +102,12 @@ func scanParts(parts *multipart.Reader, f *field) {
 
 func scanJSON(body io.Reader, f *field) {
 	wanted := nameMatcher(f.name, true)
-	eachMember(bufio.NewReader(body), maxValue, wanted, func(_, value []byte) bool {
+	buffer := make([]byte, Small)
+	next := func() []byte {
+		n, _ := io.ReadAtLeast(body, buffer, 1) // an error ends the text, and is the handler's to see
+		return buffer[:n]
+	}
+	eachMember(next(), next, maxValue, wanted, func(_, value []byte, _, _ int) bool {
 		if text, ok := scalar(value); ok && string(value) != "null" {
 			f.add(text)
 			f.checkLength(len(value))
