@@ -41,14 +41,14 @@ func (f *replayFlags) define(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&f.json, "json", false, "print the report as JSON")
-	flags.StringVar(&f.html, "html", "", "also write the report, with a plot, to `FILE`")
-	flags.IntVar(&f.replay.Top, "top", 10, "list the `N` most refused clients of each rule")
-	flags.StringArrayVar(&f.fields, "field", nil, "name a JSON field, as `WHAT=NAME`, where WHAT is one of\n"+
+	flags.StringVar(&f.html, "html", "", "also write the report, with plots, to `FILE`")
+	flags.IntVar(&f.replay.Top, "top", 10, "show `N` clients in each list")
+	flags.StringArrayVar(&f.fields, "field", nil, "name a field, as `WHAT=NAME`, where WHAT is one of\n"+
 		strings.Join(accesslog.BasicFields, ", ")+",\nplan, route, or a key part such as header:X-Api-Key")
 	flags.StringArrayVar(&f.replay.Routes, "route", nil, "add a route's `PATTERN`, for rules by route or parameter")
 	flags.StringVar(&f.zone, "zone", "", "use `ZONE` for the report, and for times that state none")
 	flags.DurationVar(&f.replay.Disorder, "reorder", 5*time.Minute, "sort lines that are up to `DURATION` late")
-	flags.StringVar(&f.memory, "memory", "1GiB", "cap the gate's counters at `SIZE`")
+	flags.StringVar(&f.memory, "memory", "1GiB", "use at most about `SIZE` of memory")
 }
 
 func (f *replayFlags) options() (*replayOptions, error) {
@@ -63,7 +63,7 @@ func (f *replayFlags) options() (*replayOptions, error) {
 
 	size, err := humanize.ParseBytes(f.memory)
 	report(err != nil || size < 64<<10 || size > math.MaxInt64, "--memory is %q; give a size of 64KiB or more, such as 4GiB", f.memory)
-	f.replay.MaxBytes = int64(size)
+	f.replay.Memory = int64(size)
 
 	if f.zone != "" {
 		zone, err := time.LoadLocation(f.zone)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -103,7 +104,8 @@ func TestMistakes(t *testing.T) {
 		{[]string{"replay", samplePolicy, "absent.log"}, 1, "absent.log"},
 		{[]string{"replay", samplePolicy, "."}, 1, "reading ."},
 		{[]string{"replay", samplePolicy}, 1, "found no request in standard input"},
-		{[]string{"replay", samplePolicy, bad}, 1, "3: not in the common, combined or JSON format"},
+		{[]string{"replay", samplePolicy, bad}, 1, "bad.yaml: line 1: not a request in a known format"},
+		{[]string{"replay", samplePolicy, bad}, 1, "name the fields with --field"},
 		{[]string{"replay", samplePolicy, write(t, "cut.gz", cut[:len(cut)/2])}, 1, "cut.gz, after line"},
 		{[]string{"replay", samplePolicy, log, log}, 2, "the same file"},
 		{[]string{"replay", samplePolicy, "-", "-"}, 2, "given twice"},
@@ -195,4 +197,30 @@ Authorization: Bearer SECRET`)
 	if err := json.Unmarshal([]byte(data), &report); err != nil || report.Rules[0].MostRefused[0].Client != "user="+markup+escapes {
 		t.Errorf("the JSON gives %+v, %v", report, err)
 	}
+}
+
+func TestReportNamesClients(t *testing.T) {
+	policy := write(t, "limits.yaml", "deny: [198.51.100.0/24]\nrules: [{name: a, limit: 0/1m}]")
+	var log strings.Builder
+	for _, ip := range strings.Fields("198.51.100.1 198.51.100.2 198.51.100.2 192.0.2.1 192.0.2.2 192.0.2.3") {
+		log.WriteString(`web-1 | [GIN] 2026/03/02 - 09:00:00 | 200 | 1ms | ` + ip + ` | GET "/"` + "\n")
+	}
+	path := filepath.Join(t.TempDir(), "report.html")
+	wantAll(t, succeed(t, log.String(), "replay", "--top", "1", "--html", path, policy),
+		"format    Gin in Compose, from web, times taken as UTC", "denied    2  ip=198.51.100.2\n            and 1 more; raise --top", "and 2 more; raise --top")
+	wantAll(t, read(t, path), "Format: Gin in Compose", "<code>ip=198.51.100.2</code>", "and 1 more; raise --top", "and 2 more; raise --top")
+}
+
+func TestSuggestionCanBePasted(t *testing.T) {
+	const head = "rules:\n  - name: api\n    routes: [/api/*]\n    strategy: token-bucket\n"
+	path := filepath.Join(t.TempDir(), "report.html")
+	text := succeed(t, "", "replay", "--html", path, write(t, "limits.yaml", head+"    limit: 60/1m\n    burst: 10\n"), sampleLog)
+	_, lines, _ := strings.Cut(text, "suggested for all but the outliers:\n")
+	lines, _, _ = strings.Cut(lines, "\n\n")
+	row := regexp.MustCompile(`(\d+/1m, burst \d+) +suggested +1 \S+ +(\d+) `).FindStringSubmatch(text)
+	if row == nil {
+		t.Fatalf("no suggestion refuses one client:\n%s", text)
+	}
+	wantAll(t, read(t, path), row[1], `class="pairs"`, "Limit needed")
+	wantAll(t, succeed(t, "", "replay", write(t, "pasted.yaml", head+lines), sampleLog), "refused   "+row[2]+" (")
 }

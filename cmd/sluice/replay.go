@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,18 +17,25 @@ import (
 	"github.com/sluice/sluice/core/policy"
 )
 
+const knownFormats = `It reads the logs of Gin, Chi, Echo, slog, Apache, nginx, Caddy, Traefik, Envoy,
+HAProxy and AWS ALB, and W3C logs with their #Fields line, as they are or inside
+those of Docker, CRI, Compose, syslog or journald. For other JSON or key=value
+lines, name the fields with --field. Convert anything else to JSON lines with
+the fields time, ip, method, path and status.`
+
 func replayCommand() *cobra.Command {
 	var flags replayFlags
 	cmd := &cobra.Command{
 		Use:   "replay [flags] POLICY LOG...",
 		Short: "Show whom a policy would have refused in access logs",
 		Long: `Replay runs access logs through a policy, on the logs' own clock. For each rule
-it shows whom it would have refused, and which limit would have left 99% and
-99.9% of clients untouched.
+it shows whom it would have refused and what other limits would have done, and
+suggests one for ordinary clients.
 
-It reads the common and combined formats of Apache and nginx, and the JSON lines
-of nginx and Caddy. Logs may be gzipped, overlap and come in any order. With a
-LOG of -, or with none, it reads standard input.`,
+` + knownFormats + `
+
+Logs may be gzipped, overlap and come in any order. With a LOG of -, or with
+none, it reads standard input.`,
 		Example: `  sluice replay limits.yaml /var/log/nginx/access.log*
   sluice replay --html report.html limits.yaml web1.log web2.log.gz
   zstdcat access.log.zst | sluice replay --json limits.yaml -
@@ -57,6 +66,7 @@ func runReplay(cmd *cobra.Command, policyPath string, logPaths []string, options
 	if err != nil {
 		return err
 	}
+	defer limitHeap(options.replay.Memory)()
 	result, err := replayLogs(cmd, doc, logPaths, options)
 	if err != nil {
 		return err
@@ -77,6 +87,18 @@ func runReplay(cmd *cobra.Command, policyPath string, logPaths []string, options
 	return os.WriteFile(options.html, page.Bytes(), 0o666)
 }
 
+// limitHeap has garbage collected before it takes the process past memory, or
+// past a lower GOMEMLIMIT. Below that it is collected half as often as usual.
+func limitHeap(memory int64) (restore func()) {
+	const code, least = 12 << 20, 32 << 20
+	limit, percent := debug.SetMemoryLimit(-1), debug.SetGCPercent(200)
+	debug.SetMemoryLimit(min(limit, max(memory-memory/16-code, least)))
+	return func() {
+		debug.SetMemoryLimit(limit)
+		debug.SetGCPercent(percent)
+	}
+}
+
 func replayLogs(cmd *cobra.Command, doc *policy.Document, paths []string, options *replayOptions) (*replay.Result, error) {
 	inputs, err := openInputs(paths, cmd.InOrStdin())
 	defer inputs.close()
@@ -86,7 +108,8 @@ func replayLogs(cmd *cobra.Command, doc *policy.Document, paths []string, option
 	defer inputs.showProgress(cmd.ErrOrStderr())()
 
 	config := options.logs
-	config.Extras = replay.Extras(doc)
+	config.Now = time.Now()
+	replay.Needs(doc, &config)
 	var skips accesslog.Skips
 	logs := make([]*accesslog.Log, len(inputs))
 	for i, in := range inputs {
@@ -99,9 +122,19 @@ func replayLogs(cmd *cobra.Command, doc *policy.Document, paths []string, option
 		return nil, err
 	}
 	if result.Requests == 0 {
-		var why strings.Builder
-		_ = report.Skips(&why, skips) // a Builder takes everything
-		return nil, fmt.Errorf("found no request in %s\n%s", strings.Join(result.Logs, ", "), &why)
+		return nil, noRequests(result)
 	}
 	return result, nil
+}
+
+// noRequests says what is wrong with the first line and the others, and what can be done.
+func noRequests(result *replay.Result) error {
+	var why strings.Builder
+	if len(result.Skips) > 0 {
+		first := result.Skips[0]
+		fmt.Fprintf(&why, ": line %d: %s\n", first.Samples[0].Line, first.Reason)
+		_ = report.Skips(&why, result.Skips) // a Builder takes everything
+		why.WriteString("\n" + strings.Replace(knownFormats, "It", "Replay", 1))
+	}
+	return fmt.Errorf("found no request in %s%s", strings.Join(result.Logs, ", "), &why)
 }

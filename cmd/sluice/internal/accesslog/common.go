@@ -2,51 +2,65 @@ package accesslog
 
 import (
 	"bytes"
-	"encoding/hex"
 	"slices"
 )
 
 // quotedHeaders are the quoted fields after the size: two in the combined
 // format, and a third in the format of nginx's stock configuration.
-var quotedHeaders = [...]string{"header:Referer", "header:User-Agent", "header:X-Forwarded-For"}
+var quotedHeaders = [...]string{referer, userAgent, forwardedFor}
 
-// parseCommon reads a line such as
+// readCommon reads a line such as
 //
 //	192.0.2.1 - ann [17/May/2015:10:05:03 +0000] "GET / HTTP/1.1" 200 12 "-" "curl/8"
 //
 // Anything after the request may be missing.
-func (p *parser) parseCommon(line []byte, e *Entry) Flaw {
+func (p *parser) readCommon(line []byte) Flaw { return p.readCommonWith(line, quotedHeaders[:]) }
+
+// readTraefik reads the combined format, followed by a count, a router, a server and a duration:
+//
+//	… "curl/8" 17 "web@docker" "http://10.0.0.2:80" 3ms
+func (p *parser) readTraefik(line []byte) Flaw {
+	if !hasSuffix(line, "ms") {
+		return otherOutput
+	}
+	rest, count := line, []byte(nil)
+	for range 4 {
+		rest, count = cutLastField(rest)
+	}
+	if !isNumber(count) || !hasSuffix(rest, `"`) {
+		return otherOutput
+	}
+	return p.readCommonWith(line, quotedHeaders[:2])
+}
+
+func (p *parser) readCommonWith(line []byte, headers []string) Flaw {
 	// Servers escape quotes in a user's name, so the first `] "` ends the time.
 	end := indexTimeEnd(line)
 	start := bytes.LastIndexByte(line[:max(end, 0)], '[')
-	if start < 0 {
-		return unknownFormat
+	if start <= 0 {
+		return otherOutput
 	}
-	var flaw Flaw
-	if e.Time, flaw = p.clock.parse(line[start+1 : end]); flaw != "" {
+	switch flaw, hasClient := p.setTime(line[start+1:end]), p.setCommonClient(line[:start]); {
+	case flaw != "" && !hasClient:
+		return otherOutput
+	case flaw != "":
 		return flaw
-	}
-	if !e.setClient(line[:start]) {
+	case !hasClient:
 		return badPeer
 	}
-	request, rest, closed := cutQuoted(line[end:])
-	if !closed {
-		return cutShort
-	}
-	if flaw := e.setRequest(unescape(request)); flaw != "" {
+	rest, flaw := p.setQuotedLine(line[end:])
+	if flaw != "" {
 		return flaw
 	}
 	status, rest := cutField(rest)
-	e.Status = parseStatus(status)
-
-	for i := 0; len(p.extras) > 0 && i < len(quotedHeaders); i++ {
-		var value []byte
-		if value, rest, closed = cutQuoted(rest); !closed {
+	p.status = parseStatus(status)
+	for _, header := range headers {
+		value, after, closed := cutQuoted(rest)
+		if !closed {
 			break
 		}
-		if extra := slices.Index(p.extras, quotedHeaders[i]); extra >= 0 {
-			p.setExtra(e, extra, unescape(value))
-		}
+		p.setHeader(header, value)
+		rest = after
 	}
 	return ""
 }
@@ -65,77 +79,42 @@ func indexTimeEnd(line []byte) int {
 	}
 }
 
-// setClient reads "address identity user". A virtual host or the prefix of a
-// log collector may come first; of several addresses in a row, the last counts.
-func (e *Entry) setClient(text []byte) (found bool) {
-	for len(text) > 0 {
-		var field []byte
-		field, text = cutField(text)
-		if addr, ok := parsePeer(field); ok {
-			e.Peer, found = addr, true
-		} else if found {
-			break // field is the identity
+// setCommonClient reads "client identity user", which a virtual host or the
+// prefix of an unknown collector may precede.
+func (p *parser) setCommonClient(text []byte) bool {
+	var usual [3][]byte
+	if rest := cutFields(text, usual[:]); len(trimBlanks(rest)) == 0 && string(usual[1]) == "-" {
+		p.setCommonUser(usual[2])
+		return p.setClient(usual[0])
+	}
+	words := bytes.Fields(text)
+	isClient := func(word []byte) bool { return new(request).setClient(word) }
+	// The identity is nearly always a dash, which marks the client best.
+	at := slices.IndexFunc(words, isClient)
+	if at < 0 {
+		return false
+	}
+	marked := false
+	for i := at; i+1 < len(words) && !marked; i++ {
+		if marked = string(words[i+1]) == "-" && isClient(words[i]); marked {
+			at = i
 		}
 	}
-	if user := bytes.TrimSpace(text); !absent(user) && string(user) != `""` {
-		e.User = string(unescape(user))
+	first := at
+	for first > 0 && hasSuffix(words[first-1], ",") {
+		first--
 	}
-	return found
+	user := words[min(at+2, len(words)):]
+	p.setCommonUser(bytes.Join(user, []byte(" ")))
+	// An address with a port, before the client, is a virtual host.
+	isRival := func(word []byte) bool { return isClient(word) && bytes.Count(word, []byte(":")) != 1 }
+	p.origin.unsure = slices.ContainsFunc(words[:first], isRival) || len(user) > 1 && slices.ContainsFunc(user, isClient) ||
+		!marked && (len(user) > 1 || slices.ContainsFunc(words[at+1:], isClient))
+	return p.setClient(bytes.Join(words[first:at+1], []byte(" ")))
 }
 
-func isBlank(c byte) bool { return c == ' ' || c == '\t' }
-
-func trimBlanks(text []byte) []byte {
-	for len(text) > 0 && isBlank(text[0]) {
-		text = text[1:]
+func (p *parser) setCommonUser(user []byte) {
+	if !absent(user) && string(user) != `""` {
+		p.user = unescape(user)
 	}
-	return text
-}
-
-func cutField(text []byte) (field, rest []byte) {
-	text = trimBlanks(text)
-	for i, c := range text {
-		if isBlank(c) {
-			return text[:i], text[i:]
-		}
-	}
-	return text, nil
-}
-
-// cutQuoted returns the next text in quotes, still escaped.
-func cutQuoted(text []byte) (quoted, rest []byte, closed bool) {
-	_, text, _ = bytes.Cut(text, []byte(`"`))
-	for at := 0; ; at++ {
-		i := bytes.IndexByte(text[at:], '"')
-		if i < 0 {
-			return nil, nil, false
-		}
-		at += i
-		if backslashes := at - len(bytes.TrimRight(text[:at], `\`)); backslashes%2 == 0 {
-			return text[:at], text[at+1:], true
-		}
-	}
-}
-
-// unescape undoes Apache's \" and \\, and both servers' \xHH.
-func unescape(text []byte) []byte {
-	if bytes.IndexByte(text, '\\') < 0 {
-		return text
-	}
-	out := make([]byte, 0, len(text))
-	for i := 0; i < len(text); i++ {
-		c, rest := text[i], text[i+1:]
-		switch {
-		case c != '\\' || len(rest) == 0:
-		case rest[0] == '"' || rest[0] == '\\':
-			c, i = rest[0], i+1
-		case rest[0] == 'x' && len(rest) >= 3:
-			var b [1]byte
-			if _, err := hex.Decode(b[:], rest[1:3]); err == nil {
-				c, i = b[0], i+3
-			}
-		}
-		out = append(out, c)
-	}
-	return out
 }

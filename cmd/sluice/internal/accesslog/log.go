@@ -27,22 +27,36 @@ type Log struct {
 	// Requests counts those that have been read, late ones too.
 	Requests int64
 
-	lines   *bufio.Scanner
-	line    int
-	tooLong bool // the line that is being scanned has lost its start
-	parser  *parser
-	skips   *Skips
+	lines    *bufio.Scanner
+	line     int
+	tooLong  bool // the line that is being scanned has lost its start
+	searched int  // how much of it is known to have no end
+	parser   *parser
+	skips    *Skips
 
-	block []Entry // read, and not yet merged
+	origins origins
+	// hasStatus says that a request has had one, so lines that only remark on a request are not requests.
+	hasStatus bool
+
+	block []waiting // read, and not yet merged
+	data  []byte    // the block's requests, packed
 	// reached is the latest time that half of a block has reached. Unlike the
 	// latest time of all, it is not thrown by a line with a wrong date.
 	reached int64
 }
 
+// A waiting request is packed at data[start:end].
+type waiting struct {
+	time             int64
+	line, start, end int
+	remark           bool
+	count            *int64 // of its origin
+}
+
 // NewLog starts to read a log, which may be gzipped, and reports to skips each
 // line that holds no request.
 func NewLog(name string, r io.Reader, config Config, skips *Skips) (*Log, error) {
-	buffered := bufio.NewReader(r)
+	buffered := bufio.NewReaderSize(r, bufferSize)
 	r = buffered
 	magic, err := buffered.Peek(2)
 	if string(magic) == "\x1f\x8b" {
@@ -53,7 +67,7 @@ func NewLog(name string, r io.Reader, config Config, skips *Skips) (*Log, error)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
-	l := &Log{Name: name, parser: newParser(config), skips: skips}
+	l := &Log{Name: name, parser: newParser(config), skips: skips, origins: origins{counts: map[origin]*int64{}}}
 	l.lines = bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	l.lines.Buffer(make([]byte, bufferSize), 2*maxLine)
 	l.lines.Split(l.split)
@@ -64,14 +78,14 @@ func NewLog(name string, r io.Reader, config Config, skips *Skips) (*Log, error)
 func (l *Log) Empty() bool { return l.Requests == 0 }
 
 // Records reports whether the lines read so far have a place for one of
-// [Config.Extras], even an empty one. Every JSON line has one for a named field.
+// [Config.Extras], even an empty one. Every line with named fields has one for those of [Config.Fields].
 func (l *Log) Records(extra string) bool {
-	i := slices.Index(l.parser.extras, extra)
+	i := slices.Index(l.parser.config.Extras, extra)
 	return i >= 0 && l.parser.recorded[i]
 }
 
 // UnseenFields returns those of [Config.Fields] that were looked for, and that no line has had.
-func (l *Log) UnseenFields() []string { return slices.Sorted(maps.Values(l.parser.json.unseen)) }
+func (l *Log) UnseenFields() []string { return slices.Sorted(maps.Values(l.parser.fields.unseen)) }
 
 // split is bufio.ScanLines, but drops what a line has over maxLine instead of
 // failing, and takes a lone carriage return for a line's end too.
@@ -81,6 +95,12 @@ func (l *Log) split(data []byte, atEOF bool) (advance int, line []byte, _ error)
 		advance, line, err := l.split(rest, atEOF)
 		return len(data) - len(rest) + advance, line, err
 	}
+	// A long line comes in many reads, and only the last is worth a search.
+	if fresh := data[max(l.searched-1, 0):]; l.searched > 0 && !atEOF && len(data) <= maxLine && !hasLineEnd(fresh) {
+		l.searched = len(data)
+		return 0, nil, nil
+	}
+	l.searched = 0
 	end := bytes.IndexByte(data, '\n')
 	if end < 0 {
 		end = len(data)
@@ -98,42 +118,76 @@ func (l *Log) split(data []byte, atEOF bool) (advance int, line []byte, _ error)
 		l.tooLong = true
 		return len(data), nil, nil
 	}
+	l.searched = len(data)
 	return 0, nil, nil
 }
 
+func hasLineEnd(b []byte) bool { return bytes.IndexByte(b, '\n') >= 0 || bytes.IndexByte(b, '\r') >= 0 }
+
 // readBlock reads the next requests. The block is empty at the log's end.
 func (l *Log) readBlock() error {
-	l.block = l.block[:0]
-	for len(l.block) < blockSize && l.lines.Scan() {
-		l.line++
-		line := l.lines.Bytes()
-		if l.tooLong || len(line) > maxLine {
-			l.tooLong = false
-			l.skips.add(l.Name, l.line, tooLong, nil)
+	l.block, l.data = l.block[:0], l.data[:0]
+	for l.lines != nil && len(l.block) < blockSize && len(l.data) < maxLine {
+		if l.lines.Scan() {
+			l.line++
+			l.readLine(l.lines.Bytes())
 			continue
 		}
-		// Files that have been joined have a byte order mark in the middle.
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
-			continue
+		if err := l.lines.Err(); err != nil {
+			return fmt.Errorf("reading %s, after line %d: %w", l.Name, l.line, err)
 		}
-		l.block = append(l.block, Entry{line: l.line})
-		if flaw := l.parser.parse(line, &l.block[len(l.block)-1]); flaw != "" {
-			l.block = l.block[:len(l.block)-1]
-			l.skips.add(l.Name, l.line, flaw, line)
+		if l.parser.envelope.unfinished() {
+			l.skips.add(l.Name, l.line, cutShort, nil)
 		}
+		l.lines = nil // which frees its buffers
 	}
-	if err := l.lines.Err(); err != nil {
-		return fmt.Errorf("reading %s, after line %d: %w", l.Name, l.line, err)
+	for _, w := range l.block {
+		*w.count++
 	}
 	l.Requests += int64(len(l.block))
 	return nil
+}
+
+// readLine adds the line's request to the block, or the line to the skips.
+func (l *Log) readLine(line []byte) {
+	if l.tooLong || len(line) > maxLine {
+		l.tooLong = false
+		l.skips.add(l.Name, l.line, tooLong, nil)
+		return
+	}
+	p := l.parser
+	switch flaw := p.parse(line); {
+	case flaw == nothing:
+		return
+	case flaw != "":
+		l.skips.add(l.Name, l.line, flaw, p.inner)
+		return
+	case p.remark && l.hasStatus:
+		l.skips.add(l.Name, l.line, notAccess, p.inner)
+		return
+	case p.status != 0 && !l.hasStatus:
+		l.hasStatus = true
+		l.dropRemarks()
+	}
+	start := len(l.data)
+	l.data = p.appendPacked(l.data, p.config.Omit)
+	l.block = append(l.block, waiting{p.time, l.line, start, len(l.data), p.remark, l.origins.counter(&p.origin)})
+}
+
+func (l *Log) dropRemarks() {
+	l.block = slices.DeleteFunc(l.block, func(w waiting) bool {
+		if w.remark {
+			l.skips.add(l.Name, w.line, notAccess, nil)
+		}
+		return w.remark
+	})
 }
 
 // advance moves reached on by the block, which is not empty.
 func (l *Log) advance() {
 	var times [blockSize]int64
 	for i := range l.block {
-		times[i] = l.block[i].Time
+		times[i] = l.block[i].time
 	}
 	slices.Sort(times[:len(l.block)])
 	l.reached = max(l.reached, times[(len(l.block)-1)/2])

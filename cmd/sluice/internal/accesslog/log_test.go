@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -28,13 +29,13 @@ func merge(t *testing.T, sources []io.Reader) (entries []Entry, skips Skips) {
 	t.Helper()
 	var logs []*Log
 	for _, r := range sources {
-		l, err := NewLog("access.log", r, Config{}, &skips)
+		l, err := NewLog("access.log", r, Config{Extras: extras, Now: noon}, &skips)
 		if err != nil {
 			t.Fatal(err)
 		}
 		logs = append(logs, l)
 	}
-	if err := Merge(logs, 5*time.Minute, func(e *Entry) { entries = append(entries, *e) }); err != nil {
+	if _, err := Merge(logs, Reordering{Span: 5 * time.Minute}, func(e *Entry) { entries = append(entries, *e) }); err != nil {
 		t.Fatal(err)
 	}
 	return entries, skips
@@ -137,7 +138,7 @@ func TestMergeHoldsOnlyItsSpan(t *testing.T) {
 		logs = append(logs, l)
 	}
 	var visited, most int64
-	err := Merge(logs, 5*time.Minute, func(*Entry) {
+	_, err := Merge(logs, Reordering{Span: 5 * time.Minute}, func(*Entry) {
 		most = max(most, logs[0].Requests+logs[1].Requests+logs[2].Requests-visited)
 		visited++
 	})
@@ -157,4 +158,50 @@ func FuzzLog(f *testing.F) {
 			t.Fatalf("got %s and %v; a byte at a time, %s and %v", targets(whole), skips, targets(pieces), pieceSkips)
 		}
 	})
+}
+
+func TestMemoryShortensTheSpan(t *testing.T) {
+	const lines, maxBytes = 20_000, 64 << 10
+	for _, perSecond := range []int{100, lines} {
+		var b strings.Builder
+		for i := range lines {
+			b.WriteString(lineAt(time.Duration(i/perSecond)*time.Second, "/"+strings.Repeat("x", 100)))
+		}
+		var skips Skips
+		l, _ := NewLog("", strings.NewReader(b.String()), Config{}, &skips)
+		var got []Entry
+		var most int64
+		span, err := Merge([]*Log{l}, Reordering{Span: 5 * time.Minute, MaxBytes: maxBytes}, func(e *Entry) {
+			most, got = max(most, l.Requests-int64(len(got))), append(got, *e)
+		})
+		if err != nil || len(got) != lines || !inOrder(got) || most > maxBytes/100 || span > 5*time.Second {
+			t.Errorf("%d a second: visited %d and held up to %d, for %v: %v", perSecond, len(got), most, span, err)
+		}
+	}
+}
+
+func TestOnlyWhatIsNeededIsKept(t *testing.T) {
+	for _, c := range []struct {
+		omit Omit
+		want string
+	}{{Omit{}, "/a?b ann"}, {Omit{Path: true}, "/?b ann"}, {Omit{Query: true}, "/a ann"}, {Omit{true, true, true}, "/ "}} {
+		p := newParser(Config{Omit: c.omit})
+		if e, _ := entryOf(p, `192.0.2.1 - ann `+stamp+` "GET /a?b HTTP/1.1"`); e.Target+" "+e.User != c.want {
+			t.Errorf("%+v: got %s", c.omit, describe(&e))
+		}
+	}
+}
+
+func TestLongWordsStayApart(t *testing.T) {
+	seen := map[string]bool{}
+	for i := range 6 {
+		long := strings.Repeat("x", i%3) + strings.Repeat("%41", 50_000)
+		got, _ := merge(t, readers(lineAt(0, fmt.Sprint("/a/", long, i, long, ".js/b?c=d"))))
+		target := got[0].Target
+		if _, err := url.PathUnescape(target); err != nil || len(target) > 400 || seen[target] ||
+			!strings.HasPrefix(target, "/a/") || !strings.HasSuffix(target, ".js/b?c=d") {
+			t.Errorf("got %.500s: %v", target, err)
+		}
+		seen[target] = true
+	}
 }

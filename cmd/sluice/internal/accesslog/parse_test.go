@@ -1,9 +1,9 @@
 package accesslog
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +18,14 @@ const stamp = "[02/Mar/2026:12:00:00 +0000]"
 
 // describe gives the time since noon, the peer, the user, the request, the status and the extras.
 func describe(e *Entry) string {
-	return fmt.Sprintf("%v %v %q %s %s %d %q", time.UnixMicro(e.Time).Sub(noon), e.Peer, e.User, e.Method, e.Target, e.Status, e.Extras)
+	var values []string
+	for i, value := range e.Extras() {
+		if values == nil {
+			values = make([]string, len(extras))
+		}
+		values[i] = value
+	}
+	return fmt.Sprintf("%v %s %q %s %s %d %q", time.UnixMicro(e.Time).Sub(noon), cmp.Or(e.Forwarded, e.Peer.String()), e.User, e.Method, e.Target, e.Status, values)
 }
 
 var commonLines = []struct{ line, want string }{
@@ -36,8 +43,13 @@ var commonLines = []struct{ line, want string }{
 	{`192.0.2.1 - - ` + stamp + ` "GET /a`, string(cutShort)},
 	{`host.example - - ` + stamp + ` "GET / HTTP/1.1" 200 5`, string(badPeer)},
 	{`192.0.2.1 - - [30/Feb/2026:12:00:00 +0000] "GET / HTTP/1.1" 200 5`, string(badTime)},
-	{`192.0.2.1 - - [02/Mar/2026:12:00:00] "GET / HTTP/1.1" 200 5`, string(noZone)},
-	{`2026/03/02 12:00:00 [error] 7#7: no live upstreams`, string(unknownFormat)},
+	{`192.0.2.1 - - [02/Mar/2026:12:00:00] "GET / HTTP/1.1" 200 5`, `0s 192.0.2.1 "" GET / 200 []`},
+	{`2026/03/02 12:00:00 [error] 7#7: no live upstreams`, string(otherOutput)},
+	{`192.0.2.1, 10.0.0.2 - ann ` + stamp + ` "GET / HTTP/1.1" 200 5`, `0s 192.0.2.1, 10.0.0.2 "ann" GET / 200 []`},
+	{`example.com unknown, 192.0.2.1 - - ` + stamp + ` "GET / HTTP/1.1" 200 5`, `0s unknown, 192.0.2.1 "" GET / 200 []`},
+	{`192.0.2.1 ident ann ` + stamp + ` "GET / HTTP/1.1" 200 5`, `0s 192.0.2.1 "ann" GET / 200 []`},
+	{`Mar  2 12:00:00 10.0.0.1 nginx: host.example - - ` + stamp + ` "GET / HTTP/1.1" 200 5`, string(badPeer)},
+	{`192.0.2.1 - - ` + stamp + ` "-" 400 0 "-" "x ip=192.0.2.9 path=/ time=1772452800"`, string(badRequest)},
 }
 
 var jsonLines = []struct{ line, want string }{
@@ -53,16 +65,25 @@ var jsonLines = []struct{ line, want string }{
 	{`{"ts":1772452800,"ip":"192.0.2.1","request":""}`, string(badRequest)},
 	{`{"time":0.003,"ip":"192.0.2.1","path":"/"}`, string(badTime)},
 	{`{"ts":1772452800,"ip":"192.0.2.1"}`, string(noTarget)},
-	{`{"ts":1772452800,"msg":"serving"}`, string(noPeer)},
+	{`{"ts":1772452800,"msg":"serving"}`, string(notAccess)},
+	{`{"ts":1772452800,"peer":"192.0.2.1","path":"/"}`, string(noPeer)},
 	{`[{"ts":1772452800}]`, string(notJSONLines)},
-	{`{}`, string(noTime)},
+	{`{"ip":"192.0.2.1","path":"/"}`, string(noTime)},
 	{`{"ts":17724`, string(badJSON)},
 	{strings.Repeat(`{"a":`, 1000), string(badJSON)},
 }
 
+func entryOf(p *parser, line string) (e Entry, flaw Flaw) {
+	if flaw = p.parse([]byte(line)); flaw == "" {
+		packed(p.appendPacked(nil, p.config.Omit)).unpack(&e)
+		e.Time = p.time
+	}
+	return e, flaw
+}
+
 func outcome(p *parser, line string) string {
-	var e Entry
-	if flaw := p.parse([]byte(line), &e); flaw != "" {
+	e, flaw := entryOf(p, line)
+	if flaw != "" {
 		return string(flaw)
 	}
 	return describe(&e)
@@ -84,33 +105,36 @@ func TestNamedFields(t *testing.T) {
 		Zone:   time.FixedZone("", 3600),
 	})
 	got := outcome(p, `{"ts":1,"Start":"2026-03-02 13:00:02","client":{"address":"192.0.2.1"},"request":"PUT /a","where":"/b","tier":"pro"}`)
-	if want := `2s 192.0.2.1 "" PUT /b 0 ["pro"]`; got != want {
+	if want := `2s 192.0.2.1 "" PUT /b 0 ["pro" "" ""]`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
-// fuzzLines checks that a request is whole, and owes nothing to the line before it.
-func fuzzLines(f *testing.F, seeds []struct{ line, want string }, parse func(*parser, []byte, *Entry) Flaw) {
-	for _, c := range seeds {
-		f.Add(seeds[0].line, c.line)
+// FuzzLine checks that a request is whole, and owes nothing to the line before it.
+func FuzzLine(f *testing.F) {
+	for _, c := range append(commonLines, jsonLines...) {
+		f.Add(jsonLines[0].line, c.line)
+	}
+	for i, c := range samples {
+		wrapped := wrappings[i%len(wrappings)].wrap(c.line)
+		f.Add(wrapped, c.line)
+		f.Add(c.line, wrapped)
 	}
 	f.Fuzz(func(t *testing.T, before, line string) {
-		used, fresh := newParser(Config{Extras: extras}), newParser(Config{Extras: extras})
-		var got, want Entry
-		parse(used, []byte(before), new(Entry))
-		flaw := parse(used, []byte(line), &got)
-		if wantFlaw := parse(fresh, []byte(line), &want); flaw != wantFlaw || !reflect.DeepEqual(got, want) {
+		used, fresh := newParser(Config{Extras: extras, Now: noon}), newParser(Config{Extras: extras, Now: noon})
+		used.parse([]byte(before))
+		// These are meant to last.
+		used.w3c, used.envelope.parts, used.envelope.keepsNewlines = w3c{}, [2][]byte{}, false
+		got, flaw := entryOf(used, line)
+		if want, wantFlaw := entryOf(fresh, line); flaw != wantFlaw || got != want {
 			t.Fatalf("got %s, %q; alone it gives %s, %q", describe(&got), flaw, describe(&want), wantFlaw)
 		}
-		if flaw == "" && (got.Time < earliest || got.Time >= latest || got.Method == "" || got.Target == "" || got.Status > 999) {
+		const day = 24 * 60 * 60 * 1e6
+		if flaw == "" && (got.Time < earliest-day || got.Time >= latest+day || got.Method == "" || got.Target == "" || got.Status > 999) {
 			t.Fatalf("%s is no request", describe(&got))
 		}
 	})
 }
-
-func FuzzCommon(f *testing.F) { fuzzLines(f, commonLines, (*parser).parseCommon) }
-
-func FuzzJSON(f *testing.F) { fuzzLines(f, jsonLines, (*parser).parseJSON) }
 
 func FuzzIPv4(f *testing.F) {
 	for _, seed := range []string{"192.0.2.1", "0.0.0.0", "1.2.3", "1.2.3.4.5", "256.1.1.1", "01.2.3.4", "1..2.3", ""} {

@@ -1,83 +1,125 @@
 package replay
 
 import (
-	"maps"
+	"slices"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/core"
 )
 
-const minSweep = 4096
+const minSweep = 1 << 20
 
 // A demand finds the count that each of a rule's clients needs.
 type demand struct {
+	rule    *core.Rule
 	scale   scale
-	peaks   census // 0 for a client that never had the rule's own limit
-	active  map[uint64]activity
-	sweepAt int
+	history history
+	uses    int64
+	active  []*need // those with a meter
+	// bytes is what the meters take. Idle ones go at sweepAt, and a random half past maxBytes.
+	bytes, sweepAt, maxBytes int64
+	// halvings is how often that has happened. The tally's census follows it.
+	halvings atomic.Int32
 }
 
-// An activity is a client whose earlier requests may still count.
-type activity struct {
-	meter
-	last, peak int64
+// A need is what one client has asked of a rule's own limit.
+type need struct {
+	meter      meter // nil once its requests have ceased to count
+	last, uses int64
+	// peak is the least count that refuses it nothing.
+	peak   int64
+	client uint64
+	name   string
 }
 
-// A use is one request under one rule.
+// A use is one request under a rule's own limit.
 type use struct {
 	demand *demand
+	need   *need // nil if the client is not in the sample
 	client uint64
 	now    int64
-	// limited says that the rule's own limit applied, and not a plan's.
-	limited bool
-	// kept says that the charge was not refunded, and strikes that it would
-	// have started a ban by using up the limit.
-	kept, strikes bool
+	status int
 }
 
-func newDemand(rule *core.Rule, clients int) *demand {
-	return &demand{scale: scaleOf(rule), peaks: newCensus(clients), active: map[uint64]activity{}, sweepAt: minSweep}
+func newDemand(rule *core.Rule, maxBytes int64) *demand {
+	return &demand{rule: rule, scale: scaleOf(rule), sweepAt: minSweep, maxBytes: maxBytes}
+}
+
+// measureAll spends most of its time waiting for memory. So it touches the meters
+// of several uses first, and the processor fetches them side by side.
+func measureAll(uses []use) {
+	for group := range slices.Chunk(uses, 32) {
+		for i := range group {
+			if n := group[i].need; n != nil && n.meter != nil {
+				n.meter.touch()
+			}
+		}
+		for i := range group {
+			group[i].measure()
+		}
+	}
 }
 
 // measure adds the use to its demand.
 func (u *use) measure() {
-	d := u.demand
-	if !u.limited || !d.peaks.samples(u.client) {
-		d.peaks.raise(u.client, 0)
+	d, n := u.demand, u.need
+	d.uses++
+	d.history.add(u)
+	switch {
+	case n == nil:
 		return
+	case n.meter == nil:
+		d.active = append(d.active, n)
+	default:
+		d.bytes -= n.size()
 	}
-	a, known := d.active[u.client]
-	if !known {
-		if len(d.active) >= d.sweepAt {
-			d.sweep(u.now - d.scale.memory)
-		}
-		a.meter = d.scale.newMeter()
+	d.raise(n, u)
+	if d.bytes += n.size(); d.bytes > d.sweepAt {
+		d.sweep(u.now - d.scale.memory)
 	}
-	need := a.add(u.now, u.kept)
-	if u.strikes {
-		need++
-	}
-	d.active[u.client] = activity{a.meter, u.now, max(a.peak, need)}
 }
 
-// sweep keeps only the peak of each client that has made no request after idle.
+// size includes the need itself, which may have left the census.
+func (n *need) size() int64 { return 72 + n.meter.size() }
+
+func (d *demand) raise(n *need, u *use) {
+	if n.meter == nil {
+		n.meter = d.scale.newMeter()
+	}
+	kept := d.rule.Refund == nil || u.status == 0 || !d.rule.Refund(u.status)
+	count := n.meter.add(u.now, kept)
+	if kept && d.rule.Refund != nil && d.rule.Ban > 0 { // using up the limit would start a ban
+		count++
+	}
+	n.last, n.uses, n.peak = u.now, n.uses+1, max(n.peak, count)
+}
+
+// sweep drops the meter of each client that has made no request after idle, and
+// then those of as many others as it takes to make room.
 func (d *demand) sweep(idle int64) {
-	maps.DeleteFunc(d.active, func(client uint64, a activity) bool {
-		done := a.last <= idle || !d.peaks.samples(client)
-		if done {
-			d.peaks.raise(client, a.peak)
+	for {
+		halvings := int(d.halvings.Load())
+		d.active = slices.DeleteFunc(d.active, func(n *need) bool {
+			if n.last > idle && sampled(n.client, halvings) {
+				return false
+			}
+			d.bytes -= n.size()
+			n.meter = nil
+			return true
+		})
+		if d.bytes <= d.maxBytes*3/4 {
+			break
 		}
-		return done
-	})
-	d.sweepAt = max(2*len(d.active), minSweep)
+		d.halvings.Add(1)
+	}
+	d.sweepAt = min(max(2*d.bytes, minSweep), d.maxBytes)
 }
 
-// suggest returns the least limit that touches at most one in so many clients,
-// or nil if there are none. Every client must have been swept.
-func (d *demand) suggest(oneIn int) *Suggestion {
-	peaks := d.peaks.numbers()
-	if len(peaks) == 0 {
-		return nil
-	}
-	n := peaks[len(peaks)-1-len(peaks)/oneIn]
-	return &Suggestion{Count: n, Limit: d.scale.limit(n).String()}
+// remeasure finds the needs of clients that the sample may lack.
+func (d *demand) remeasure(needs map[uint64]*need) error {
+	return d.history.each(func(u *use) {
+		if n := needs[u.client]; n != nil {
+			d.raise(n, u)
+		}
+	})
 }

@@ -19,8 +19,32 @@ const (
 	planExtra  = "plan"
 )
 
-// Extras returns the values that the policy could use, beyond those that every log has.
-func Extras(doc *policy.Document) []string {
+// Needs sets what the policy needs of each line.
+func Needs(doc *policy.Document, config *accesslog.Config) {
+	config.Extras, config.Omit = extrasOf(doc), accesslog.Omit{Path: true, Query: true, User: !listsUsers(doc)}
+	for _, rule := range doc.Policy.Rules {
+		if len(rule.Routes)+len(rule.Except) > 0 || needsRouter(rule) {
+			config.Omit.Path = false
+		}
+		for _, part := range rule.Key.Sources() {
+			switch kind, _, _ := strings.Cut(part, ":"); kind {
+			case "user":
+				config.Omit.User = false
+			case "query", "param", "form", "json": // each of these looks at the query
+				config.Omit.Query = false
+			}
+		}
+	}
+}
+
+func listsUsers(doc *policy.Document) bool {
+	return slices.ContainsFunc(slices.Concat(doc.Policy.Allow, doc.Policy.Deny), func(entry string) bool {
+		return strings.HasPrefix(strings.ToLower(strings.TrimSpace(entry)), "user:")
+	})
+}
+
+// extrasOf returns the values that the policy could use, beyond those that every log has.
+func extrasOf(doc *policy.Document) []string {
 	extras := []string{headerPart + forwardingHeader(doc)}
 	for _, rule := range doc.Policy.Rules {
 		if len(rule.Plans) > 0 {
@@ -106,7 +130,7 @@ func (e *evidence) obstacles(rule *core.Rule, summary *policy.Summary) (reasons 
 			add("a log does not show socket events")
 		case sources == nil || kind == routePart || e.lacking(sources...) == "":
 		case kind != "param":
-			add("%s does not record %s; if a JSON field has it, use --field %[2]s=NAME", e.lacking(sources...), part)
+			add("%s does not record %s; if a field has it, use --field %[2]s=NAME", e.lacking(sources...), part)
 		case !e.router.hasParam(name):
 			add("no known route has the parameter {%s}; give one with --route", name)
 		}

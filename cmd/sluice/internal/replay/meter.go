@@ -15,6 +15,10 @@ type meter interface {
 	// is the least that lets all of them pass. A request that is not kept needs
 	// room, and is then refunded.
 	add(now int64, kept bool) int64
+	// size returns about how many bytes it takes.
+	size() int64
+	// touch reads the memory that add will. Its result means nothing.
+	touch() int64
 }
 
 // A scale is the limits that differ from a rule's only in their count.
@@ -120,6 +124,15 @@ func (m *slidingMeter) add(now int64, kept bool) int64 {
 	return need
 }
 
+func (m *slidingMeter) size() int64 { return 64 + 16*int64(cap(m.charges)) }
+
+func (m *slidingMeter) touch() int64 {
+	if len(m.charges) == 0 {
+		return 0
+	}
+	return m.charges[0].end + m.charges[len(m.charges)/2].end + m.charges[len(m.charges)-1].end
+}
+
 // trim ends charges, and returns how many requests have ended in a slice that has not.
 func (m *slidingMeter) trim(now, slice int64) (lingering int64) {
 	for ; m.ended < len(m.charges) && m.charges[m.ended].end <= now; m.ended++ {
@@ -134,6 +147,10 @@ func (m *slidingMeter) trim(now, slice int64) (lingering int64) {
 }
 
 type fixedMeter struct{ window, end, count int64 }
+
+func (*fixedMeter) size() int64 { return 24 }
+
+func (m *fixedMeter) touch() int64 { return m.count }
 
 func (m *fixedMeter) add(now int64, kept bool) int64 {
 	if now >= m.end || m.count == 0 {
@@ -158,6 +175,10 @@ type calendarMeter struct {
 	startDay       int
 	current, count int64
 }
+
+func (*calendarMeter) size() int64 { return 48 }
+
+func (m *calendarMeter) touch() int64 { return m.count }
 
 func (m *calendarMeter) add(now int64, kept bool) int64 {
 	const mondayToEpoch = 3 * 24 * 60 * 60
@@ -199,6 +220,11 @@ func (a point) slope(b point, later float64) float64 {
 	return float64(b.count-a.count) / (float64(b.time-a.time) + later)
 }
 
+func (m *bucketMeter) size() int64 { return 64 + 16*int64(cap(m.hull)) }
+
+// touch needs a request to have been added.
+func (m *bucketMeter) touch() int64 { return m.hull[0].time + m.hull[len(m.hull)-1].time }
+
 func (m *bucketMeter) add(now int64, kept bool) int64 {
 	p := point{now, m.count}
 	if n := len(m.hull); n == 0 || m.hull[n-1].time < now {
@@ -222,6 +248,10 @@ func (m *bucketMeter) add(now int64, kept bool) int64 {
 
 // bothMeters needs what the more demanding of two does.
 type bothMeters [2]meter
+
+func (m bothMeters) size() int64 { return 32 + m[0].size() + m[1].size() }
+
+func (m bothMeters) touch() int64 { return m[0].touch() + m[1].touch() }
 
 func (m bothMeters) add(now int64, kept bool) int64 {
 	return max(m[0].add(now, kept), m[1].add(now, kept))

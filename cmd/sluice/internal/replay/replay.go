@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"hash/maphash"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -25,14 +27,15 @@ type Config struct {
 	Disorder time.Duration
 	// Routes lists the service's routes, for rules that count by route or parameter.
 	Routes []string
-	// Top is how many of a rule's most refused clients are listed.
+	// Top is how many clients each list has.
 	Top int
-	// MaxBytes caps the gate's counters, as [memstore.Config.MaxBytes] does.
-	MaxBytes int64
+	// Memory caps the counters, the lines that are reordered and the figures
+	// on clients together. The default is 1 GiB.
+	Memory int64
 	// Zone is that of the result's times. The default is UTC.
 	Zone *time.Location
 
-	clients int // in place of exactClients
+	clients int // in place of the budget's
 }
 
 // A run is one replay.
@@ -43,6 +46,10 @@ type run struct {
 	builder   *builder
 	tallies   map[string]*tally
 	measuring *stage[use]
+	budget    budget
+	denied    ranking
+	seed      maphash.Seed // of its digests
+	timelines timelines
 	result    Result
 
 	first, now int64 // the log's clock, in Unix microseconds
@@ -51,16 +58,30 @@ type run struct {
 	seen       seen
 }
 
-// Run replays logs, which must have been made with skips and the policy's [Extras].
+// Run replays logs, which must have been made with skips and the policy's [Needs].
 func Run(doc *policy.Document, logs []*accesslog.Log, skips *accesslog.Skips, config Config) (*Result, error) {
-	r := &run{tallies: map[string]*tally{}, result: Result{Rules: []RuleResult{}}}
+	zone := cmp.Or(config.Zone, time.UTC)
+	r := &run{tallies: map[string]*tally{}, timelines: newTimelines(zone), result: Result{Rules: []RuleResult{}}}
+	r.budget = newBudget(config.Memory, len(doc.Rules))
+	r.budget.clients = cmp.Or(config.clients, r.budget.clients)
+	r.denied, r.seed = newRanking(r.budget.clients), maphash.MakeSeed()
+	defer func() {
+		for _, t := range r.tallies {
+			t.demand.history.close()
+		}
+	}()
 	if err := r.prepare(doc, logs, config); err != nil {
 		return nil, err
 	}
 	// Reading, deciding and measuring take about as long as each other.
-	deciding := startStage(r.enter)
-	r.measuring = startStage((*use).measure)
-	err := accesslog.Merge(logs, config.Disorder, deciding.put)
+	deciding := startStage(func(entries []accesslog.Entry) {
+		for i := range entries {
+			r.enter(&entries[i])
+		}
+	})
+	r.measuring = startStage(measureAll)
+	reordering := accesslog.Reordering{Span: config.Disorder, MaxBytes: r.budget.lines}
+	span, err := accesslog.Merge(logs, reordering, func(e *accesslog.Entry) { deciding.put(e, e.Size()) })
 	deciding.finish()
 	r.measuring.finish()
 	if err != nil {
@@ -68,22 +89,28 @@ func Run(doc *policy.Document, logs []*accesslog.Log, skips *accesslog.Skips, co
 	}
 
 	result := &r.result
+	result.Skipped, result.Skips = skips.Lines(), append(accesslog.Skips{}, *skips...)
+	result.Formats = accesslog.Formats(logs...)
+	result.Warnings = r.warnings(doc, logs, span, config.Disorder)
+	r.gate, r.store = nil, nil // to make room for the trials
+	notes := map[*tally][]string{}
+	for _, t := range r.tallies {
+		notes[t] = t.finish(config.Top, r.budget.counters)
+	}
 	for i := range result.Rules {
 		if rule := &result.Rules[i]; rule.Judged {
 			t := r.tallies[rule.Name]
 			rule.Notes = append(rule.Notes, r.evidence.assumptions(&t.rule)...)
 			rule.Notes = append(rule.Notes, r.seen.notes(&t.rule)...)
-			rule.Notes = append(rule.Notes, t.finish(r.now, config.Top)...)
+			rule.Notes = append(rule.Notes, notes[t]...)
 			rule.Figures = new(t.Figures)
 		}
 	}
 	for _, l := range logs {
 		result.Logs = append(result.Logs, l.Name)
 	}
-	zone := cmp.Or(config.Zone, time.UTC)
 	result.From, result.To = time.UnixMicro(r.first).In(zone), time.UnixMicro(r.now).In(zone)
-	result.Skipped, result.Skips = skips.Lines(), append(accesslog.Skips{}, *skips...)
-	result.Warnings = r.warnings(doc, logs)
+	result.ClientsDenied, result.MostDenied, result.Timeline = r.denied.all.count(), r.denied.top(config.Top), r.timelines.finish()
 	return result, nil
 }
 
@@ -108,7 +135,7 @@ func (r *run) prepare(doc *policy.Document, logs []*accesslog.Log, config Config
 			result.Notes = []string{}
 			judged.Rules = append(judged.Rules, rule)
 			if r.tallies[rule.Name] == nil {
-				r.tallies[rule.Name] = newTally(rule, cmp.Or(config.clients, exactClients))
+				r.tallies[rule.Name] = newTally(rule, r.budget)
 			} else {
 				result.Notes = append(result.Notes, "it shares its counter, and so its figures, with the earlier rule of this name")
 			}
@@ -118,9 +145,11 @@ func (r *run) prepare(doc *policy.Document, logs []*accesslog.Log, config Config
 	if !slices.ContainsFunc(judged.Rules, needsRouter) {
 		router = nil
 	}
-	r.builder = newBuilder(Extras(doc), forwardingHeader(doc), router)
+	if r.builder, err = newBuilder(doc, router); err != nil {
+		return err
+	}
 
-	r.store = memstore.New(memstore.Config{MaxBytes: config.MaxBytes, Now: func() time.Time { return time.UnixMicro(r.now) }})
+	r.store = memstore.New(memstore.Config{MaxBytes: r.budget.counters, Now: func() time.Time { return time.UnixMicro(r.now) }})
 	settings := doc.Limiter
 	settings.Store, settings.Observe, settings.Logger = r.store, r.observe, slog.New(slog.DiscardHandler)
 	// A turn is booked before the wait, so the clock need not move for it.
@@ -150,12 +179,13 @@ func (r *run) enter(e *accesslog.Entry) {
 		r.status = 0
 	}
 	request := r.builder.build(e)
-	r.seen.add(e, r.builder.proxied && behindProxy(e) && r.gate.Limiter().Identify(*request).IP == e.Peer.Unmap())
+	r.seen.add(e)
+	r.checkClient(e, request)
 	pass, _ := r.gate.Enter(context.Background(), request) // that context never ends
 	pass.Done(r.status)
 
 	r.result.Requests++
-	step := r.result.Timeline.at(r.now)
+	step := r.timelines.at(r.now)
 	if pass.Allowed {
 		step.Allowed++
 	} else {
@@ -173,7 +203,15 @@ func (r *run) enter(e *accesslog.Entry) {
 	}
 }
 
+type deniedClient struct {
+	ip   netip.Addr
+	user string
+}
+
 func (r *run) observe(d core.Decision) {
+	if d.Reason == core.ReasonDenied {
+		r.denied.add(maphash.Comparable(r.seed, deniedClient{d.Request.IP, d.Request.User}), &d)
+	}
 	// A timeout goes by the real clock, so it would only say that this process was held up.
 	if t := r.tallies[d.Rule]; t != nil && d.Reason != core.ReasonTimeout {
 		t.add(&d, r.now, r.status, r.measuring)

@@ -42,7 +42,9 @@ func replay(t *testing.T, yaml, log string, config Config) *Result {
 		t.Fatal(err)
 	}
 	var skips accesslog.Skips
-	l, err := accesslog.NewLog("access.log", strings.NewReader(log), accesslog.Config{Extras: Extras(doc)}, &skips)
+	logConfig := accesslog.Config{Now: noon}
+	Needs(doc, &logConfig)
+	l, err := accesslog.NewLog("access.log", strings.NewReader(log), logConfig, &skips)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,7 +64,9 @@ func summary(r *Result) string {
 			s += fmt.Sprintf("; %s %d/%d %v", rule.Name, rule.Refused, rule.Matched, rule.MostRefused)
 		}
 		for _, note := range rule.Notes {
-			s += " (" + note + ")"
+			if !strings.Contains(note, "few clients") {
+				s += " (" + note + ")"
+			}
 		}
 	}
 	return strings.Join(append([]string{s}, r.Warnings...), "! ")
@@ -108,6 +112,27 @@ func TestScenarios(t *testing.T) {
 		name: "a proxy that is not trusted", policy: "rules: [{name: a, limit: 0/1m}]",
 		rows: []string{"0s 10.0.0.1 GET / 200 http_x_forwarded_for=192.0.2.1"},
 		want: "refused 1 denied 0 delayed 0; a 1/1 [{ip=10.0.0.1 1}]! requests that count as their proxy's: 1;",
+	}, {
+		name: "a list for a client", policy: "trusted_proxies: [private]\nclient_ip_header: X-Real-IP\nrules: [{name: a, limit: 0/1m}]",
+		rows: []string{"0s 192.0.2.9,192.0.2.1,10.0.0.1 GET / 200", "0s 10.0.0.9,192.0.2.1 GET / 200", "0s unknown,192.0.2.1 GET / 200"},
+		want: "refused 3 denied 0 delayed 0; a 3/3 [{ip=192.0.2.1 3}]",
+	}, {
+		name: "a list and hops", policy: "trusted_proxies: [private]\nproxy_hops: 2\nrules: [{name: a, limit: 0/1m}]",
+		rows: []string{"0s 192.0.2.9,192.0.2.1,198.51.100.1 GET / 200"},
+		want: "refused 1 denied 0 delayed 0; a 1/1 [{ip=192.0.2.1 1}]",
+	}, {
+		name: "a list and no trusted proxy", policy: "rules: [{name: a, limit: 0/1m}]",
+		rows: []string{"0s 192.0.2.1,10.0.0.1 GET / 200", "0s 192.0.2.1,198.51.100.1 GET / 200"},
+		want: "refused 2 denied 0 delayed 0; a 2/2 [{ip=10.0.0.1 1} {ip=198.51.100.1 1}]! requests that count as their proxy's: 1; " +
+			"to read X-Forwarded-For, list the proxy in trusted_proxies! requests that count as the last address of a forwarded list: 1;",
+	}, {
+		name: "a log that has only the proxy", policy: "trusted_proxies: [private]\nrules: [{name: a, limit: 0/1m}]",
+		rows: []string{"0s 10.0.0.1 GET / 200"},
+		want: "refused 1 denied 0 delayed 0; a 1/1 [{ip=10.0.0.1 1}]! requests from a private address that name no other client: 1;",
+	}, {
+		name: "a query asks for another method", policy: "rules: [{name: a, routes: [DELETE /a], limit: 0/1m}]",
+		rows: []string{"0s 192.0.2.1 POST /a?_method=DELETE 200", "0s 192.0.2.1 POST /a?b 200"},
+		want: "refused 1 denied 0 delayed 0; a 1/1",
 	}, {
 		name: "a Unix socket", policy: "trusted_proxies: [unix]\nrules: [{name: a, limit: 1/1m}]",
 		rows: []string{"0s 192.0.2.1 GET / 200", "0s unix: GET / 200 http_x_forwarded_for=192.0.2.1", "0s unix: GET / 200"},
@@ -183,7 +208,7 @@ func crowd(n int, requests func(client int) int) string {
 }
 
 func TestEvictionIsReported(t *testing.T) {
-	r := replay(t, `rules: [{name: a, limit: 5/1h}]`, crowd(5000, func(int) int { return 1 }), Config{MaxBytes: 64 << 10})
+	r := replay(t, `rules: [{name: a, limit: 5/1h}]`, crowd(5000, func(int) int { return 1 }), Config{Memory: 64 << 10})
 	if !strings.Contains(summary(r), "raise --memory") {
 		t.Errorf("got %s", summary(r))
 	}
@@ -205,18 +230,19 @@ func TestManyClients(t *testing.T) {
 	near := func(got, want int64) bool { return want*8/10 < got && got < want*12/10 }
 	got := replay(t, `rules: [{name: a, limit: 1/1s}]`, log, Config{clients: 2000}).Rules[0]
 	if !got.Estimated || len(got.Notes) != 1 || got.Refused != exact.Refused || !near(got.Clients, clients) || !near(got.ClientsRefused, clients/2) ||
-		got.MostRefused[0] != (Offender{"ip=11.0.0.7", 49}) || got.For99.Count != 2 {
+		got.MostRefused[0] != (Offender{"ip=11.0.0.7", 49}) || got.For99.Count != 2 || got.Outliers[0] != (Outlier{"ip=11.0.0.7", 50}) {
 		t.Errorf("got %+v", got.Figures)
 	}
 }
 
 func TestTimeline(t *testing.T) {
-	var line Timeline
+	lines := newTimelines(time.UTC)
 	var times []time.Time
 	for d := time.Second; d < 100*365*day; d += d / 50 {
 		times = append(times, noon.Add(d))
-		line.at(noon.Add(d).UnixMicro()).Allowed++
+		lines.at(noon.Add(d).UnixMicro()).Allowed++
 	}
+	line := lines.finish()
 	want := make([]int64, len(line.Steps))
 	for _, at := range times {
 		want[at.Sub(line.Start(0))/line.Length]++
@@ -225,5 +251,47 @@ func TestTimeline(t *testing.T) {
 		if step.Allowed != want[i] || i >= maxSteps {
 			t.Fatalf("step %d has %d, want %d", i, step.Allowed, want[i])
 		}
+	}
+}
+
+func TestDaysStartAtMidnight(t *testing.T) {
+	for _, name := range []string{"Europe/Berlin", "Asia/Kolkata", "America/Santiago"} {
+		zone, err := time.LoadLocation(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		lines, want := newTimelines(zone), map[string]int64{}
+		for at := noon.Add(-100 * day); at.Before(noon.Add(50 * day)); at = at.Add(10 * time.Minute) {
+			lines.at(at.UnixMicro()).Allowed++
+			want[at.In(zone).Format(time.DateOnly)]++
+		}
+		line := lines.finish()
+		for i, step := range line.Steps {
+			if start := line.Start(i); step.Allowed != want[start.Format(time.DateOnly)] || start.Add(-time.Second).Day() == start.Day() {
+				t.Fatalf("%s: the step from %v has %d", name, start, step.Allowed)
+			}
+		}
+	}
+}
+
+func TestDoubtsAboutALog(t *testing.T) {
+	const request = ` [02/Mar/2026:12:00:00 +0000] "GET / HTTP/1.1" 200 5` + "\n"
+	for log, want := range map[string]string{
+		"192.0.2.9 nginx 192.0.2.1 - -" + request:                                      "another address could be the client: 1",
+		"edge-1 | 192.0.2.1 - -" + request + "web-1 | 192.0.2.1 - -" + request:         "they count twice",
+		"web-1 | 192.0.2.1 - -" + request + "web-2 | 192.0.2.1 - -" + request:          "",
+		"Mar  2 12:00:00 host app[1]: msg=a ip=192.0.2.1 method=GET path=/ status=200": "no year",
+	} {
+		got := strings.Join(replay(t, `rules: [{name: a, limit: 5/1h}]`, log, Config{}).Warnings, "\n")
+		if !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%s\ngot the warnings %q, want %q", log, got, want)
+		}
+	}
+}
+
+func TestShortMemoryIsReported(t *testing.T) {
+	r := replay(t, `rules: [{name: a, limit: 5/1s}]`, crowd(5000, func(int) int { return 4 }), Config{Memory: 1 << 20, Disorder: 5 * time.Minute})
+	if r.Requests != 20_000 || !strings.Contains(summary(r), "memory shortened the reordering from 5m0s to ") {
+		t.Errorf("got %d requests and %s", r.Requests, summary(r))
 	}
 }

@@ -1,13 +1,16 @@
 package replay
 
 import (
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/accesslog"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/policy"
 )
 
 // A builder makes a gate's request of each entry, in the same memory.
@@ -15,36 +18,53 @@ type builder struct {
 	extras    []string // the names of an entry's extras
 	forwarded string   // the header that trusted proxies set
 	router    *router  // nil if no rule needs one
+	// lists finds the client in a forwarded list that a log has in place of a peer.
+	lists *core.Limiter
 
 	request core.Request
 	http    http.Request
 	url     url.URL
+	values  []string // of the extras
 	parts   map[string]string
 	// proxied says that the request has the forwarded header.
 	proxied bool
 }
 
-func newBuilder(extras []string, forwarded string, router *router) *builder {
-	b := &builder{extras: extras, forwarded: forwarded, router: router, parts: map[string]string{}}
-	b.http.URL, b.http.Header = &b.url, http.Header{}
-	return b
+func newBuilder(doc *policy.Document, router *router) (_ *builder, err error) {
+	b := &builder{extras: extrasOf(doc), forwarded: forwardingHeader(doc), router: router, parts: map[string]string{}}
+	b.http.URL, b.http.Header, b.values = &b.url, http.Header{}, make([]string, len(b.extras))
+	// The list is read as the header of a trusted peer with no address.
+	b.lists, err = core.New(core.Config{
+		TrustedProxies: append(slices.Clip(doc.Limiter.TrustedProxies), "unix"),
+		ProxyHops:      doc.Limiter.ProxyHops,
+		Logger:         slog.New(slog.DiscardHandler),
+	})
+	return b, err
+}
+
+// clientIn returns the client in a forwarded list.
+func (b *builder) clientIn(list string) netip.Addr {
+	clear(b.http.Header)
+	b.http.Header.Set("X-Forwarded-For", list)
+	return b.lists.Identify(core.Request{HTTP: &b.http}).IP
 }
 
 func (b *builder) build(e *accesslog.Entry) *core.Request {
 	b.request = core.Request{HTTP: &b.http, IP: e.Peer, User: e.User}
 	b.http.Method, b.http.Host, b.http.RemoteAddr, b.proxied = e.Method, "", "", false
+	if e.Forwarded != "" {
+		b.request.IP = b.clientIn(e.Forwarded)
+	}
 	b.setURL(e.Target)
 	clear(b.http.Header)
 	clear(b.parts)
-	for i, value := range e.Extras {
-		if value == "" {
-			continue
-		}
+	for i, value := range e.Extras() {
 		switch header, ok := strings.CutPrefix(b.extras[i], headerPart); {
 		case header == "Host":
 			b.http.Host = value
 		case ok:
-			b.http.Header[header] = e.Extras[i : i+1]
+			b.values[i] = value
+			b.http.Header[header] = b.values[i : i+1]
 			b.proxied = b.proxied || header == b.forwarded
 		case b.extras[i] == planExtra:
 			b.request.Plan = value
@@ -52,7 +72,7 @@ func (b *builder) build(e *accesslog.Entry) *core.Request {
 			b.parts[b.extras[i]], b.request.Parts = value, b.parts
 		}
 	}
-	if b.proxied && e.Peer.IsValid() { // the limiter finds the client, as it would have
+	if b.proxied && e.Forwarded == "" && e.Peer.IsValid() { // the limiter finds the client, as it would have
 		b.request.IP, b.http.RemoteAddr = netip.Addr{}, e.Peer.String()
 	}
 	if b.router != nil {

@@ -16,10 +16,14 @@ type Result struct {
 	Skipped int64        `json:"skipped"`
 	Rules   []RuleResult `json:"rules"`
 
-	Denied  int64     `json:"denied"`
-	Delayed int64     `json:"delayed"`
-	From    time.Time `json:"from"`
-	To      time.Time `json:"to"`
+	Denied        int64      `json:"denied"`
+	ClientsDenied int64      `json:"clients_denied"`
+	MostDenied    []Offender `json:"most_denied"`
+
+	Formats []accesslog.Format `json:"formats"`
+	Delayed int64              `json:"delayed"`
+	From    time.Time          `json:"from"`
+	To      time.Time          `json:"to"`
 	// Warnings gives reasons to doubt the figures.
 	Warnings []string        `json:"warnings"`
 	Skips    accesslog.Skips `json:"skipped_lines"`
@@ -52,19 +56,47 @@ type Figures struct {
 	// Estimated says that the figures on clients come from a sample of them.
 	Estimated   bool       `json:"estimated"`
 	MostRefused []Offender `json:"most_refused"`
-	// For99 and For999 are nil if no request came under the rule's own limit.
-	For99  *Suggestion `json:"limit_for_99"`
-	For999 *Suggestion `json:"limit_for_99_9"`
+
+	// Suggested is for all clients but the outliers, and For99 and For999 for those
+	// shares of all. They are nil if no request came under the rule's own limit.
+	Suggested *Suggestion `json:"suggested"`
+	For99     *Suggestion `json:"limit_for_99"`
+	For999    *Suggestion `json:"limit_for_99_9"`
+	// Outliers has the first of OutlierCount.
+	Outliers     []Outlier `json:"outliers"`
+	OutlierCount int64     `json:"outlier_count"`
+	// Candidates are in order of their counts. Their figures are parts of
+	// OwnClients and OwnMatched, which leave out plans.
+	Candidates []Candidate `json:"candidates"`
+	OwnClients int64       `json:"-"`
+	OwnMatched int64       `json:"-"`
 }
 
-// An Offender is a client that a rule refused.
+// An Offender is a client that a rule or the deny list refused.
 type Offender struct {
 	Client  string `json:"client"`
 	Refused int64  `json:"refused"`
 }
 
-// A Suggestion is a limit that would have left a share of clients untouched.
+// An Outlier is a client that needs a far higher count than others.
+type Outlier struct {
+	Client string `json:"client"`
+	Needs  int64  `json:"needs"`
+}
+
+// A Candidate is a limit, and what the rule would have refused with it.
+type Candidate struct {
+	Suggestion
+	Current        bool  `json:"current"`
+	Suggested      bool  `json:"suggested"`
+	ClientsRefused int64 `json:"clients_refused"`
+	Refused        int64 `json:"refused"`
+}
+
+// A Suggestion is a limit that a rule could have.
 type Suggestion struct {
 	Count int64  `json:"count"`
 	Limit string `json:"limit"`
+	// YAML has the lines to put in the rule, in place of its own.
+	YAML string `json:"yaml"`
 }

@@ -4,11 +4,12 @@ package replay
 // They go in batches, as a channel is too slow for each one.
 type stage[T any] struct {
 	batch      []T
+	bytes      int // that the batch's items point to
 	full, free chan []T
 	done       chan struct{}
 }
 
-func startStage[T any](work func(*T)) *stage[T] {
+func startStage[T any](work func([]T)) *stage[T] {
 	const batches, batchSize = 4, 2048
 	s := &stage[T]{full: make(chan []T, batches), free: make(chan []T, batches), done: make(chan struct{})}
 	for range batches {
@@ -18,20 +19,21 @@ func startStage[T any](work func(*T)) *stage[T] {
 	go func() {
 		defer close(s.done)
 		for batch := range s.full {
-			for i := range batch {
-				work(&batch[i])
-			}
+			work(batch)
+			clear(batch)
 			s.free <- batch[:0]
 		}
 	}()
 	return s
 }
 
-// put copies item.
-func (s *stage[T]) put(item *T) {
-	if s.batch = append(s.batch, *item); len(s.batch) == cap(s.batch) {
+// put copies item, which points to so many bytes.
+func (s *stage[T]) put(item *T, bytes int) {
+	const batchBytes = 256 << 10
+	s.batch, s.bytes = append(s.batch, *item), s.bytes+bytes
+	if len(s.batch) == cap(s.batch) || s.bytes > batchBytes {
 		s.full <- s.batch
-		s.batch = <-s.free
+		s.batch, s.bytes = <-s.free, 0
 	}
 }
 

@@ -1,31 +1,31 @@
 package replay
 
 import (
-	"cmp"
 	"encoding/binary"
-	"fmt"
-	"maps"
-	"slices"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/sluice/sluice/core"
 )
 
-// exactClients is how many clients of a rule are counted before they are sampled.
-const exactClients = 250_000
+// alwaysMeasured is how many of the most refused clients are added to a sample,
+// which would otherwise miss a flood or count it many times.
+const alwaysMeasured = 1000
 
 // A tally adds up one rule's decisions.
 type tally struct {
 	rule core.Rule
 	Figures
-	demand    *demand // belongs to the stage that measures, until that has finished
-	refused   census
-	offenders map[uint64]Offender
+	// The demand and the needs belong to the stage that measures, until that has finished.
+	demand    *demand
+	clients   census[*need]
+	unlimited bool
+	refused   ranking
 }
 
-func newTally(rule core.Rule, clients int) *tally {
-	return &tally{rule: rule, demand: newDemand(&rule, clients), refused: newCensus(clients), offenders: map[uint64]Offender{}}
+func newTally(rule core.Rule, b budget) *tally {
+	return &tally{
+		rule: rule, demand: newDemand(&rule, b.meters), unlimited: rule.Limit == core.Unlimited(),
+		clients: newCensus[*need](b.clients), refused: newRanking(b.clients),
+	}
 }
 
 // add counts the rule's decision on a request that was logged with status.
@@ -41,55 +41,67 @@ func (t *tally) add(d *core.Decision, now int64, status int, measuring *stage[us
 		return
 	}
 	client := binary.LittleEndian.Uint64(d.Key[:])
-	if !d.Allowed {
-		t.addRefusal(client, d)
-	}
-	rule := &t.rule
-	_, planned := rule.Plans[d.Request.Plan]
-	kept := rule.Refund == nil || status == 0 || !rule.Refund(status)
-	measuring.put(&use{
-		demand: t.demand, client: client, now: now, limited: !planned && rule.Limit != core.Unlimited(),
-		kept: kept, strikes: kept && rule.Refund != nil && rule.Ban > 0,
-	})
-}
-
-func (t *tally) addRefusal(client uint64, d *core.Decision) {
-	o, known := t.offenders[client]
-	if !known {
-		if len(t.offenders) >= t.refused.size {
-			t.forgetLesserOffenders()
+	var n *need
+	if t.clients.samples(client) {
+		if n = t.clients.values[client]; n == nil {
+			n = &need{client: client, name: d.Client()}
+			t.clients.add(client, n)
+			t.agreeOnSample()
 		}
-		t.refused.raise(client, 0)
-		o.Client = d.Client()
 	}
-	o.Refused++
-	t.offenders[client] = o
+	if !d.Allowed {
+		t.refused.add(client, d)
+	}
+	if _, planned := t.rule.Plans[d.Request.Plan]; !planned && !t.unlimited {
+		measuring.put(&use{t.demand, n, client, now, status}, 0)
+	}
 }
 
-// forgetLesserOffenders keeps at most the half that have been refused most.
-func (t *tally) forgetLesserOffenders() {
-	counts := make([]int64, 0, len(t.offenders))
-	for _, o := range t.offenders {
-		counts = append(counts, o.Refused)
+// agreeOnSample gives the census and the demand the smaller of their samples.
+func (t *tally) agreeOnSample() {
+	wanted := t.demand.halvings.Load()
+	for t.clients.halvings < int(wanted) {
+		t.clients.halve()
 	}
-	slices.Sort(counts)
-	t.offenders = filter(t.offenders, func(_ uint64, o Offender) bool { return o.Refused > counts[len(counts)/2] })
+	if t.clients.halvings > int(wanted) {
+		t.demand.halvings.CompareAndSwap(wanted, int32(t.clients.halvings))
+	}
 }
 
-// finish completes the figures, with the top most refused clients, and returns notes on them.
-func (t *tally) finish(end int64, top int) (notes []string) {
-	t.demand.sweep(end)
-	t.Clients, t.ClientsRefused = t.demand.peaks.count(), t.refused.count()
-	if t.Estimated = t.demand.peaks.halvings > 0; t.Estimated {
+// finish completes the figures, with top clients in each list, and returns notes on them.
+func (t *tally) finish(top int, counterBytes int64) (notes []string) {
+	t.agreeOnSample()
+	t.Clients, t.ClientsRefused = t.clients.count(), t.refused.all.count()
+	if t.Estimated = t.clients.halvings > 0; t.Estimated {
 		t.Clients = max(t.Clients, t.ClientsRefused)
-		notes = append(notes, fmt.Sprintf("it has over %s clients, so the figures on clients are estimates; those on requests are exact",
-			humanize.Comma(int64(t.demand.peaks.size))))
+		notes = append(notes, "it has too many clients to follow each, so the figures on clients and on other limits are estimates")
 	}
-	offenders := slices.AppendSeq([]Offender{}, maps.Values(t.offenders))
-	slices.SortFunc(offenders, func(a, b Offender) int {
-		return cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(a.Client, b.Client))
-	})
-	t.MostRefused = offenders[:min(top, len(offenders))]
-	t.For99, t.For999 = t.demand.suggest(100), t.demand.suggest(1000)
-	return notes
+	t.MostRefused, t.Outliers, t.Candidates = t.refused.top(top), []Outlier{}, []Candidate{}
+	return append(notes, t.suggest(t.population(), top, counterBytes)...)
+}
+
+func (t *tally) population() (p population) {
+	certain := map[uint64]*need{}
+	if t.Estimated {
+		for _, client := range t.refused.first(alwaysMeasured) {
+			certain[client] = &need{name: t.refused.offenders[client].Client}
+		}
+		if t.demand.remeasure(certain) != nil { // a trial reports the error
+			clear(certain)
+		}
+	}
+	p = make(population, 0, len(certain)+len(t.clients.values))
+	for client, n := range certain {
+		if n.uses > 0 {
+			p = append(p, member{client, n.name, n.peak, n.uses, 1})
+		}
+	}
+	for client, n := range t.clients.values {
+		if n.uses > 0 && certain[client] == nil {
+			p = append(p, member{client, n.name, n.peak, n.uses, 1 << t.clients.halvings})
+		}
+	}
+	t.clients.values, t.demand.active = nil, nil // to make room for the trials
+	p.sort()
+	return p
 }

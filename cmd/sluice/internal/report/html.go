@@ -16,14 +16,14 @@ import (
 //go:embed report.html
 var htmlSource string
 
-var htmlTemplate = template.Must(template.New("report").Funcs(funcs).Parse(htmlSource))
+var htmlTemplate = template.Must(template.New("report").Funcs(funcs).Funcs(template.FuncMap{"height": height}).Parse(htmlSource))
 
 // HTML writes the result as a page that has no script and loads nothing.
 func HTML(w io.Writer, result *replay.Result) error {
 	return htmlTemplate.Execute(w, struct {
 		*replay.Result
 		Plot plot
-	}{result, newPlot(&result.Timeline, result.From.Location())})
+	}{result, newPlot(&result.Timeline)})
 }
 
 // A plot is a timeline as stacked bars. Its lengths are percentages of the
@@ -52,7 +52,19 @@ func percent(part, whole int64) string {
 	return fmt.Sprintf("%.2f%%", 100*float64(part)/float64(whole))
 }
 
-func newPlot(t *replay.Timeline, zone *time.Location) plot {
+// height is that of a candidate's bar. Its scale is the greatest share that any candidate refuses.
+func height(f *replay.Figures, part, whole int64) string {
+	var most float64
+	for _, c := range f.Candidates {
+		most = max(most, float64(c.ClientsRefused)/float64(f.OwnClients), float64(c.Refused)/float64(f.OwnMatched))
+	}
+	if part == 0 {
+		return "0"
+	}
+	return fmt.Sprintf("%.2f%%", 100*float64(part)/float64(whole)/most)
+}
+
+func newPlot(t *replay.Timeline) plot {
 	p := plot{Step: lengthInWords(t.Length)}
 	var tallest int64 = 1
 	for _, step := range t.Steps {
@@ -72,9 +84,9 @@ func newPlot(t *replay.Timeline, zone *time.Location) plot {
 	}
 	every := stepsPerLabel(len(t.Steps))
 	for i, step := range t.Steps {
-		start := t.Start(i).In(zone)
+		start := t.Start(i)
 		p.Bars = append(p.Bars, bar{step, start, percent(step.Allowed, top), percent(step.Refused, top)})
-		if start.Unix()/int64(t.Length.Seconds())%every == 0 {
+		if t.Number(i)%every == 0 {
 			p.Times = append(p.Times, timeTick{percent(int64(i), int64(len(t.Steps))), start.Format(layout)})
 		}
 	}

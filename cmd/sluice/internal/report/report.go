@@ -63,6 +63,36 @@ var funcs = map[string]any{
 	"moment":  moment,
 	"pad":     func(width int, s string) string { return fmt.Sprintf("%*s", width, s) },
 	"allowed": func(r *replay.Result) int64 { return r.Requests - r.Refused },
+	"lines":   func(s string) []string { return strings.Split(s, "\n") },
+	"terms":   terms,
+	"role":    role,
+	"more":    more,
+}
+
+// terms is a suggestion in short, as in "90/1m, burst 15".
+func terms(s replay.Suggestion) string {
+	fields, _, _ := strings.Cut(s.YAML, " #")
+	return strings.NewReplacer("limit: ", "", "strategy: ", "", "\n", ", ", ":", "").Replace(fields)
+}
+
+func role(c replay.Candidate) string {
+	switch {
+	case c.Current && c.Suggested:
+		return "now, suggested"
+	case c.Current:
+		return "now"
+	case c.Suggested:
+		return "suggested"
+	}
+	return ""
+}
+
+// more says how many clients a list leaves out, if any.
+func more(total int64, listed int) string {
+	if left := total - int64(listed); left > 0 {
+		return humanize.Comma(left) + " more; raise --top to list them"
+	}
+	return ""
 }
 
 // share is a percentage that rounds neither some to none nor most to all.

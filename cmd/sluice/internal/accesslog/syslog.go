@@ -1,0 +1,85 @@
+package accesslog
+
+import (
+	"bytes"
+	"strings"
+)
+
+const months = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec "
+
+// unwrapSyslog reads these, which are also journalctl's short and short-iso.
+// The priority may be missing, and so may the host in the first.
+//
+//	<30>Mar  2 09:00:00 host app[7]: …
+//	<30>2026-03-02T09:00:00+01:00 host app[7]: …
+//	<30>1 2026-03-02T09:00:00Z host app 7 - [name a="b"] …
+func (p *parser) unwrapSyslog(line []byte) ([]byte, bool) {
+	if line[0] == '<' {
+		priority, rest, _ := bytes.Cut(line[1:], []byte(">"))
+		if !isNumber(priority) {
+			return nil, false
+		}
+		line = rest
+	}
+	v := &p.envelope
+	var f [7][]byte
+	switch {
+	case startsLike(line, "1 "+isoShape) || hasPrefix(line, "1 - "):
+		rest := cutFields(line, f[:6])
+		if !absent(f[1]) {
+			v.zonedTime = append(v.zonedTime[:0], f[1]...)
+		}
+		p.setService(f[3])
+		return afterStructuredData(trimBlanks(rest)), true
+	case startsLike(line, isoShape):
+		rest := cutFields(line, f[:3])
+		if !p.setTag(f[2]) {
+			return nil, false
+		}
+		v.zonedTime = append(v.zonedTime[:0], f[0]...)
+		return rest, true
+	case len(line) > 4 && line[3] == ' ' && isLetter(line[0]) && strings.Contains(months, string(line[:4])):
+		rest := cutFields(line, f[:3])
+		if !isNumber(f[1]) || !startsLike(f[2], "00:00:00") {
+			return nil, false
+		}
+		v.yearlessTime = append(v.yearlessTime[:0], line[:len(line)-len(rest)]...)
+		first, rest := cutField(rest)
+		if !p.setTag(first) { // it is the host
+			if tag, after := cutField(rest); p.setTag(tag) {
+				rest = after
+			}
+		}
+		return rest, true
+	}
+	return nil, false
+}
+
+// setTag takes "app:" or "app[7]:" for the service, and reports whether word is one.
+func (p *parser) setTag(word []byte) bool {
+	if len(word) < 2 || bytes.IndexByte(word, ':') != len(word)-1 || bytes.ContainsAny(word, `"={`) {
+		return false
+	}
+	name, _, _ := bytes.Cut(word[:len(word)-1], []byte("["))
+	p.setService(name)
+	return true
+}
+
+// afterStructuredData skips a dash, or elements such as [name a="b"].
+func afterStructuredData(text []byte) []byte {
+	if !hasPrefix(text, "[") {
+		return bytes.TrimPrefix(text, []byte("-"))
+	}
+	quoted := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case c == ']' && !quoted && !hasPrefix(text[i+1:], "["):
+			return text[i+1:]
+		}
+	}
+	return text
+}
