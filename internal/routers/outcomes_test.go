@@ -1,6 +1,7 @@
 package routers
 
 import (
+	"compress/gzip"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -47,6 +48,13 @@ func TestHangingUpOnAProxyKeepsTheCharge(t *testing.T) {
 func TestStatusOfAnRPC(t *testing.T) {
 	frame := func(flags byte, text string) string { return string([]byte{flags, 0, 0, 0, byte(len(text))}) + text }
 	text := func(frame string) string { return base64.StdEncoding.EncodeToString([]byte(frame)) }
+	gzipped := func(text string) string {
+		var b strings.Builder
+		w := gzip.NewWriter(&b)
+		_, _ = io.WriteString(w, text)
+		_ = w.Close()
+		return b.String()
+	}
 	message := frame(0, "grpc-status: 0\r\n") // which is no trailer
 	for name, c := range map[string]struct {
 		kind, trailer, body string
@@ -61,6 +69,9 @@ func TestStatusOfAnRPC(t *testing.T) {
 		"gRPC-Web fails":   {"grpc-web+proto", "", message + frame(0x80, "a: b\r\nGrpc-Status: 7\r\n"), 0, 403},
 		"gRPC-Web is cut":  {"grpc-web", "", message, 0, 0},
 		"as text":          {"grpc-web-text", "", text(frame(0, "ab")) + text(frame(0x80, "grpc-status: 16\r\n")), 0, 401},
+		"gzipped":          {"grpc-web", "", frame(0x81, gzipped("grpc-status: 0\r\n")), 0, 200},
+		"Connect, gzipped": {"connect+json", "", frame(3, gzipped(`{"error":{"code":"not_found"}}`)), 0, 404},
+		"another coding":   {"connect+json", "", frame(3, "{}"), 0, 0},
 		"a Connect stream": {"connect+json", "", message + frame(2, "{}"), 0, 200},
 		"Connect fails":    {"connect+proto", "", frame(2, `{"error":{"code":"unauthenticated"}}`), 0, 401},
 	} {

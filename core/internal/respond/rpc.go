@@ -3,6 +3,7 @@ package respond
 import (
 	"bytes"
 	"cmp"
+	"compress/gzip"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
@@ -25,11 +26,13 @@ type RPC struct {
 	head    []byte // of the current frame: its flags and length
 	left    int64  // of that frame
 	last    []byte // the start of the frame that ends the call
+	packed  bool   // that frame is compressed
 }
 
 const (
 	frameHead    = 5
 	maxLastFrame = 16 << 10
+	compressed   = 0x01 // among a frame's flags
 )
 
 // NewRPC returns nil unless r is such a call.
@@ -80,7 +83,7 @@ func (c *RPC) decode(p []byte) {
 	}
 }
 
-// follow skips the messages, and keeps the frame that ends the call unless that is compressed.
+// follow skips the messages, and keeps the frame that ends the call.
 func (c *RPC) follow(p []byte) {
 	for len(p) > 0 {
 		if len(c.head) < frameHead {
@@ -91,7 +94,8 @@ func (c *RPC) follow(p []byte) {
 			c.left = int64(binary.BigEndian.Uint32(c.head[1:]))
 		}
 		n := min(c.left, int64(len(p)))
-		if flags := c.head[0]; flags == 0x80 && !c.isConnect || flags == 0x02 && c.isConnect {
+		if flags := c.head[0] &^ compressed; flags == 0x80 && !c.isConnect || flags == 0x02 && c.isConnect {
+			c.packed = c.head[0]&compressed != 0
 			c.last = append(c.last, p[:min(int(n), maxLastFrame-len(c.last))]...)
 		}
 		c.left, p = c.left-n, p[n:]
@@ -101,12 +105,26 @@ func (c *RPC) follow(p []byte) {
 	}
 }
 
+// ending returns the text of the frame that ends the call. Connect's servers compress
+// even that, by default with gzip. It is nil in any other coding.
+func (c *RPC) ending() []byte {
+	if !c.packed {
+		return c.last
+	}
+	r, err := gzip.NewReader(bytes.NewReader(c.last))
+	if err != nil {
+		return nil
+	}
+	text, _ := io.ReadAll(io.LimitReader(r, maxLastFrame)) // its start may be enough
+	return text
+}
+
 // Status returns the HTTP status that stands for the call's, or 0 if that is not known.
 // h is the response's header, with its trailers.
 func (c *RPC) Status(h http.Header) int {
 	if c.isConnect {
 		var end struct{ Error *struct{ Code string } }
-		if json.Unmarshal(c.last, &end) != nil {
+		if json.Unmarshal(c.ending(), &end) != nil {
 			return 0
 		} else if end.Error == nil {
 			return http.StatusOK
@@ -114,7 +132,7 @@ func (c *RPC) Status(h http.Header) int {
 		return statusOf(func(_ int, name string) bool { return name == end.Error.Code })
 	}
 	text := cmp.Or(h.Get(http.TrailerPrefix+"Grpc-Status"), h.Get(http.TrailerPrefix+"grpc-status"), h.Get("Grpc-Status"))
-	for line := range bytes.Lines(c.last) {
+	for line := range bytes.Lines(c.ending()) {
 		if name, value, _ := strings.Cut(string(line), ":"); strings.EqualFold(name, "grpc-status") {
 			text = value
 		}
