@@ -34,8 +34,21 @@ type Table[T any] struct {
 	InForce iter.Seq[string]
 
 	mu      sync.Mutex // held to replace entries
-	entries atomic.Pointer[map[string]*T]
+	entries atomic.Pointer[index[T]]
 }
+
+// An index has a table's entries. It does not change.
+type index[T any] struct {
+	byName map[string]*T
+	few    []named[T] // the same, if comparing each name is quicker than hashing one
+}
+
+type named[T any] struct {
+	name  string
+	entry *T
+}
+
+const fewEntries = 6
 
 // Get returns the entry for name, which starts as a zero T.
 func (t *Table[T]) Get(name string) *T {
@@ -57,13 +70,25 @@ func (t *Table[T]) Get(name string) *T {
 	t.InForce(keep)
 	keep("")
 	keep(name) // a request can outlast its rule
-	t.entries.Store(&entries)
+	x := &index[T]{byName: entries}
+	if len(entries) <= fewEntries {
+		for name, entry := range entries {
+			x.few = append(x.few, named[T]{name, entry})
+		}
+	}
+	t.entries.Store(x)
 	return entries[name]
 }
 
 func (t *Table[T]) find(name string) *T {
-	if entries := t.entries.Load(); entries != nil {
-		return (*entries)[name]
+	x := t.entries.Load()
+	if x == nil {
+		return nil
 	}
-	return nil
+	for _, n := range x.few {
+		if n.name == name {
+			return n.entry
+		}
+	}
+	return x.byName[name]
 }

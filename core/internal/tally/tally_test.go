@@ -36,7 +36,7 @@ func TestTableDoesNotGrowAsRulesComeAndGo(t *testing.T) {
 		*table.Get("stays")++
 		*table.Get("")++
 	}
-	if size, stays, lists := len(*table.entries.Load()), *table.Get("stays"), *table.Get(""); size != 3 || stays != 100 || lists != 100 {
+	if size, stays, lists := len(table.entries.Load().byName), *table.Get("stays"), *table.Get(""); size != 3 || stays != 100 || lists != 100 {
 		t.Errorf("%d entries, with counts of %d and %d; want 3, 100 and 100", size, stays, lists)
 	}
 }
