@@ -27,6 +27,7 @@ type call struct {
 	quotas atomic.Pointer[http.Header] // of first; nil once they have been sent
 	header http.Header                 // the quotas, as far as this gate; does not change once it is shared
 
+	allowed   atomic.Bool
 	delivered atomic.Bool            // the handler has had a message
 	latest    atomic.Pointer[source] // of a stream's messages
 	result    error                  // the handler's
@@ -61,15 +62,14 @@ func (c *call) Value(key any) any {
 
 // serve runs handle if the gate allows the call, and returns the error for the client.
 func (c *call) serve(gate *core.Gate, handle func(context.Context) error) error {
-	var allowed atomic.Bool
 	err := gate.ServeRPC(&c.request, c.header, func(ctx context.Context, rpc *core.RPC) uint32 {
 		c.rpc = rpc
-		allowed.Store(true)
+		c.allowed.Store(true)
 		c.first.quotas.Store(&c.header)
 		c.result = handle(ctx)
 		return uint32(codeOf(c.result))
 	})
-	if !allowed.Load() {
+	if !c.allowed.Load() {
 		c.first.quotas.Store(&c.header)
 	}
 	if err == nil {
@@ -133,10 +133,23 @@ func (c *call) tell(answered bool) {
 	}
 	md := make(metadata.MD, len(*header))
 	for name, values := range *header {
-		md[strings.ToLower(name)] = values
+		md[lower(name)] = values
 	}
 	// The handler may have sent its header already.
 	if ctx := c.http.Context(); !answered || grpc.SetHeader(ctx, md) != nil {
 		_ = grpc.SetTrailer(ctx, md) // the client may have gone
 	}
+}
+
+// lower returns a header's name as metadata have it. The usual ones cost no allocation.
+func lower(name string) string {
+	switch name {
+	case "X-Ratelimit-Limit":
+		return "x-ratelimit-limit"
+	case "X-Ratelimit-Remaining":
+		return "x-ratelimit-remaining"
+	case "X-Ratelimit-Reset":
+		return "x-ratelimit-reset"
+	}
+	return strings.ToLower(name)
 }

@@ -19,7 +19,8 @@ type source struct {
 	http     http.Request
 	url      url.URL
 	body     body
-	unrouted bool // the server has no such method
+	kind     [1]string // the Content-Type
+	unrouted bool      // the server has no such method
 }
 
 // open describes the call that has ctx.
@@ -39,7 +40,8 @@ func (s *source) open(ctx context.Context, method string) {
 			r.Host = values[0]
 		}
 	}
-	r.Header["Content-Type"] = []string{"application/json"} // which is what a body reads as
+	s.kind[0] = "application/json" // which is what a body reads as
+	r.Header["Content-Type"] = s.kind[:]
 
 	if p, ok := peer.FromContext(ctx); ok {
 		// The client of a Unix socket chooses its own name, which could be an IP's.
