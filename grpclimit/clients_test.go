@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"net/netip"
 	"strings"
@@ -158,7 +159,7 @@ func TestKeysFromTheMessage(t *testing.T) {
 
 func TestJSONKeyIsSharedWithHTTP(t *testing.T) {
 	gate := newGate(t, core.Config{}, core.Rule{Name: "api", Limit: once, Key: core.ByJSON("response_size")})
-	r := httptest.NewRequest("POST", "/", strings.NewReader(`{"response_size": 7}`))
+	r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"response_size": 7}`))
 	r.Header.Set("Content-Type", "application/json")
 	if pass, _ := gate.Enter(t.Context(), &core.Request{HTTP: r}); !pass.Allowed {
 		t.Fatal(pass.Err())

@@ -6,8 +6,8 @@ replace github.com/sluice/sluice => ../
 
 require (
 	github.com/sluice/sluice v0.0.0-20270101071832-2b72fed55ab7
-	google.golang.org/genproto/googleapis/rpc v0.0.0-20240318140521-94a12d6c2237
-	google.golang.org/grpc v1.64.1
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20240227224415-6ceb2ff114de
+	google.golang.org/grpc v1.63.0
 	google.golang.org/protobuf v1.34.2
 )
 
