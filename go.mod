@@ -7,7 +7,6 @@ require (
 	github.com/bytedance/sonic v1.11.6
 	github.com/coder/websocket v1.8.12
 	github.com/dustin/go-humanize v1.0.0
-	github.com/felixge/httpsnoop v1.1.0
 	github.com/gaissmai/bart v0.26.1
 	github.com/gin-gonic/gin v1.10.1
 	github.com/go-chi/chi/v5 v5.2.3

@@ -9,13 +9,15 @@
 package chilimit
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
 	"sync"
 
-	"github.com/felixge/httpsnoop"
 	"github.com/go-chi/chi/v5"
+
+	"github.com/sluice/sluice/internal/wrap"
 
 	"github.com/sluice/sluice/core"
 )
@@ -108,5 +110,7 @@ func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 		a.next.ServeHTTP(w, r)
 		return
 	}
-	done(httpsnoop.CaptureMetrics(a.next, w, r).Code)
+	var status wrap.Status
+	a.next.ServeHTTP(wrap.Around(w, &status), r)
+	done(cmp.Or(status.Code, http.StatusOK))
 }

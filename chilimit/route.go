@@ -131,10 +131,8 @@ func lookAhead(router chi.Routes, method, target, param string) match {
 	best := match{known: true}
 	for _, candidate := range paths {
 		found := route(router, method, candidate, param)
-		for _, other := range overrides[method] {
-			if found.pattern == "" {
-				found = route(router, other, candidate, param)
-			}
+		for i := 0; found.pattern == "" && i < len(overrides[method]); i++ {
+			found = route(router, overrides[method][i], candidate, param)
 		}
 		if found.pattern != "" && (best.pattern == "" || !isWildcard(found.pattern)) {
 			if best = found; !isWildcard(best.pattern) {

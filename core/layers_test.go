@@ -21,7 +21,7 @@ var layers = []struct {
 	ordered  bool
 	packages string
 }{
-	{true, "core/strategy luascripts core/store undo adaptive tally diag mistake quantity limits finish keypart body clientip access pattern nested onwait intercept internal/echobase"},
+	{true, "core/strategy luascripts core/store undo adaptive tally diag mistake quantity limits finish keypart body clientip access pattern nested onwait internal/wrap intercept internal/echobase"},
 	{true, "memory core/store/memstore core/store/redisstore core/store/storetest"},
 	{true, "backlog advance counters overrides"},
 	{false, "slots turns charges pace respond"},

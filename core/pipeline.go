@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"math/bits"
 	"net/http"
 	"slices"
 	"sync"
@@ -23,7 +24,7 @@ type step func(*admission)
 
 // pipeline is the one way in which a request is decided. A gate takes the steps
 // that one of its rules needs, so a plain rule is quick because it has few.
-var pipeline = []struct {
+var pipeline = [...]struct {
 	step
 	needed func(*rule) bool // nil if every gate takes the step
 }{
@@ -33,7 +34,7 @@ var pipeline = []struct {
 	{(*admission).readKeys, nil},
 	{(*admission).priceEarly, func(r *rule) bool { return r.key.ReadsBody }},
 	{(*admission).chooseLimits, nil},
-	{(*admission).planCall, func(*rule) bool { return false }}, // a call takes every step
+	{(*admission).planCall, func(*rule) bool { return false }}, // see widen
 	{(*admission).planTurns, mayHave((*quota.Quota).Delays)},
 	{(*admission).planSlots, mayHave((*quota.Quota).IsSlot)},
 	{(*admission).planWarnings, (*rule).warns},
@@ -48,11 +49,14 @@ var pipeline = []struct {
 	{(*admission).warnOfSpends, (*rule).warns},
 }
 
+// A stepSet has a bit for each line of the pipeline.
+type stepSet uint32
+
 // stepsFor returns the steps that the rules need.
-func stepsFor(rules []*rule) (steps []step) {
-	for _, s := range pipeline {
+func stepsFor(rules []*rule) (steps stepSet) {
+	for i, s := range pipeline {
 		if s.needed == nil || slices.ContainsFunc(rules, s.needed) {
-			steps = append(steps, s.step)
+			steps |= 1 << i
 		}
 	}
 	return steps
@@ -80,6 +84,8 @@ type admission struct {
 	overridable bool          // some limit is overridden
 	lag         time.Duration // for which it has waited for the overrides, out of the store's timeout
 	inShadow    bool          // the key that is being read is a shadow rule's
+
+	due, later stepSet // the steps that it is still to take, and all that follow the present one
 
 	items   []item
 	excused []item // whose charge an outer gate has made
@@ -190,11 +196,13 @@ func (a *admission) decide() {
 func (a *admission) takeSteps() {
 	a.lag = a.limiter.overrides.Freshen(a.ctx)
 	a.overridable = a.limiter.overrides.HasLimits()
-	steps := a.policy.steps
-	if a.overridable || a.call != nil {
-		steps = everyStep
-	}
-	for ; len(steps) > 0 && a.pass.Allowed; steps = steps[1:] {
-		steps[0](a)
+	for a.due = a.policy.steps; a.due != 0 && a.pass.Allowed; {
+		i := bits.TrailingZeros32(uint32(a.due))
+		a.due, a.later = a.due&^(1<<i), stepSet(1<<len(pipeline)-2<<i)
+		pipeline[i].step(a)
 	}
 }
+
+// widen has the request take all the steps that are still to come. It is for a limit
+// that does more than count, and that the gate could not foresee.
+func (a *admission) widen() { a.due = a.later }

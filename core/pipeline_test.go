@@ -1,6 +1,7 @@
 package core
 
 import (
+	"math/bits"
 	"testing"
 	"time"
 )
@@ -26,7 +27,7 @@ func TestGateTakesOnlyTheStepsThatItNeeds(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := len(gate.policy.Load().steps); got != c.steps {
+		if got := bits.OnesCount32(uint32(gate.policy.Load().steps)); got != c.steps {
 			t.Errorf("%s: %d steps, want %d", name, got, c.steps)
 		}
 	}

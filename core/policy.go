@@ -57,7 +57,7 @@ func (g *Gate) Update(policy Policy) error {
 type compiledPolicy struct {
 	rules  []*rule
 	index  *pattern.Index // of the rules' scopes
-	steps  []step
+	steps  stepSet
 	lists  access.Lists
 	routed *diag.Absence // the gate's, of a request with a route; nil if no rule has Routes
 

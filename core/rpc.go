@@ -79,7 +79,7 @@ func (g *Gate) enterRPC(r *Request, header http.Header) (*RPC, error) {
 	}
 	c := &RPC{gate: g, pass: a.pass}
 	a.setHeaders(header, &c.values)
-	a.openScope(&c.scope, r.HTTP)
+	a.openScope(a.ctx, &c.scope, r.HTTP)
 	return c, nil
 }
 

@@ -115,7 +115,7 @@ func (c *RPC) enterMessage(r *Request) (Pass, *nested.Scope, error) {
 		return Pass{}, nil, a.pass.Err()
 	}
 	excuses := new(nested.Scope)
-	a.openScope(excuses, r.HTTP)
+	a.openScope(r.HTTP.Context(), excuses, r.HTTP)
 	return a.pass, excuses, nil
 }
 

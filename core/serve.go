@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/sluice/sluice/core/internal/nested"
@@ -41,7 +42,7 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *R
 	defer scope.Close(r)
 	if allowed == nil {
 		adapter.Next(w, &scope.Request, nil)
-	} else if timedOut := allowed.Serve(w, &scope.Request, adapter); timedOut != nil {
+	} else if timedOut := allowed.Serve(r.Context(), w, &scope.Request, adapter); timedOut != nil {
 		return &RefusedError{Pass: timedOut.(*timeout).refused.Pass, answered: true}
 	}
 	return nil
@@ -60,10 +61,11 @@ func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source) 
 		answer := new(struct {
 			RefusedError
 			respond.Values
+			retryAfter [1]string
 		})
 		answer.RefusedError = g.limiter.refused(&a.pass)
 		a.setHeaders(w.Header(), &answer.Values)
-		respond.SetRefusalHeaders(w.Header(), a.pass.RetryAfter)
+		respond.SetRefusalHeaders(w.Header(), a.pass.RetryAfter, &answer.retryAfter)
 		if r.ProtoMajor == 1 && a.abandonsBody(r) {
 			w.Header().Set("Connection", "close") // or net/http would wait for the rest before it answers
 		}
@@ -77,7 +79,9 @@ func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source) 
 		respond.Values
 	})
 	a.setHeaders(w.Header(), &answer.Values)
-	a.openScope(&answer.Scope, r)
+	// The work's context ends with the request's. Outer middleware may still use it.
+	ctx, _ := a.pass.Context(a.ctx)
+	a.openScope(ctx, &answer.Scope, r)
 	return &answer.Scope, a.pass.work, nil
 }
 
@@ -102,8 +106,8 @@ func (a *admission) setHeaders(h http.Header, room *respond.Values) {
 }
 
 // openScope gives inner gates an excuse for each rule that the request has passed.
-func (a *admission) openScope(scope *nested.Scope, r *http.Request) {
-	scope.Open(r, a.outer, len(a.items)+len(a.excused))
+func (a *admission) openScope(ctx context.Context, scope *nested.Scope, r *http.Request) {
+	scope.Open(ctx, r, a.outer, len(a.items)+len(a.excused))
 	for i := range a.items {
 		scope.Add(a.items[i].excuseID(), nil)
 	}

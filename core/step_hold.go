@@ -107,6 +107,6 @@ func (t *timeout) Answer(w http.ResponseWriter, r *http.Request) {
 		}
 	}()
 	t.report()
-	respond.SetRefusalHeaders(w.Header(), 0)
+	respond.SetRefusalHeaders(w.Header(), 0, nil)
 	refused.ServeHTTP(w, r)
 }

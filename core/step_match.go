@@ -144,6 +144,9 @@ func (a *admission) chooseLimits() {
 			return
 		case (it.rule.repeated || a.outer != nil) && a.excuse(it):
 		default:
+			if a.call != nil || it.overridden && (it.quota.Waits() || !it.quota.IsRate()) {
+				a.widen()
+			}
 			if kept < i {
 				a.items[kept] = *it
 			}

@@ -8,15 +8,6 @@ import (
 
 // This is the part of the limit step and the spend that concerns overrides.
 
-// everyStep is for a gate whose limits may be overridden by any others, and for an outgoing call.
-var everyStep []step
-
-func init() {
-	for _, s := range pipeline {
-		everyStep = append(everyStep, s.step)
-	}
-}
-
 // override returns the quota of an operator's limit, or why that does not suit the rule.
 func (r *rule) override(t limits.Terms) (*quota.Quota, error) {
 	return r.quotas.Override(t, func(t limits.Terms) error { _, err := r.checkLimit(t); return err })

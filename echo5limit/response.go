@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"net/http"
 
-	"github.com/felixge/httpsnoop"
 	"github.com/labstack/echo/v5"
+
+	"github.com/sluice/sluice/internal/wrap"
 
 	"github.com/sluice/sluice/core"
 )
@@ -31,16 +32,15 @@ func statusOf(c *echo.Context, res *echo.Response, next echo.HandlerFunc) (statu
 	}
 	// A writer above res may keep the status from it until the limiter has
 	// returned, as those of Gzip and AutoHandleHEAD do.
-	var written httpsnoop.Metrics
-	written.CaptureMetrics(top, func(w http.ResponseWriter) {
-		c.SetResponse(w)
-		defer func() {
-			if c.Response() == w { // later middleware may leave its own for the error handler
-				c.SetResponse(top)
-			}
-		}()
-		err = next(c)
-	})
+	var written wrap.Status
+	w := wrap.Around(top, &written)
+	c.SetResponse(w)
+	defer func() {
+		if c.Response() == w { // later middleware may leave its own for the error handler
+			c.SetResponse(top)
+		}
+	}()
+	err = next(c)
 	return cmp.Or(written.Code, res.Status, http.StatusOK), err
 }
 

@@ -6,8 +6,9 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/felixge/httpsnoop"
 	"github.com/gin-gonic/gin"
+
+	"github.com/sluice/sluice/internal/wrap"
 )
 
 // base returns the place where Gin keeps the server's writer.
@@ -47,14 +48,19 @@ func watch(c *gin.Context, done func(int)) {
 // setBase makes w the server's writer, and keeps what watch has set up.
 func setBase(c *gin.Context, w http.ResponseWriter) {
 	if done, ok := c.Value(watchersName).(func(int)); ok {
-		w = httpsnoop.Wrap(w, httpsnoop.Hooks{WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
-			return func(status int) {
-				done(status)
-				next(status)
-			}
-		}})
+		w = wrap.Around(w, &watched{done: done})
 	}
 	*base(c) = w
+}
+
+type watched struct {
+	wrap.Base
+	done func(int)
+}
+
+func (w *watched) WriteHeader(status int) {
+	w.done(status)
+	w.ResponseWriter.WriteHeader(status)
 }
 
 // An answered writer shows outer middleware the status of a timeout, in place of

@@ -103,13 +103,24 @@ func startHTTP2(server *httptest.Server) {
 	server.StartTLS()
 }
 
+type failingHijacker struct{ http.ResponseWriter }
+
+func (failingHijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return nil, nil, http.ErrNotSupported
+}
+
 func TestAnswerAfterAFailedHijack(t *testing.T) {
 	a := everywhere(core.Rule{Name: "r", Limit: core.Concurrency(1), Timeout: time.Minute}).serving(func(w http.ResponseWriter, _ *http.Request) {
 		_, _, err := http.NewResponseController(w).Hijack()
 		w.Header().Set("X-Hijacked", fmt.Sprint(err == nil))
 		fmt.Fprint(w, "plain")
 	})
-	a.listen(t, startHTTP2, func(t *testing.T, _ site, server *httptest.Server) {
+	start := func(server *httptest.Server) {
+		router := server.Config.Handler
+		server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { router.ServeHTTP(failingHijacker{w}, r) })
+		server.Start()
+	}
+	a.listen(t, start, func(t *testing.T, _ site, server *httptest.Server) {
 		response, err := server.Client().Get(server.URL)
 		if err != nil {
 			t.Fatal(err)

@@ -2,6 +2,7 @@ package charges
 
 import (
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/sluice/sluice/core/internal/counters"
@@ -47,7 +48,9 @@ func NewBill(set *counters.Set) *Bill {
 // part of its key, without which a reset could clear other clients' usage.
 func (b *Bill) Add(account *Account, it *counters.Item, wholeKey bool) {
 	counted := it.Result.Verdict == strategy.Allowed && !it.Uncounted && it.Counter.Limit.Kind != strategy.Unlimited
-	b.charges = append(b.charges, charge{bill: b, account: account, spend: *it, counted: counted, cost: it.Cost, noReset: !wholeKey})
+	b.charges = slices.Grow(b.charges, 1)[:len(b.charges)+1]
+	c := &b.charges[len(b.charges)-1]
+	c.bill, c.account, c.spend, c.counted, c.cost, c.noReset = b, account, *it, counted, it.Cost, !wholeKey
 	if len(b.charges) == manyCharges {
 		b.places = map[string]int{}
 	}

@@ -91,9 +91,9 @@ type Batch struct {
 
 // load lays items out as a store takes them.
 func (b *Batch) load(items []*Item) {
-	b.ops, b.results = b.ops[:0], b.results[:0]
-	for _, it := range items {
-		b.ops, b.results = append(b.ops, it.Op), append(b.results, it.Result)
+	b.ops, b.results = slices.Grow(b.ops[:0], len(items))[:len(items)], slices.Grow(b.results[:0], len(items))[:len(items)]
+	for i, it := range items {
+		b.ops[i], b.results[i] = it.Op, it.Result
 	}
 }
 

@@ -8,6 +8,9 @@ import (
 // Period is the usual time between two lines of one kind.
 const Period = 10 * time.Second
 
+// epoch lets Take read only the monotonic clock, which takes half as long.
+var epoch = time.Now()
+
 // A Sampler lets a burst of events through, and then one in each period. The
 // zero value is ready, and safe for concurrent use.
 type Sampler struct{ busyUntil, skipped atomic.Int64 }
@@ -15,7 +18,7 @@ type Sampler struct{ busyUntil, skipped atomic.Int64 }
 // Take reports whether to log this event, and how many were skipped before it.
 func (s *Sampler) Take(period time.Duration, burst int64) (skipped int64, ok bool) {
 	until := s.busyUntil.Load()
-	now := time.Now().UnixNano()
+	now := epoch.UnixNano() + int64(time.Since(epoch))
 	ahead := max(until-now, 0)
 	if ahead > burst*int64(period) { // the clock has been set back
 		ahead = 0

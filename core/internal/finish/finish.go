@@ -24,8 +24,6 @@ type Outcome struct {
 	// Status is the status that the client got. It is 0 if that is not known,
 	// and unless End is Answered.
 	Status int
-	// Took is the time from the start of the work to its end, without any wait before it.
-	Took time.Duration
 }
 
 // A Task is something to finish, such as a slot to release.
@@ -38,7 +36,7 @@ type Task interface{ Finish(Outcome) }
 // error handler. So there are two kinds of task: most are finished when the work
 // ends, and those that need the status are finished once that is known too.
 type List struct {
-	start, deadline time.Time
+	deadline time.Time
 
 	mu              sync.Mutex // is held during no task
 	atEnd, atStatus []Task
@@ -47,9 +45,9 @@ type List struct {
 	ended, answered bool
 }
 
-// Start notes that the work starts now, and times out at deadline unless that is zero.
+// Start makes the list ready for work that times out at deadline unless that is zero.
 func (l *List) Start(deadline time.Time) {
-	l.start, l.deadline = time.Now(), deadline
+	l.deadline = deadline
 	l.atEnd, l.atStatus = l.room[:0:2], l.room[2:2]
 }
 
@@ -86,13 +84,12 @@ func (l *List) IsAnswered() bool {
 // End says how the work has ended, and returns that, or TimedOut if the deadline
 // has passed. Only the first call counts.
 func (l *List) End(end End) End {
-	took := time.Since(l.start)
-	if !l.deadline.IsZero() && took >= l.deadline.Sub(l.start) {
+	if !l.deadline.IsZero() && time.Until(l.deadline) <= 0 {
 		end = TimedOut
 	}
 	l.mu.Lock()
 	if !l.ended {
-		l.ended, l.outcome.End, l.outcome.Took = true, end, took
+		l.ended, l.outcome.End = true, end
 		if end != Answered {
 			l.outcome.Status = 0
 		}

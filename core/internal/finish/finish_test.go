@@ -14,13 +14,13 @@ func (f taskFunc) Finish(o Outcome) { f(o) }
 func TestEachTaskIsFinishedOnce(t *testing.T) {
 	for name, c := range map[string]struct {
 		work func(*List)
-		want string // each task's end, status and time
+		want string // each task's end and status
 	}{
-		"answered":           {func(l *List) { l.Answer(200); l.End(Answered) }, "end{0 200 1s} status{0 200 1s} "},
-		"status comes later": {func(l *List) { l.End(Answered); time.Sleep(time.Hour); l.Answer(404) }, "end{0 0 1s} status{0 404 1s} "},
-		"panicked":           {func(l *List) { l.End(Panicked) }, "end{1 0 1s} status{1 0 1s} "},
-		"left":               {func(l *List) { l.Answer(200); l.End(Left) }, "end{2 0 1s} status{2 0 1s} "},
-		"timed out":          {func(l *List) { time.Sleep(time.Second); l.Answer(200); l.End(Panicked) }, "end{3 0 2s} status{3 0 2s} "},
+		"answered":           {func(l *List) { l.Answer(200); l.End(Answered) }, "end{0 200} status{0 200} "},
+		"status comes later": {func(l *List) { l.End(Answered); time.Sleep(time.Hour); l.Answer(404) }, "end{0 0} status{0 404} "},
+		"panicked":           {func(l *List) { l.End(Panicked) }, "end{1 0} status{1 0} "},
+		"left":               {func(l *List) { l.Answer(200); l.End(Left) }, "end{2 0} status{2 0} "},
+		"timed out":          {func(l *List) { time.Sleep(time.Second); l.Answer(200); l.End(Panicked) }, "end{3 0} status{3 0} "},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var list List

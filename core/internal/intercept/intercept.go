@@ -1,4 +1,4 @@
-// Package intercept wraps a response writer and keeps all that it can do.
+// Package intercept sees the end of a connection that is taken over, and ends the reading of a body.
 package intercept
 
 import (
@@ -10,56 +10,29 @@ import (
 	"sync"
 	"time"
 
-	"github.com/felixge/httpsnoop"
+	"github.com/sluice/sluice/internal/wrap"
 )
 
-// Wrap is httpsnoop.Wrap, with hooks that also see what a handler would
-// otherwise reach past them, through [http.ResponseController] and Unwrap.
-func Wrap(w http.ResponseWriter, hooks httpsnoop.Hooks) http.ResponseWriter {
-	if _, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
-		w = controlled{w, http.NewResponseController(w)}
-	}
-	return httpsnoop.Wrap(w, hooks)
-}
-
-type controlled struct {
-	http.ResponseWriter
-	rc *http.ResponseController
-}
-
-func (c controlled) Unwrap() http.ResponseWriter                  { return c.ResponseWriter }
-func (c controlled) Flush()                                       { _ = c.rc.Flush() }
-func (c controlled) FlushError() error                            { return c.rc.Flush() }
-func (c controlled) Hijack() (net.Conn, *bufio.ReadWriter, error) { return c.rc.Hijack() }
-func (c controlled) SetReadDeadline(t time.Time) error            { return c.rc.SetReadDeadline(t) }
-func (c controlled) SetWriteDeadline(t time.Time) error           { return c.rc.SetWriteDeadline(t) }
-
-// CloseNotify is deprecated, but Gin's Stream needs it.
-func (c controlled) CloseNotify() <-chan bool {
-	for w := c.ResponseWriter; ; {
-		switch inner := w.(type) {
-		case interface{ CloseNotify() <-chan bool }:
-			return inner.CloseNotify()
-		case interface{ Unwrap() http.ResponseWriter }:
-			w = inner.Unwrap()
-		default:
-			return nil
-		}
-	}
-}
-
-// OnHijack calls hijacked when a handler takes w's connection, and the function
+// OnHijack calls holder's Retain when a handler takes w's connection, and the function
 // that it returns when that connection is closed, or dropped without closing.
-func OnHijack(w http.ResponseWriter, hijacked func() (closed func())) http.ResponseWriter {
-	return Wrap(w, httpsnoop.Hooks{Hijack: func(next httpsnoop.HijackFunc) httpsnoop.HijackFunc {
-		return func() (net.Conn, *bufio.ReadWriter, error) {
-			conn, rw, err := next()
-			if err == nil {
-				conn = OnClose(conn, hijacked())
-			}
-			return conn, rw, err
-		}
-	}})
+func OnHijack(w http.ResponseWriter, holder Holder) http.ResponseWriter {
+	return wrap.Around(w, &hijackWatch{holder: holder})
+}
+
+// A Holder keeps something until the function that Retain returns is called.
+type Holder interface{ Retain() (release func()) }
+
+type hijackWatch struct {
+	wrap.Base
+	holder Holder
+}
+
+func (h *hijackWatch) DoHijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, rw, err := h.Base.DoHijack()
+	if err == nil {
+		conn = OnClose(conn, h.holder.Retain())
+	}
+	return conn, rw, err
 }
 
 // OnClose returns conn, made to call closed once: when it is closed, or
@@ -90,11 +63,6 @@ func (c *watchedConn) CloseWrite() error {
 
 // NetConn returns the underlying connection, as [crypto/tls.Conn.NetConn] does.
 func (c *watchedConn) NetConn() net.Conn { return c.Conn }
-
-// A WriterFunc is an [io.Writer] and nothing more, so io.Copy cannot go round it.
-type WriterFunc func([]byte) (int, error)
-
-func (f WriterFunc) Write(p []byte) (int, error) { return f(p) }
 
 // StopReading makes a read of body fail, now or later. w is the request's writer, or nil.
 func StopReading(w http.ResponseWriter, body io.Closer) {

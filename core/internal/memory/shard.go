@@ -24,7 +24,8 @@ type shard struct {
 	arena      arena
 	handle     *handle
 	spills     []*spill
-	free       []int // unused places in spills
+	spareSpill *spill // a small one that was dropped, as a key's is whenever its slots are all free
+	free       []int  // unused places in spills
 	spillBytes int
 	maxBytes   int
 	needed     [3]bool // which of the parts have ever been used
@@ -185,6 +186,9 @@ func (sh *shard) release(c *cell) {
 		sh.arena.live -= block(c.b).size()
 	case spilled:
 		sh.spillBytes -= sh.spills[c.a].bytes
+		if cap(sh.spills[c.a].Log) <= 1 {
+			sh.spareSpill = sh.spills[c.a]
+		}
 		sh.spills[c.a], sh.free = nil, append(sh.free, int(c.a))
 	}
 }

@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"slices"
 	"unsafe"
 
 	"github.com/sluice/sluice/core/strategy"
@@ -19,9 +18,13 @@ func spillBytes(s *strategy.State) int { return spillSize + cap(s.Log)*entrySize
 
 // newSpill keeps key's state, and returns its place in sh.spills.
 func (sh *shard) newSpill(key uint64, s *strategy.State, now int64) (place int64) {
-	sp := &spill{State: *s}
-	if s == &sh.state {
-		sp.Log = slices.Clone(s.Log)
+	sp := sh.spareSpill
+	if sh.spareSpill = nil; sp == nil {
+		sp = new(spill)
+	}
+	log := sp.Log[:0]
+	if sp.State = *s; s == &sh.state {
+		sp.Log = append(log, s.Log...)
 	}
 	sp.bytes = spillBytes(&sp.State)
 	sh.claim(spillPart, now)

@@ -65,9 +65,9 @@ func sameMap(a, b http.Header) bool {
 	return a != nil && reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
 }
 
-// Open makes s the scope of r, inside outer, with room for n excuses.
-func (s *Scope) Open(r *http.Request, outer *Scope, n int) {
-	s.Context, s.outer, s.uri, s.header = r.Context(), outer, r.RequestURI, r.Header
+// Open makes s the scope of r and a child of ctx, inside outer, with room for n excuses.
+func (s *Scope) Open(ctx context.Context, r *http.Request, outer *Scope, n int) {
+	s.Context, s.outer, s.uri, s.header = ctx, outer, r.RequestURI, r.Header
 	s.Request = *r.WithContext(s)
 	s.excuses = s.room[:0]
 	if n > len(s.room) {

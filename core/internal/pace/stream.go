@@ -7,52 +7,53 @@ import (
 	"sync"
 	"time"
 
-	"github.com/felixge/httpsnoop"
-
-	"github.com/sluice/sluice/core/internal/intercept"
+	"github.com/sluice/sluice/internal/wrap"
 )
 
 // Stream paces the response with down and r's body with up; either may be nil.
 // It changes r, and returns the writer for the handler.
 func Stream(w http.ResponseWriter, r *http.Request, down, up *Meter) http.ResponseWriter {
-	s := &stream{ctx: r.Context(), w: w, rc: http.NewResponseController(w), down: down}
+	s := &stream{ctx: r.Context()}
 	if server, ok := s.ctx.Value(http.ServerContextKey).(*http.Server); ok {
 		s.reading.timeout, s.writing.timeout = server.ReadTimeout, server.WriteTimeout
 	}
-	s.reading.set, s.writing.set = s.rc.SetReadDeadline, s.rc.SetWriteDeadline
-	hooks := httpsnoop.Hooks{
-		SetReadDeadline:  func(httpsnoop.SetReadDeadlineFunc) httpsnoop.SetReadDeadlineFunc { return s.reading.choose },
-		SetWriteDeadline: func(httpsnoop.SetWriteDeadlineFunc) httpsnoop.SetWriteDeadlineFunc { return s.writing.choose },
-	}
-	if down != nil && r.Method != http.MethodHead {
-		hooks.Write = func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return s.write }
-		hooks.ReadFrom = func(httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(src io.Reader) (int64, error) { return io.Copy(intercept.WriterFunc(s.write), src) }
-		}
+	s.reading.set, s.writing.set = s.Base.SetReadDeadline, s.Base.SetWriteDeadline
+	if r.Method != http.MethodHead {
+		s.down = down
 	}
 	if up != nil && r.Body != nil && r.Body != http.NoBody {
 		r.Body = &reader{r.Body, s.ctx, up, s.pauseReading}
 	}
-	return intercept.Wrap(w, hooks)
+	return wrap.Around(w, s)
 }
 
 type stream struct {
+	wrap.Base
 	ctx              context.Context
-	w                http.ResponseWriter
-	rc               *http.ResponseController
-	down             *Meter
+	down             *Meter // or nil
 	begun            bool
 	reading, writing deadline
 }
 
-func (s *stream) write(p []byte) (written int, err error) {
-	if len(p) == 0 {
-		return s.w.Write(p)
+func (s *stream) SetReadDeadline(t time.Time) error    { return s.reading.choose(t) }
+func (s *stream) SetWriteDeadline(t time.Time) error   { return s.writing.choose(t) }
+func (s *stream) WriteString(text string) (int, error) { return s.Write([]byte(text)) }
+
+func (s *stream) ReadFrom(src io.Reader) (int64, error) {
+	if s.down == nil {
+		return s.Base.ReadFrom(src)
+	}
+	return io.Copy(wrap.Only(s), src)
+}
+
+func (s *stream) Write(p []byte) (written int, err error) {
+	if len(p) == 0 || s.down == nil {
+		return s.ResponseWriter.Write(p)
 	}
 	for written < len(p) && err == nil {
 		var n int
 		if n, err = s.down.take(s.ctx, len(p)-written, s.pauseWriting); err == nil {
-			n, err = s.w.Write(p[written : written+n])
+			n, err = s.ResponseWriter.Write(p[written : written+n])
 			written, s.begun = written+n, true
 		}
 	}
@@ -62,7 +63,7 @@ func (s *stream) write(p []byte) (written int, err error) {
 func (s *stream) pauseWriting(wait time.Duration) {
 	s.writing.extend(wait)
 	if s.begun {
-		_ = s.rc.Flush() // what is paid for should not wait in a buffer
+		_ = s.DoFlush() // what is paid for should not wait in a buffer
 	}
 }
 

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -36,30 +38,42 @@ func NewBody(p Problem) *Body {
 	return &Body{p, text[:len(text)-1]}
 }
 
-// JSON returns the problem details, with room for a final newline.
-func (b *Body) JSON(retryAfter time.Duration) []byte {
+// JSON returns the problem details.
+func (b *Body) JSON(retryAfter time.Duration) []byte { return b.appendJSON(nil, retryAfter) }
+
+func (b *Body) appendJSON(text []byte, retryAfter time.Duration) []byte {
 	const member = `,"retry_after":`
-	text := append(make([]byte, 0, len(b.open)+len(member)+12), b.open...)
+	text = append(slices.Grow(text, len(b.open)+len(member)+12), b.open...)
 	if seconds := Seconds(retryAfter); seconds != 0 {
 		text = strconv.AppendInt(append(text, member...), seconds, 10)
 	}
 	return append(text, '}')
 }
 
+// Responses share these values. They have no room, so adding to one copies it.
+var (
+	problemJSON = []string{ProblemJSON}
+	noStore     = []string{"no-store"}
+)
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // Send writes the whole answer.
 func (b *Body) Send(w http.ResponseWriter, retryAfter time.Duration) {
-	w.Header()["Content-Type"] = []string{ProblemJSON}
+	w.Header()["Content-Type"] = problemJSON
 	w.WriteHeader(b.Status)
-	_, _ = w.Write(append(b.JSON(retryAfter), '\n')) // the client may have gone
+	text := buffers.Get().(*[]byte)
+	*text = append(b.appendJSON((*text)[:0], retryAfter), '\n')
+	_, _ = w.Write(*text) // the client may have gone
+	buffers.Put(text)
 }
 
-// SetRefusalHeaders sets the headers that every refusal has.
-func SetRefusalHeaders(h http.Header, retryAfter time.Duration) {
-	values := &[2]string{"no-store"}
-	h["Cache-Control"] = values[0:1:1]
+// SetRefusalHeaders sets the headers that every refusal has. Retry-After's value goes in room.
+func SetRefusalHeaders(h http.Header, retryAfter time.Duration, room *[1]string) {
+	h["Cache-Control"] = noStore
 	if retryAfter > 0 {
-		values[1] = strconv.FormatInt(Seconds(retryAfter), 10)
-		h["Retry-After"] = values[1:2:2]
+		room[0] = strconv.FormatInt(Seconds(retryAfter), 10)
+		h["Retry-After"] = room[:]
 	}
 	delete(h, "Content-Length")
 	expose(h)

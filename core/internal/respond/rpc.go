@@ -12,9 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/felixge/httpsnoop"
-
-	"github.com/sluice/sluice/core/internal/intercept"
+	"github.com/sluice/sluice/internal/wrap"
 )
 
 // An RPC finds how a call has ended in a protocol that answers errors with 200:
@@ -37,7 +35,11 @@ const (
 
 // NewRPC returns nil unless r is such a call.
 func NewRPC(r *http.Request) *RPC {
-	kind := strings.ToLower(r.Header.Get("Content-Type"))
+	kinds := r.Header["Content-Type"]
+	if len(kinds) == 0 {
+		return nil
+	}
+	kind := strings.ToLower(kinds[0])
 	switch {
 	case strings.HasPrefix(kind, "application/grpc-web"):
 		return &RPC{inBody: true, isText: strings.HasPrefix(kind, "application/grpc-web-text")}
@@ -54,17 +56,21 @@ func (c *RPC) Watch(w http.ResponseWriter) http.ResponseWriter {
 	if !c.inBody {
 		return w
 	}
-	write := func(p []byte) (int, error) {
-		c.decode(p)
-		return w.Write(p)
-	}
-	return intercept.Wrap(w, httpsnoop.Hooks{
-		Write: func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return write },
-		ReadFrom: func(httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(src io.Reader) (int64, error) { return io.Copy(intercept.WriterFunc(write), src) }
-		},
-	})
+	return wrap.Around(w, &rpcWatch{rpc: c})
 }
+
+type rpcWatch struct {
+	wrap.Base
+	rpc *RPC
+}
+
+func (w *rpcWatch) Write(p []byte) (int, error) {
+	w.rpc.decode(p)
+	return w.ResponseWriter.Write(p)
+}
+
+func (w *rpcWatch) WriteString(s string) (int, error)     { return w.Write([]byte(s)) }
+func (w *rpcWatch) ReadFrom(src io.Reader) (int64, error) { return io.Copy(wrap.Only(w), src) }
 
 // decode goes four characters at a time, since each flush may have its own padding.
 func (c *RPC) decode(p []byte) {

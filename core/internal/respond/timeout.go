@@ -3,6 +3,7 @@ package respond
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"io"
 	"maps"
 	"net"
@@ -11,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/felixge/httpsnoop"
+	"github.com/sluice/sluice/internal/wrap"
 
 	"github.com/sluice/sluice/core/internal/intercept"
 )
@@ -23,16 +24,14 @@ const flushGrace = time.Second
 // handler writes afterwards. The handler stays on its own goroutine, as routers
 // that pool their contexts need; the answer is written from a timer's.
 type Timeout struct {
-	// Writer is the handler's.
-	Writer http.ResponseWriter
-
-	w        http.ResponseWriter
+	wrap.Base
 	isHTTP1  bool
-	work     <-chan struct{} // closed when the handler's context has ended
+	work     context.Context // the handler's
 	body     io.Closer       // nil if the request has none
 	header   http.Header     // the handler's own, which the timer never touches
 	deadline time.Time
-	answer   func(http.ResponseWriter)
+	answerer Answerer
+	request  *http.Request // for the answerer
 	timer    *time.Timer
 	once     sync.Once
 
@@ -43,17 +42,22 @@ type Timeout struct {
 
 type state struct{ begun, hijacked, expired bool }
 
-// NewTimeout watches w until Stop. r is the handler's request, whose context ends by
-// the deadline. Then it fails the reads of r's body, calls answer, and sends what that
-// writes unless the response has begun.
-func NewTimeout(w http.ResponseWriter, r *http.Request, deadline time.Time, answer func(http.ResponseWriter)) *Timeout {
-	t := &Timeout{w: w, isHTTP1: r.ProtoMajor == 1, work: r.Context().Done(), header: w.Header().Clone(), deadline: deadline, answer: answer}
+// An Answerer writes the response to a request that has timed out.
+type Answerer interface {
+	Answer(http.ResponseWriter, *http.Request)
+}
+
+// NewTimeout watches w until Stop, and returns the handler's writer. r is the handler's
+// request, whose context ends by the deadline. Then it fails the reads of r's body, has the
+// client's request answered, and sends what that writes unless the response has begun.
+func NewTimeout(w http.ResponseWriter, r, client *http.Request, deadline time.Time, a Answerer) (*Timeout, http.ResponseWriter) {
+	t := &Timeout{isHTTP1: r.ProtoMajor == 1, work: r.Context(), header: w.Header().Clone(), deadline: deadline, answerer: a, request: client}
 	if r.ContentLength != 0 {
 		t.body = r.Body
 	}
-	t.Writer = intercept.Wrap(w, t.hooks())
+	w = wrap.Around(w, t)
 	t.timer = time.AfterFunc(time.Until(deadline), func() { t.once.Do(t.expire) })
-	return t
+	return t, w
 }
 
 // Stop ends the watch once the handler has returned, and reports whether the
@@ -66,16 +70,17 @@ func (t *Timeout) Stop() (expired bool) {
 		}
 	})
 	if !t.state.expired {
-		t.copyHeader() // trailers, or the header of a response that others will write
+		t.showHeader(t.header) // trailers, or the header of a response that others will write
 	}
 	return t.state.expired
 }
 
-func (t *Timeout) late() bool { return !time.Now().Before(t.deadline) }
+func (t *Timeout) late() bool { return time.Until(t.deadline) <= 0 }
 
-func (t *Timeout) copyHeader() {
-	clear(t.w.Header())
-	maps.Copy(t.w.Header(), t.header.Clone())
+func (t *Timeout) showHeader(h http.Header) {
+	shown := t.ResponseWriter.Header()
+	clear(shown)
+	maps.Copy(shown, h)
 }
 
 // use runs one of the handler's operations on w, unless it is too late. final
@@ -92,8 +97,12 @@ func (t *Timeout) use(final bool, operation func() error) error {
 	if late {
 		return http.ErrHandlerTimeout
 	}
-	if !was.begun {
-		t.copyHeader()
+	switch {
+	case was.begun:
+	case final:
+		t.showHeader(t.header)
+	default: // the timer may yet read the values, while the handler changes them
+		t.showHeader(t.header.Clone())
 	}
 	return operation()
 }
@@ -105,17 +114,20 @@ func (t *Timeout) expire() {
 	t.mu.Unlock()
 
 	if t.body != nil && !was.hijacked {
-		<-t.work // first, since a failed read would cancel it for another cause
-		intercept.StopReading(t.w, t.body)
+		<-t.work.Done() // first, since a failed read would cancel it for another cause
+		intercept.StopReading(t.ResponseWriter, t.body)
 	}
-	rc := http.NewResponseController(t.w)
+	rc := http.NewResponseController(t.ResponseWriter)
 	if was.begun && !was.hijacked {
 		_ = rc.SetWriteDeadline(time.Now().Add(flushGrace)) // frees a write that is stuck
 	}
 	t.writing.Lock()
 	defer t.writing.Unlock()
-	reply := &recorder{header: t.w.Header().Clone(), status: http.StatusOK}
-	t.answer(reply)
+	reply := &recorder{header: http.Header{}, status: http.StatusOK}
+	if !t.state.begun {
+		reply.header = t.ResponseWriter.Header().Clone()
+	}
+	t.answerer.Answer(reply, t.request)
 	switch {
 	case t.state.hijacked:
 	case was.begun:
@@ -128,65 +140,62 @@ func (t *Timeout) expire() {
 		if t.isHTTP1 {
 			reply.header.Set("Connection", "close") // a next request would wait behind the handler
 		}
-		maps.Copy(t.w.Header(), reply.header)
-		t.w.Header().Del("Content-Encoding") // set by a compressor that the answer does not pass
-		t.w.WriteHeader(reply.status)
-		_, _ = t.w.Write(reply.Bytes())
+		maps.Copy(t.ResponseWriter.Header(), reply.header)
+		t.ResponseWriter.Header().Del("Content-Encoding") // set by a compressor that the answer does not pass
+		t.ResponseWriter.WriteHeader(reply.status)
+		_, _ = t.ResponseWriter.Write(reply.Bytes())
 		_ = rc.Flush()
 	}
 }
 
-func (t *Timeout) hooks() httpsnoop.Hooks {
-	return httpsnoop.Hooks{
-		Header: func(httpsnoop.HeaderFunc) httpsnoop.HeaderFunc {
-			return func() http.Header { return t.header }
-		},
-		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
-			return func(status int) {
-				_ = t.use(status >= 200 || status == http.StatusSwitchingProtocols, func() error { next(status); return nil })
-			}
-		},
-		Write: func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return t.write },
-		ReadFrom: func(httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(src io.Reader) (int64, error) { return io.Copy(intercept.WriterFunc(t.write), src) }
-		},
-		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
-			return func() { _ = t.use(true, func() error { next(); return nil }) }
-		},
-		FlushError: func(next httpsnoop.FlushErrorFunc) httpsnoop.FlushErrorFunc {
-			return func() error { return t.use(true, next) }
-		},
-		SetWriteDeadline: func(next httpsnoop.SetWriteDeadlineFunc) httpsnoop.SetWriteDeadlineFunc {
-			return func(deadline time.Time) error {
-				t.mu.Lock() // not writing: it may be meant to free a write
-				defer t.mu.Unlock()
-				if t.late() {
-					return http.ErrHandlerTimeout
-				}
-				return next(deadline)
-			}
-		},
-		Hijack: func(next httpsnoop.HijackFunc) httpsnoop.HijackFunc {
-			return func() (conn net.Conn, rw *bufio.ReadWriter, err error) {
-				err = t.use(false, func() error { // if it fails, the handler can still answer
-					conn, rw, err = next()
-					t.mu.Lock()
-					defer t.mu.Unlock()
-					t.state.begun, t.state.hijacked = t.state.begun || err == nil, t.state.hijacked || err == nil
-					return err
-				})
-				return conn, rw, err
-			}
-		},
-	}
+// Header implements [wrap.Writer], as do the methods that follow.
+func (t *Timeout) Header() http.Header { return t.header }
+
+// WriteHeader writes nothing after the deadline.
+func (t *Timeout) WriteHeader(status int) {
+	_ = t.use(status >= 200 || status == http.StatusSwitchingProtocols, func() error {
+		t.ResponseWriter.WriteHeader(status)
+		return nil
+	})
 }
 
-func (t *Timeout) write(p []byte) (n int, err error) {
+func (t *Timeout) Write(p []byte) (n int, err error) {
 	err = t.use(true, func() error {
-		n, err = t.w.Write(p)
+		n, err = t.ResponseWriter.Write(p)
 		return err
 	})
 	return n, err
+}
+
+// WriteString is Write.
+func (t *Timeout) WriteString(s string) (int, error) { return t.Write([]byte(s)) }
+
+// ReadFrom is Write for each piece.
+func (t *Timeout) ReadFrom(src io.Reader) (int64, error) { return io.Copy(wrap.Only(t), src) }
+
+// DoFlush begins the response.
+func (t *Timeout) DoFlush() error { return t.use(true, t.Base.DoFlush) }
+
+// SetWriteDeadline does not wait for a write, which it may be meant to free.
+func (t *Timeout) SetWriteDeadline(deadline time.Time) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.late() {
+		return http.ErrHandlerTimeout
+	}
+	return t.Base.SetWriteDeadline(deadline)
+}
+
+// DoHijack leaves the handler able to answer if it fails.
+func (t *Timeout) DoHijack() (conn net.Conn, rw *bufio.ReadWriter, err error) {
+	err = t.use(false, func() error {
+		conn, rw, err = t.Base.DoHijack()
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.state.begun, t.state.hijacked = t.state.begun || err == nil, t.state.hijacked || err == nil
+		return err
+	})
+	return conn, rw, err
 }
 
 type recorder struct {

@@ -9,11 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/felixge/httpsnoop"
+	"github.com/sluice/sluice/internal/wrap"
 
 	"github.com/sluice/sluice/core/internal/adaptive"
 	"github.com/sluice/sluice/core/internal/body"
-	"github.com/sluice/sluice/core/internal/intercept"
 	"github.com/sluice/sluice/core/internal/onwait"
 )
 
@@ -29,52 +28,48 @@ func (f *Flight) Watch(w http.ResponseWriter, r *http.Request) http.ResponseWrit
 	if body.IsPending(r) {
 		r.Body = &upload{r.Body, f}
 	}
-	s := &response{flight: f}
-	return intercept.Wrap(w, httpsnoop.Hooks{
-		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
-			return func(status int) {
-				s.status = status
-				next(status)
-			}
-		},
-		Write: func(next httpsnoop.WriteFunc) httpsnoop.WriteFunc {
-			return func(p []byte) (int, error) {
-				if !s.streaming.Load() {
-					f.Pause()
-					defer f.Resume()
-				}
-				return next(p)
-			}
-		},
-		ReadFrom: func(next httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(src io.Reader) (int64, error) {
-				f.Pause()
-				defer f.Resume()
-				return next(src)
-			}
-		},
-		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
-			return func() {
-				s.stream()
-				next()
-			}
-		},
-		Hijack: func(next httpsnoop.HijackFunc) httpsnoop.HijackFunc {
-			return func() (net.Conn, *bufio.ReadWriter, error) {
-				conn, rw, err := next()
-				if err == nil {
-					s.stream()
-				}
-				return conn, rw, err
-			}
-		},
-	})
+	return wrap.Around(w, &response{flight: f})
 }
 
 type response struct {
+	wrap.Base
 	flight    *Flight
 	status    int
 	streaming atomic.Bool
+}
+
+func (s *response) WriteHeader(status int) {
+	s.status = status
+	s.ResponseWriter.WriteHeader(status)
+}
+
+func (s *response) Write(p []byte) (int, error) {
+	if !s.streaming.Load() {
+		s.flight.Pause()
+		defer s.flight.Resume()
+	}
+	return s.ResponseWriter.Write(p)
+}
+
+func (s *response) WriteString(text string) (int, error) { return s.Write([]byte(text)) }
+
+func (s *response) ReadFrom(src io.Reader) (int64, error) {
+	s.flight.Pause()
+	defer s.flight.Resume()
+	return s.Base.ReadFrom(src)
+}
+
+func (s *response) DoFlush() error {
+	s.stream()
+	return s.Base.DoFlush()
+}
+
+func (s *response) DoHijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, rw, err := s.Base.DoHijack()
+	if err == nil {
+		s.stream()
+	}
+	return conn, rw, err
 }
 
 // leastWork is the least time before a stream opens that is taken for work.

@@ -16,13 +16,9 @@ type Chain interface {
 	Next(w http.ResponseWriter, r *http.Request, done func(status int))
 }
 
-// Serve runs the chain as the work, and returns its timeout if that has answered
-// in its place. It changes r, which must be the caller's own copy.
-func (w *Work) Serve(writer http.ResponseWriter, r *http.Request, chain Chain) (answered Timeout) {
-	client := r.Context()
-	// The context ends with the request's. Outer middleware may still use it.
-	ctx, _ := w.Context(client)
-	*r = *r.WithContext(ctx)
+// Serve runs the chain as the work, and returns its timeout if that has answered in its
+// place. r is the handler's own copy of the request, with the work's context. client is the request's.
+func (w *Work) Serve(client context.Context, writer http.ResponseWriter, r *http.Request, chain Chain) (answered Timeout) {
 	end := finish.Panicked
 	defer func() {
 		cause := recover()
@@ -45,12 +41,11 @@ func (w *Work) Serve(writer http.ResponseWriter, r *http.Request, chain Chain) (
 		writer = chain.Base(writer)
 	}
 	if w.lease != nil {
-		writer = intercept.OnHijack(writer, w.lease.Retain)
+		writer = intercept.OnHijack(writer, w.lease)
 	}
 	if w.timeout != nil {
-		request := r.WithContext(client)
-		watch := respond.NewTimeout(writer, r, w.Deadline(), func(late http.ResponseWriter) { w.timeout.Answer(late, request) })
-		writer = watch.Writer
+		var watch *respond.Timeout
+		watch, writer = respond.NewTimeout(writer, r, r.WithContext(client), w.Deadline(), w.timeout)
 		defer func() {
 			if watch.Stop() {
 				answered = w.timeout

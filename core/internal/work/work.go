@@ -36,7 +36,7 @@ type Timeout interface {
 	Answer(http.ResponseWriter, *http.Request)
 }
 
-// New returns work that starts now, and times out at deadline unless that is zero.
+// New returns work that times out at deadline unless that is zero.
 func New(set *counters.Set, deadline time.Time) *Work {
 	w := &Work{counters: set}
 	w.Start(deadline)

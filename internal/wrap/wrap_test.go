@@ -1,0 +1,63 @@
+package wrap_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/internal/wrap"
+)
+
+func abilities(w http.ResponseWriter) string {
+	_, flushes := w.(http.Flusher)
+	_, hijacks := w.(http.Hijacker)
+	_, pushes := w.(http.Pusher)
+	return fmt.Sprint(flushes, hijacks, pushes)
+}
+
+func TestAWrapperCanDoWhatItsWriterCan(t *testing.T) {
+	check := func(w http.ResponseWriter) {
+		once := wrap.Around(w, new(wrap.Status))
+		if got, want := abilities(wrap.Around(once, new(wrap.Status))), abilities(w); got != want || abilities(once) != want {
+			t.Errorf("%T: got %s and then %s, want %s", w, abilities(once), got, want)
+		}
+	}
+	for _, h2 := range []bool{false, true} {
+		site := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { check(w) }))
+		site.EnableHTTP2 = h2
+		site.StartTLS()
+		resp, err := site.Client().Get(site.URL)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = resp.Body.Close()
+		site.Close()
+	}
+	check(httptest.NewRecorder())
+	check(struct{ http.ResponseWriter }{httptest.NewRecorder()})
+}
+
+func TestStatusIsWhatTheClientGets(t *testing.T) {
+	for name, c := range map[string]struct {
+		first func(http.ResponseWriter)
+		want  int
+	}{
+		"a hint":     {func(w http.ResponseWriter) { w.WriteHeader(http.StatusEarlyHints) }, 401},
+		"no bytes":   {func(w http.ResponseWriter) { _, _ = w.(io.ReaderFrom).ReadFrom(strings.NewReader("")) }, 401},
+		"a status":   {func(w http.ResponseWriter) { w.WriteHeader(http.StatusNoContent) }, 204},
+		"bytes":      {func(w http.ResponseWriter) { _, _ = w.Write([]byte("x")) }, 0},
+		"text":       {func(w http.ResponseWriter) { _, _ = io.WriteString(w, "x") }, 0},
+		"a reader's": {func(w http.ResponseWriter) { _, _ = w.(io.ReaderFrom).ReadFrom(strings.NewReader("x")) }, 0},
+		"a flush":    {func(w http.ResponseWriter) { w.(http.Flusher).Flush() }, 0},
+	} {
+		var status wrap.Status
+		w := wrap.Around(httptest.NewRecorder(), &status)
+		c.first(w)
+		if w.WriteHeader(http.StatusUnauthorized); status.Code != c.want {
+			t.Errorf("after %s: got %d, want %d", name, status.Code, c.want)
+		}
+	}
+}
