@@ -9,7 +9,6 @@ require (
 
 require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
-	github.com/felixge/httpsnoop v1.1.0 // indirect
 	github.com/gaissmai/bart v0.32.2 // indirect
 	github.com/redis/go-redis/v9 v9.24.0 // indirect
 	github.com/ysmood/fetchup v0.2.3 // indirect
