@@ -64,7 +64,7 @@ func TestEveryRuleFieldCanBeSaid(t *testing.T) {
 		{Name: "twice", Limit: core.Cooldown(5 * time.Second), Key: core.Join(core.ByUser(), core.ByBody()), Local: true},
 		{Name: "reports", Limit: core.Concurrency(2).Queue(10).DropOldest()},
 		{Name: "uploads", Limit: core.Bandwidth(512<<10, time.Second).Upload()},
-		{Name: "chat", Limit: core.FixedWindow(10, time.Second), Events: []string{"message", "typing"}, Key: core.Join(core.ByConnection(), core.ByEvent())},
+		{Name: "chat", Limit: core.FixedWindow(10, time.Second), Advance: 250 * time.Millisecond, Events: []string{"message", "typing"}, Key: core.Join(core.ByConnection(), core.ByEvent())},
 		{Name: "deadline", Limit: core.Unlimited(), Timeout: 2500 * time.Millisecond},
 		{
 			Name: "overload", Limit: core.Adaptive().Max(500).Latency(2 * time.Second), Key: core.Global(),

@@ -94,7 +94,7 @@ function fillRule(row, rule) {
     rule.key && (rule.parts.length ? `by ${rule.key}` : "for everyone together"),
     [...(rule.routes ?? []), ...(rule.events ?? [])].join(", "),
     rule.except && `except ${rule.except.join(", ")}`,
-    ...["wait", "timeout", "ban", "ban_max"].map((field) => rule[field] && `${field.replace("_", " ")} ${trimmed(rule[field])}`),
+    ...["wait", "timeout", "ban", "ban_max", "advance"].map((field) => rule[field] && `${field.replace("_", " ")} ${trimmed(rule[field])}`),
     rule.limit_for && "a function may choose the limit",
     rule.priority && "with priorities",
     rule.fair_by && `fair by ${rule.fair_by}`,

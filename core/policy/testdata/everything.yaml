@@ -81,6 +81,7 @@ rules:
     limit: 512 KiB/s
     upload: true
   - name: chat
+    advance: 250ms
     limit: 10/s
     events: [message, typing]
     key: [connection, event]
