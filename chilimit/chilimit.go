@@ -1,5 +1,6 @@
 // Package chilimit limits requests in Chi: on the whole router, a group or one
-// route. Its middleware has the standard signature, and also serves plain net/http.
+// route. Its middleware has the standard signature, and also serves plain net/http
+// and Connect.
 //
 //	r.Use(chilimit.New(limiter, core.Rule{Name: "api", Limit: core.SlidingWindow(100, time.Minute)}))
 //

@@ -42,11 +42,11 @@ type Reason string
 
 // The reasons.
 const (
-	ReasonLimit      Reason = "limit"       // the quota is used up
+	ReasonLimit      Reason = "limit"       // the quota is used up, or the key is paused
 	ReasonNeverFits  Reason = "never_fits"  // the cost is more than the limit can ever hold
 	ReasonBanned     Reason = "banned"      // the key is banned from the rule
 	ReasonDenied     Reason = "denied"      // the client is on a deny list
-	ReasonBusy       Reason = "busy"        // no slot is free, or too many requests wait
+	ReasonBusy       Reason = "busy"        // no slot is free, too many requests wait, or too many bodies are held
 	ReasonDropped    Reason = "dropped"     // a newer or higher request took its place in the queue
 	ReasonOverloaded Reason = "overloaded"  // an Adaptive limit has shed it
 	ReasonTimeout    Reason = "timeout"     // the rule's Timeout passed

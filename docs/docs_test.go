@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -69,6 +70,45 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			if _, err := fs.Stat(repository, target); err != nil || link[2] != "" && !strings.Contains(headings, "#-"+link[2]+"\n") {
 				t.Errorf("%s: %s leads nowhere", name, link[0])
 			}
+		}
+	}
+}
+
+// firstColumn returns the sorted, distinct words in code in the first column of the table that starts with header.
+func firstColumn(page, header string) []string {
+	_, table, _ := strings.Cut(page, "\n"+header)
+	table, _, _ = strings.Cut(table, "\n\n")
+	var words []string
+	for _, cell := range regexp.MustCompile(`\n\|[^|]*`).FindAllString(table, -1) {
+		words = append(words, submatches("`([a-z_]+)`", cell)...)
+	}
+	slices.Sort(words)
+	return slices.Compact(words)
+}
+
+// submatches returns what the pattern's one group matches in text.
+func submatches(pattern, text string) (found []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
+
+func TestTablesNameEveryReasonAndNoOther(t *testing.T) {
+	var reasons []string
+	for name, text := range files(t, ".go") {
+		if path.Dir(name) == "core" && !strings.HasSuffix(name, "_test.go") {
+			reasons = append(reasons, submatches(`\bReason\w+\s+Reason = "(\w+)"`, text)...)
+		}
+	}
+	if len(reasons) == 0 {
+		t.Fatal("found no Reason in core")
+	}
+	slices.Sort(reasons)
+	pages := files(t, ".md")
+	for name, header := range map[string]string{"docs/http.md": "| `reason` |", "docs/grpc.md": "| [Reason]"} {
+		if got := firstColumn(pages[name], header); !slices.Equal(got, reasons) {
+			t.Errorf("%s has the reasons\n%v, and core has\n%v", name, got, reasons)
 		}
 	}
 }
