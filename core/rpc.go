@@ -31,6 +31,9 @@ type RPC struct {
 // that tell of the quotas are set in header, before handle runs. For a gate inside
 // another, header should start with those of the outer one.
 //
+// r.HTTP.Body is the message as JSON. If its fields have other names too, give it the method
+// FieldPath(path string) string, which spells the path of a [ByJSON] as that JSON does.
+//
 // ServeRPC returns nil if handle has answered. Otherwise the adapter must answer with the
 // error, which is a [*RefusedError], the context's, or one that the RPC's methods have returned.
 // Under a Timeout, handle runs on another goroutine, and may go on after ServeRPC has returned.

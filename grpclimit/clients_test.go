@@ -142,8 +142,10 @@ func TestKeysFromTheMessage(t *testing.T) {
 		return &pb.SimpleRequest{ResponseStatus: &pb.EchoStatus{Message: name}}
 	}
 	for name, key := range map[string]core.Key{
-		"json": core.ByJSON("response_status.message"),
-		"body": core.ByBody(),
+		"json":       core.ByJSON("response_status.message"),
+		"JSON name":  core.ByJSON("responseStatus.message"),
+		"other case": core.ByJSON("ResponseStatus.Message"),
+		"body":       core.ByBody(),
 		"func": core.KeyFunc(func(r *core.Request) string {
 			return grpclimit.Message(r).(*pb.SimpleRequest).GetResponseStatus().GetMessage()
 		}),
@@ -158,13 +160,30 @@ func TestKeysFromTheMessage(t *testing.T) {
 }
 
 func TestJSONKeyIsSharedWithHTTP(t *testing.T) {
-	gate := newGate(t, core.Config{}, core.Rule{Name: "api", Limit: once, Key: core.ByJSON("response_size")})
-	r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"response_size": 7}`))
-	r.Header.Set("Content-Type", "application/json")
-	if pass, _ := gate.Enter(t.Context(), &core.Request{HTTP: r}); !pass.Allowed {
-		t.Fatal(pass.Err())
+	for _, field := range []string{"response_size", "responseSize"} {
+		gate := newGate(t, core.Config{}, core.Rule{Name: "api", Limit: once, Key: core.ByJSON(field)})
+		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"`+field+`": 7}`))
+		r.Header.Set("Content-Type", "application/json")
+		if pass, _ := gate.Enter(t.Context(), &core.Request{HTTP: r}); !pass.Allowed {
+			t.Fatal(pass.Err())
+		}
+		s := start(t, limits(gate)...)
+		s.expect(codes.OK, &pb.SimpleRequest{ResponseSize: 8})
+		s.expect(codes.ResourceExhausted, &pb.SimpleRequest{ResponseSize: 7})
 	}
-	start(t, limits(gate)...).expect(codes.ResourceExhausted, &pb.SimpleRequest{ResponseSize: 7})
+}
+
+func TestJSONNamesAroundAMapKey(t *testing.T) {
+	// The map's key is spelled as a field of its values is.
+	interceptor := grpclimit.Unary(newGate(t, core.Config{}, core.Rule{Name: "api", Limit: once, Key: core.ByJSON("statsPerMethod.rpcsStarted.rpcsStarted")}))
+	for i, want := range []codes.Code{codes.OK, codes.OK, codes.ResourceExhausted} {
+		message := &pb.LoadBalancerAccumulatedStatsResponse{StatsPerMethod: map[string]*pb.LoadBalancerAccumulatedStatsResponse_MethodStats{
+			"rpcsStarted": {RpcsStarted: int32(1 + i%2)},
+		}}
+		if _, err := interceptor(incoming(), message, &grpc.UnaryServerInfo{FullMethod: unaryMethod}, echo); status.Code(err) != want {
+			t.Errorf("call %d: got %v, want %v", i, err, want)
+		}
+	}
 }
 
 func TestBodyKeyOnAStreamIsAClearError(t *testing.T) {

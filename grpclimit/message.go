@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // asProto returns message as grpc-go's own codec takes it, or nil.
@@ -48,6 +50,40 @@ func (b *body) Read(p []byte) (int, error) {
 }
 
 func (*body) Close() error { return nil }
+
+// FieldPath spells a dotted path as the body does, for [core.Gate.ServeRPC].
+func (b *body) FieldPath(path string) string {
+	m := asProto(b.message)
+	if m == nil {
+		return path
+	}
+	names, in := strings.Split(path, "."), m.ProtoReflect().Descriptor()
+	// The well-known types have JSON of their own, such as a Struct's free names.
+	for i := 0; i < len(names) && in != nil && in.FullName().Parent() != "google.protobuf"; i++ {
+		field := fieldNamed(in.Fields(), names[i])
+		if field == nil {
+			break
+		}
+		if names[i] = field.TextName(); field.IsMap() {
+			i, field = i+1, field.MapValue() // the next name is a key
+		}
+		in = field.Message()
+	}
+	return strings.Join(names, ".")
+}
+
+// fieldNamed returns the field that has the name in its .proto file, or else in JSON, or nil.
+func fieldNamed(fields protoreflect.FieldDescriptors, name string) (found protoreflect.FieldDescriptor) {
+	for i := range fields.Len() {
+		switch field := fields.Get(i); {
+		case strings.EqualFold(field.TextName(), name):
+			return field
+		case strings.EqualFold(field.JSONName(), name):
+			found = field
+		}
+	}
+	return found
+}
 
 func (b *body) encode() error {
 	m := asProto(b.message)

@@ -44,7 +44,7 @@ func (s Source) jsonValue(path string) (string, *Error) {
 	case !json.Valid(data):
 		return "", fail(http.StatusBadRequest, "the body is not valid JSON")
 	}
-	for name := range strings.SplitSeq(path, ".") {
+	for name := range strings.SplitSeq(s.spelled(path), ".") {
 		if data, err = member(data, name); data == nil {
 			return "", err
 		}
@@ -54,6 +54,19 @@ func (s Source) jsonValue(path string) (string, *Error) {
 		return "", fail(http.StatusBadRequest, "the field %q must be a string or a number", path)
 	}
 	return value, nil
+}
+
+// A message is the body of an RPC, in which a field has more names than the one that its JSON shows.
+type message interface{ FieldPath(path string) string }
+
+// spelled returns path as the body, which has been read, spells it.
+func (s Source) spelled(path string) string {
+	if b, ok := s.HTTP.Body.(*replay); ok {
+		if m, ok := b.ReadCloser.(message); ok {
+			return m.FieldPath(path)
+		}
+	}
+	return path
 }
 
 // checkQuery returns an error if a binder might take another value from the query.
