@@ -178,6 +178,44 @@ func TestRetryingClient(t *testing.T) {
 	})
 }
 
+func TestPausedKey(t *testing.T) {
+	stores.Each(t, func(t *testing.T, open stores.Opener) {
+		limit := core.TokenBucket(100, time.Second)
+		gate := newGate(t, core.Config{Store: open()},
+			core.Rule{Name: "calls", Routes: []string{unaryMethod}, Limit: limit},
+			core.Rule{Name: "messages", Events: messages, Limit: limit, Wait: 15 * time.Second})
+		pause := func(rule string, d time.Duration) time.Time {
+			t.Helper()
+			if err := gate.Limiter().Pause(t.Context(), rule, &core.Request{IP: client}, d); err != nil {
+				t.Fatal(err)
+			}
+			return time.Now()
+		}
+		waited := func(since time.Time) {
+			t.Helper()
+			if took := time.Since(since); took < 10*time.Second || took > 12*time.Second {
+				t.Errorf("a pause of 10s took %v", took)
+			}
+		}
+		s, began := start(t, limits(gate)...), pause("calls", 10*time.Second)
+		a := s.expect(codes.ResourceExhausted, nil)
+		if wait := detail[*errdetails.RetryInfo](a.Status).GetRetryDelay().AsDuration(); wait < 10*time.Second || detail[*errdetails.ErrorInfo](a.Status).GetReason() != "LIMIT" {
+			t.Errorf("the refusal is %v", a.Proto())
+		}
+		s.dial(retrying) // unlike a ban, a pause is worth waiting for
+		s.expect(codes.OK, nil)
+		waited(began)
+
+		stream := s.open()
+		stream.expect(codes.OK, nil)
+		began = pause("messages", 10*time.Second)
+		stream.expect(codes.OK, nil)
+		waited(began)
+		pause("messages", time.Minute)
+		stream.expect(codes.ResourceExhausted, nil)
+	})
+}
+
 func TestQuotasDoNotStopRetriesOfTheHandlersErrors(t *testing.T) {
 	s := start(t, limits(newGate(t, core.Config{}, core.Rule{Name: "api", Limit: core.SlidingWindow(9, time.Hour)}))...)
 	s.dial(retrying)
