@@ -16,9 +16,13 @@ import (
 	"google.golang.org/grpc/codes"
 	pb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/store/redisstore"
+	"github.com/sluice/sluice/grpclimit"
 	"github.com/sluice/sluice/internal/redistest"
 	"github.com/sluice/sluice/internal/stores"
 )
@@ -95,6 +99,23 @@ func TestCodes(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestStatus(t *testing.T) {
+	for _, rule := range []string{"api", strings.Repeat("long", 100)} {
+		message := "Too many for " + rule
+		want, err := status.New(codes.ResourceExhausted, message).WithDetails(
+			&errdetails.RetryInfo{RetryDelay: durationpb.New(1500 * time.Millisecond)},
+			&errdetails.QuotaFailure{Violations: []*errdetails.QuotaFailure_Violation{{Subject: "rule:" + rule, Description: message}}},
+			&errdetails.ErrorInfo{Domain: "sluice", Reason: "LIMIT", Metadata: map[string]string{"rule": rule}})
+		got := grpclimit.Status(core.Pass{Reason: core.ReasonLimit, Rule: rule, Message: message, RetryAfter: 1500 * time.Millisecond})
+		if err != nil || !proto.Equal(got.Proto(), want.Proto()) {
+			t.Errorf("got %v, want %v (%v)", got.Proto(), want.Proto(), err)
+		}
+	}
+	if got := grpclimit.Status(core.Pass{Allowed: true}); got.Err() != nil || len(got.Details()) > 0 {
+		t.Errorf("an allowed pass has %v", got.Proto())
 	}
 }
 
