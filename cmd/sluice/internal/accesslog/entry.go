@@ -47,6 +47,8 @@ func (e *Entry) Size() int {
 type Config struct {
 	// Extras names further values to read, such as "plan" or "header:User-Agent".
 	Extras []string
+	// Forwarding is the extra that proxies add to. Of any other header, only the first line is read.
+	Forwarding string
 	// Omit says what no entry needs.
 	Omit Omit
 	// Fields gives the field for a name of [BasicFields] or Extras, in place of

@@ -82,11 +82,13 @@ type fields struct {
 	unseen map[int]string
 	// pathFirst says that a field was named for the path, so it wins over a request line.
 	pathFirst bool
+	// forwarding is the place of the header that proxies add to, or -1.
+	forwarding int
 
-	found   []found
-	json    fastjson.Parser
-	object  *fastjson.Value
-	numbers []byte // the text of those that are found
+	found  []found
+	json   fastjson.Parser
+	object *fastjson.Value
+	texts  []byte // of the numbers and joined lists that are found
 }
 
 type found struct {
@@ -96,7 +98,7 @@ type found struct {
 }
 
 func newFields(config Config) *fields {
-	f := &fields{found: make([]found, firstExtra+len(config.Extras)), unseen: map[int]string{}, pathFirst: config.Fields["path"] != ""}
+	f := &fields{found: make([]found, firstExtra+len(config.Extras)), unseen: map[int]string{}, pathFirst: config.Fields["path"] != "", forwarding: -1}
 	rank := 0
 	add := func(place int, dialect string, names ...string) {
 		for _, name := range names {
@@ -120,6 +122,9 @@ func newFields(config Config) *fields {
 		}
 	}
 	for i, extra := range config.Extras {
+		if extra == config.Forwarding {
+			f.forwarding = firstExtra + i
+		}
 		named := addNamed(firstExtra+i, extra)
 		if !named {
 			add(firstExtra+i, "", usualExtra(extra)...)

@@ -1,6 +1,10 @@
 package accesslog
 
-import "github.com/valyala/fastjson"
+import (
+	"slices"
+
+	"github.com/valyala/fastjson"
+)
 
 // readJSON takes an object that was read when the line was searched for wrappers.
 func (p *parser) readJSON(line []byte) Flaw {
@@ -17,7 +21,7 @@ func (f *fields) readJSON(line []byte) bool {
 		return false
 	}
 	clear(f.found)
-	f.numbers = f.numbers[:0]
+	f.texts = f.texts[:0]
 	f.walk(f.object.GetObject(), &f.tree)
 	if len(line) > bufferSize { // or each log would keep the memory of its longest line
 		f.json = fastjson.Parser{}
@@ -32,7 +36,7 @@ func (f *fields) walk(object *fastjson.Object, tree *fieldTree) {
 			return
 		}
 		if t.gives != nil {
-			f.offer(t, f.textOf(value))
+			f.offer(t, f.textOf(t, value))
 		}
 		if t.inner != nil && value.Type() == fastjson.TypeObject {
 			f.walk(value.GetObject(), t)
@@ -41,17 +45,25 @@ func (f *fields) walk(object *fastjson.Object, tree *fieldTree) {
 }
 
 // textOf returns a string, a number as it is written, or the first of a list,
-// which is what a header key reads.
-func (f *fields) textOf(value *fastjson.Value) []byte {
+// which is what a header key reads. The lines of the forwarding header are one list.
+func (f *fields) textOf(t *fieldTree, value *fastjson.Value) []byte {
 	switch value.Type() {
 	case fastjson.TypeString:
 		return value.GetStringBytes()
 	case fastjson.TypeNumber:
-		start := len(f.numbers)
-		f.numbers = value.MarshalTo(f.numbers)
-		return f.numbers[start:]
+		start := len(f.texts)
+		f.texts = value.MarshalTo(f.texts)
+		return f.texts[start:]
 	case fastjson.TypeArray:
-		return value.GetStringBytes("0")
+		lines := value.GetArray()
+		if len(lines) < 2 || !slices.ContainsFunc(t.gives, func(c *choice) bool { return c.place == f.forwarding }) {
+			return value.GetStringBytes("0")
+		}
+		start := len(f.texts)
+		for _, line := range lines {
+			f.texts = append(append(f.texts, line.GetStringBytes()...), ',')
+		}
+		return f.texts[start : len(f.texts)-1]
 	}
 	return nil
 }

@@ -22,6 +22,7 @@ const (
 // Needs sets what the policy needs of each line.
 func Needs(doc *policy.Document, config *accesslog.Config) {
 	config.Extras, config.Omit = extrasOf(doc), accesslog.Omit{Path: true, Query: true, User: !listsUsers(doc)}
+	config.Forwarding = headerPart + forwardingHeader(doc)
 	for _, rule := range doc.Policy.Rules {
 		if len(rule.Routes)+len(rule.Except) > 0 || needsRouter(rule) {
 			config.Omit.Path = false

@@ -72,6 +72,17 @@ func summary(r *Result) string {
 	return strings.Join(append([]string{s}, r.Warnings...), "! ")
 }
 
+// A proxy may add a line to the header, after one that the client has sent.
+func TestEveryLineOfTheForwardingHeaderCounts(t *testing.T) {
+	for header, client := range map[string]string{"X-Forwarded-For": "192.0.2.1", "X-Client": "10.0.0.2"} { // only the first is a chain
+		log := `{"ts":1772452800,"status":200,"request":{"remote_ip":"10.0.0.1","method":"GET","uri":"/","headers":{"` + header + `":["192.0.2.9","192.0.2.1","10.0.0.2"]}}}`
+		got := summary(replay(t, "trusted_proxies: [private]\nclient_ip_header: "+header+"\nrules: [{name: a, limit: 0/1m}]", log, Config{}))
+		if want := "refused 1 denied 0 delayed 0; a 1/1 [{ip=" + client + " 1}]"; got != want {
+			t.Errorf("%s: got %s", header, got)
+		}
+	}
+}
+
 func TestScenarios(t *testing.T) {
 	for _, c := range []struct {
 		name, policy string
