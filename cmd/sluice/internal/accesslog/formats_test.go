@@ -84,6 +84,9 @@ var wrappings = []struct {
 	{"syslog", prefix("2026-03-02T13:00:00+0100 2001:db8::7 app[7]: ")},
 	{"syslog", prefix("<134>1 2026-03-02T12:00:00Z 10.0.0.7 app 7 - - \ufeff")},
 	{"syslog", prefix(`<134>1 2026-03-02T12:00:00Z 10.0.0.7 app - - [a b="\"] "][origin ip="10.0.0.7"] `)},
+	{"syslog", func(line string) string { // as rsyslog saves what a terminal would get
+		return "Mar  2 12:00:00 h app[7]: #033[32m" + strings.ReplaceAll(line, "\x1b", "#033") + "#033[0m#015"
+	}},
 	{"journald JSON", func(line string) string {
 		return `{"__REALTIME_TIMESTAMP":"1772452800500000","_HOSTNAME":"10.0.0.7","MESSAGE":` + quote(line) + `}`
 	}},

@@ -7,13 +7,23 @@ import (
 
 const months = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec "
 
-// unwrapSyslog reads these, which are also journalctl's short and short-iso.
+// unwrapSyslog also restores the colours of a message, which rsyslog saves with their
+// control characters in octal, as it does a terminal's carriage return.
+func (p *parser) unwrapSyslog(line []byte) ([]byte, bool) {
+	message, ok := p.cutSyslogHeader(line)
+	if bytes.IndexByte(message, '#') >= 0 {
+		message = bytes.ReplaceAll(bytes.TrimSuffix(bytes.TrimSpace(message), []byte("#015")), []byte("#033["), []byte("\x1b["))
+	}
+	return message, ok
+}
+
+// cutSyslogHeader reads these, which are also journalctl's short and short-iso.
 // The priority may be missing, and so may the host in the first.
 //
 //	<30>Mar  2 09:00:00 host app[7]: …
 //	<30>2026-03-02T09:00:00+01:00 host app[7]: …
 //	<30>1 2026-03-02T09:00:00Z host app 7 - [name a="b"] …
-func (p *parser) unwrapSyslog(line []byte) ([]byte, bool) {
+func (p *parser) cutSyslogHeader(line []byte) ([]byte, bool) {
 	if line[0] == '<' {
 		priority, rest, _ := bytes.Cut(line[1:], []byte(">"))
 		if !isNumber(priority) {
