@@ -87,7 +87,15 @@ func (t *tally) candidateCounts(p population) []int64 {
 }
 
 func (t *tally) suggestion(count int64) *Suggestion {
-	return new(describe(t.demand.scale.limit(count), t.rule.Limit))
+	l, own := t.demand.scale.limit(count), t.rule.Limit
+	s := describe(l, own)
+	for _, plan := range t.rule.Plans {
+		if l.Strategy() != own.Strategy() && plan.Strategy() == own.Strategy() { // it would inherit the new one
+			s.YAML += " # in each plan that names no strategy, add strategy: " + own.Strategy()
+			break
+		}
+	}
+	return &s
 }
 
 // A policy file refuses 1.125s, as the point could mark thousands.

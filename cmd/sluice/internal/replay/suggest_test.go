@@ -80,6 +80,21 @@ func TestCandidatesSayWhatTheirLimitsDo(t *testing.T) {
 	}
 }
 
+// A plan inherits its rule's strategy, so another one would break or change it.
+func TestAnotherStrategyLeavesPlansTheirs(t *testing.T) {
+	log := mixed(rand.New(rand.NewPCG(5, 6)), 5*time.Minute)
+	for fields, want := range map[string]string{
+		"strategy: cooldown, limit: 20s, plans: {pro: 1s}":                      "strategy: sliding-window # in each plan that names no strategy, add strategy: cooldown",
+		"strategy: token-bucket, limit: 9/1m, warm_up: 1m, plans: {pro: 99/1m}": "or burst # in each plan that names no strategy, add strategy: token-bucket",
+		"strategy: cooldown, limit: 20s, plans: {pro: unlimited}":               "strategy: sliding-window",
+		"limit: 5/1m, plans: {pro: 9/1m}":                                       "/1m",
+	} {
+		if got := replay(t, "rules: [{name: a, "+fields+"}]", log, Config{}).Rules[0].Suggested.YAML; !strings.HasSuffix(got, want) {
+			t.Errorf("%s: got %q", fields, got)
+		}
+	}
+}
+
 func TestOutliers(t *testing.T) {
 	for _, c := range []struct {
 		name                string
