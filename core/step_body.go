@@ -42,7 +42,8 @@ func (a *admission) Await(read func()) bool {
 	r := a.req.HTTP
 	a.reading.begun = true
 	// A small body costs less than a second trip to the store, and leaves the verdict exact.
-	if a.pass.Allowed && (r.ContentLength < 0 || r.ContentLength > body.Small) {
+	// An outgoing call's is the service's own, and the call waits where a screening would refuse.
+	if a.pass.Allowed && a.call == nil && (r.ContentLength < 0 || r.ContentLength > body.Small) {
 		a.screen()
 	}
 	if !a.pass.Allowed {

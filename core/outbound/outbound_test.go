@@ -376,3 +376,21 @@ func TestAnUpgradedBodyCanBeWritten(t *testing.T) {
 		t.Errorf("got %q, with %d slots held and then %d", got, held, r.slots())
 	}
 }
+
+func TestACallWithALargeBodyWaitsToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t, core.Config{}, new(vendor),
+			core.Rule{Name: "host", Limit: core.FixedWindow(1, time.Second)},
+			core.Rule{Name: "model", Limit: core.FixedWindow(10, time.Second), Key: core.ByJSON("model")})
+		for _, want := range []time.Duration{0, time.Second} {
+			start := time.Now()
+			resp, err := r.send(context.Background(), vendorURL, strings.NewReader(`{"model":"a","text":"`+strings.Repeat("x", 200_000)+`"}`))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _ = resp.Body.Close(); time.Since(start) != want {
+				t.Errorf("took %v, want %v", time.Since(start), want)
+			}
+		}
+	})
+}
