@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -119,4 +121,21 @@ func TestPauseReachesASlotsQueue(t *testing.T) {
 			}, core.Rule{Name: "slots", Limit: core.Concurrency(1).Queue(1)}, core.Rule{Name: "rate", Limit: core.FixedWindow(10, day), Wait: time.Hour})
 		})
 	}
+}
+
+func TestALargeBodySitsOutAPause(t *testing.T) {
+	onEachStore(t, func(t *testing.T, d door) {
+		upload := func() *core.Request {
+			r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"id":"a","text":"`+strings.Repeat("x", 200_000)+`"}`))
+			r.Header.Set("Content-Type", "application/json")
+			return &core.Request{IP: client.IP, HTTP: r}
+		}
+		d.pause("r", client, 11*time.Second)
+		d.refuses(upload(), core.ReasonLimit, 11*time.Second)
+		time.Sleep(5 * time.Second)
+		start := time.Now()
+		d.allows(upload(), 2).Done(http.StatusOK)
+		equal(t, "waited", time.Since(start), 6*time.Second)
+	}, core.Rule{Name: "r", Limit: core.SlidingWindow(3, day), Wait: 10 * time.Second},
+		core.Rule{Name: "id", Limit: core.SlidingWindow(30, day), Key: core.ByJSON("id")})
 }

@@ -95,7 +95,7 @@ func (a *admission) screen() {
 			s.include(item{Item: counters.Item{Mode: r.mode}, rule: r, exempt: a.isExempt(r)}, a.outer, seen)
 		}
 	}
-	if s.refuses(strategy.Check) && (!slices.ContainsFunc(s.items, item.startsBan) || s.refuses(strategy.Spend)) {
+	if s.refuses(strategy.Check) && !a.maySitOut(s.decider) && (!slices.ContainsFunc(s.items, item.startsBan) || s.refuses(strategy.Spend)) {
 		a.reading.refuser, a.pass, a.err = s, s.pass, s.err
 	}
 }

@@ -57,10 +57,10 @@ func (a *admission) giveUpTurns() {
 // has been refused and it may wait so long.
 func (a *admission) sitsOutPause() bool {
 	it := a.decider
-	if a.pass.Allowed || it == nil || it.Result.Verdict != strategy.Paused || a.reading.refuser != nil {
+	if a.pass.Allowed || a.reading.refuser != nil {
 		return false
 	}
-	if a.stopWaiting(); it.Wait() > a.patience(it) {
+	if a.stopWaiting(); !a.maySitOut(it) {
 		return false
 	}
 	a.giveBack()
@@ -70,4 +70,9 @@ func (a *admission) sitsOutPause() bool {
 	}
 	a.stopWaiting()
 	return a.pass.Allowed
+}
+
+// maySitOut reports whether the item, if there is one, is paused for no longer than the request may wait.
+func (a *admission) maySitOut(it *item) bool {
+	return it != nil && it.Result.Verdict == strategy.Paused && it.Wait() <= a.patience(it)
 }
