@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -392,5 +393,24 @@ func TestACallWithALargeBodyWaitsToo(t *testing.T) {
 				t.Errorf("took %v, want %v", time.Since(start), want)
 			}
 		}
+	})
+}
+
+func TestCallsKeepTheirOrderBetweenLines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := &vendor{answer: func(n int, _ http.ResponseWriter, r *http.Request) {
+			if i, _ := strconv.Atoi(r.URL.RawQuery); n > i+3 { // two may leave at once
+				t.Errorf("call %d has left in place %d", i, n-1)
+			}
+			time.Sleep(time.Duration(n*n*37%1000) * time.Millisecond) // so that each limit is at times the tighter
+		}}
+		r := newReplica(t, core.Config{}, v,
+			core.Rule{Name: "rate", Limit: core.SlidingWindow(4, time.Second)}, core.Rule{Name: "slots", Limit: core.Concurrency(2)})
+		var wg sync.WaitGroup
+		for i := range 200 {
+			wg.Go(func() { r.call(vendorURL + "?" + strconv.Itoa(i)) })
+			time.Sleep(100 * time.Millisecond)
+		}
+		wg.Wait()
 	})
 }

@@ -89,16 +89,20 @@ func (ls *lines) ahead(it *counters.Item, lane int64) int {
 }
 
 // join returns a place in w's line. If the line is full, or must not grow, its victim
-// leaves. That may be the newcomer, and then join returns nil.
-func (ls *lines) join(w *Want, mayGrow bool) *place {
+// leaves. That may be the newcomer, and then join returns nil. The request's arrival is
+// set in its first line, and ranks it in any later one.
+func (ls *lines) join(w *Want, arrival *int64, mayGrow bool) *place {
 	if w.Room == 0 {
 		return nil
 	}
 	p := &place{want: w, wake: make(chan struct{}, 1), dropped: make(chan struct{})}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	ls.serial++
-	p.number = ls.serial
+	if *arrival == 0 {
+		ls.serial++
+		*arrival = ls.serial
+	}
+	p.number = *arrival
 	if w.Hurried {
 		p.number = -p.number
 	}

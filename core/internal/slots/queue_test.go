@@ -26,7 +26,7 @@ func TestOrderAgreesWithASearch(t *testing.T) {
 			case n < 5:
 				w := &Want{Item: item, Rank: Rank{rng.IntN(3), 1 + rng.Uint64N(tenants)}}
 				w.Queue = Queue{Room: room, Ranked: true, Drop: rng.IntN(2) == 0, Hurried: rng.IntN(2) == 0}
-				if p := ls.join(w, true); p != nil {
+				if p := ls.join(w, new(int64), true); p != nil {
 					waiting = append(waiting, p)
 				}
 			case n < 6 && len(waiting) > 0:

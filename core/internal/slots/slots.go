@@ -172,9 +172,10 @@ func nextToAwait(wants []Want, current int) int {
 // A waiter is a request that is in at most one line.
 type waiter struct {
 	Stay
-	lines *lines
-	place *place
-	poll  time.Duration // 0 unless it is first
+	lines   *lines
+	place   *place
+	arrival int64         // 0 until it has joined a line
+	poll    time.Duration // 0 unless it is first
 }
 
 func (w *waiter) leave(served bool) {
@@ -189,7 +190,7 @@ func (w *waiter) leave(served bool) {
 func (w *waiter) await(ctx context.Context, want *Want) Failure {
 	if w.place == nil || w.place.want != want {
 		w.leave(false)
-		w.place, w.Crowded = w.lines.join(want, !w.Crowded), false
+		w.place, w.Crowded = w.lines.join(want, &w.arrival, !w.Crowded), false
 		if w.place == nil {
 			return Busy
 		}
