@@ -375,3 +375,17 @@ func TestAdvanceMistakes(t *testing.T) {
 		}
 	}
 }
+
+func TestAShorterAdvanceReachesABusyKey(t *testing.T) {
+	rule := core.Rule{Name: "r", Limit: core.FixedWindow(1e9, day), Advance: time.Minute}
+	onRedis(t, core.Config{}, func(t *testing.T, a, b door, _ *redisstore.Store) {
+		a.steadily(client, 30_000, http.StatusOK)
+		shorter := rule
+		shorter.Advance = 10 * time.Millisecond
+		a.must(a.Update(core.Policy{Rules: []core.Rule{shorter}}))
+		a.steadily(client, 100, http.StatusOK)
+		a.must(b.Limiter().Ban(context.Background(), "r", client, time.Hour))
+		a.steadily(client, 100, http.StatusOK)
+		equal(t, "admitted", a.steadily(client, 100, http.StatusOK), 0)
+	}, rule)
+}

@@ -64,11 +64,11 @@ func (l *Ledger) lock(op *store.Op) (*shard, *account) {
 }
 
 // Take pays for a Spend out of a draw, which it returns, and fills in d. If no draw
-// has enough it returns nil, and the store must decide.
-func (l *Ledger) Take(op *store.Op, d *strategy.Decision) *Draw {
+// has enough, or the rule may no longer draw so far ahead, it returns nil, and the store must decide.
+func (l *Ledger) Take(op *store.Op, d *strategy.Decision, ahead time.Duration) *Draw {
 	sh, a := l.lock(op)
 	defer sh.mu.Unlock()
-	if a == nil || !a.isUnder(op.Counter) {
+	if a == nil || !a.isUnder(op.Counter) || a.span > ahead.Microseconds() {
 		return nil
 	}
 	now := l.now()

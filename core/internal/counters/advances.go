@@ -14,7 +14,7 @@ func (sh *shared) spendAdvances(b *Batch) {
 		case it.draw != nil && it.Verb.Returns():
 			sh.advances.Return(it.draw, &it.Op, &it.Result)
 		case it.Advance > 0 && it.Verb == strategy.Spend && !refused && it.isPending():
-			it.draw = sh.advances.Take(&it.Op, &it.Result)
+			it.draw = sh.advances.Take(&it.Op, &it.Result, it.Advance)
 		default:
 			it.draw = nil
 		}
