@@ -389,3 +389,27 @@ func TestAShorterAdvanceReachesABusyKey(t *testing.T) {
 		equal(t, "admitted", a.steadily(client, 100, http.StatusOK), 0)
 	}, rule)
 }
+
+// A doubtful store loses its first answer.
+type doubtful struct {
+	distant
+	failed atomic.Bool
+}
+
+func (s *doubtful) Apply(ctx context.Context, ops []store.Op, results []strategy.Decision) error {
+	if !s.failed.Swap(true) {
+		return errors.New("connection reset")
+	}
+	return s.distant.Apply(ctx, ops, results)
+}
+
+func TestAKeyDrawsAfterACallInDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &doubtful{distant: distant{memory: memstore.New(memstore.Config{}), delay: func() time.Duration { return 0 }}}
+		rule := core.Rule{Name: "r", Limit: core.FixedWindow(50_000, day), Advance: 100 * time.Millisecond}
+		equal(t, "admitted", fleet(t, s, 1, rule)[0].steadily(client, 50_100, http.StatusOK), 50_000)
+		if calls := s.spends.Load(); calls > 1000 {
+			t.Errorf("the store has decided %d requests", calls)
+		}
+	})
+}

@@ -21,15 +21,15 @@ func (sh *shared) spendAdvances(b *Batch) {
 	}
 }
 
-// sendAdvances applies the ledger's draws and refunds. A key draws nothing
-// while the store may lack some of what this process has charged to it.
+// sendAdvances applies the ledger's draws and refunds. The store may lack some of what
+// this process has charged to a key, and then it draws only if a draw's margin covers that.
 func (s *Set) sendAdvances(ops ...store.Op) []strategy.Decision {
 	var b Batch
 	var due []*Item
 	s.shared.backlog.RLock()
 	for _, op := range ops {
 		it := &Item{Op: op}
-		if b.Items = append(b.Items, it); op.Verb != strategy.Draw || s.shared.backlog.Unknown(&op) == 0 {
+		if b.Items = append(b.Items, it); op.Verb != strategy.Draw || s.shared.backlog.Unknown(&op) <= op.Cost*(strategy.DrawShare/2) {
 			due = append(due, it)
 		}
 	}
