@@ -42,7 +42,7 @@ func Around(inner http.ResponseWriter, outer Writer) http.ResponseWriter {
 	_, hijacks := inner.(http.Hijacker)
 	_, pushes := inner.(http.Pusher)
 	switch {
-	case flushes && pushes && !hijacks:
+	case flushes && pushes && !hijacks && !unwraps:
 		return pusher{flusher{&b.front}}
 	case unwraps || flushes && hijacks:
 		return both{flusher{&b.front}}

@@ -61,3 +61,15 @@ func TestStatusIsWhatTheClientGets(t *testing.T) {
 		}
 	}
 }
+
+// A middleware's writer has only some methods, and leaves the others to Unwrap.
+type middleware struct{ *httptest.ResponseRecorder }
+
+func (middleware) Push(string, *http.PushOptions) error { return nil }
+func (m middleware) Unwrap() http.ResponseWriter        { return m.ResponseRecorder }
+
+func TestNoHijackGoesRoundAWrapper(t *testing.T) {
+	if _, ok := wrap.Around(middleware{httptest.NewRecorder()}, new(wrap.Status)).(http.Hijacker); !ok {
+		t.Error("a ResponseController would look past the wrapper")
+	}
+}
