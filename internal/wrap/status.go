@@ -1,6 +1,7 @@
 package wrap
 
 import (
+	"errors"
 	"io"
 	"net/http"
 )
@@ -41,6 +42,7 @@ func (s *Status) ReadFrom(src io.Reader) (int64, error) {
 
 // DoFlush implements [Writer].
 func (s *Status) DoFlush() error {
-	s.begun = true
-	return s.Base.DoFlush()
+	err := s.Base.DoFlush()
+	s.begun = s.begun || !errors.Is(err, http.ErrNotSupported)
+	return err
 }

@@ -73,3 +73,16 @@ func TestNoHijackGoesRoundAWrapper(t *testing.T) {
 		t.Error("a ResponseController would look past the wrapper")
 	}
 }
+
+type opaque struct{ http.ResponseWriter }
+
+func (o opaque) Unwrap() http.ResponseWriter { return struct{ http.ResponseWriter }{o.ResponseWriter} }
+
+func TestAFlushThatCannotWorkSendsNoStatus(t *testing.T) {
+	var status wrap.Status
+	w := wrap.Around(opaque{httptest.NewRecorder()}, &status)
+	err := http.NewResponseController(w).Flush()
+	if w.WriteHeader(http.StatusInternalServerError); err == nil || status.Code != http.StatusInternalServerError {
+		t.Errorf("got %d after %v", status.Code, err)
+	}
+}
