@@ -23,7 +23,7 @@ func ExampleTransport() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	gate, err := limiter.Gate(core.Rule{Name: "vendor", Limit: core.SlidingWindow(95, time.Second)})
+	gate, err := limiter.Gate(core.Rule{Name: "vendor", Limit: core.LeakyBucket(95, time.Second).Queue(1000)})
 	if err != nil {
 		log.Fatal(err)
 	}
