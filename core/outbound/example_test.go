@@ -13,12 +13,6 @@ import (
 )
 
 func ExampleTransport() {
-	vendor := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Retry-After", "60")
-		w.WriteHeader(http.StatusTooManyRequests)
-	}))
-	defer vendor.Close()
-
 	limiter, err := core.New(core.Config{})
 	if err != nil {
 		log.Fatal(err)
@@ -28,6 +22,12 @@ func ExampleTransport() {
 		log.Fatal(err)
 	}
 	client := &http.Client{Transport: outbound.Transport(gate, nil), Timeout: 30 * time.Second}
+
+	vendor := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "60")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	defer vendor.Close()
 
 	for range 2 {
 		resp, err := client.Get(vendor.URL)

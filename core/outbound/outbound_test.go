@@ -188,7 +188,7 @@ func TestRetryAfter(t *testing.T) {
 		{200, "7", "", 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			v := &vendor{answer: func(n int, w http.ResponseWriter, _ *http.Request) {
+			v := &vendor{answer: func(_ int, w http.ResponseWriter, _ *http.Request) {
 				w.Header()["Retry-After"], w.Header()["Date"] = []string{c.retryAfter}, []string{c.date}
 				w.WriteHeader(c.status)
 			}}
