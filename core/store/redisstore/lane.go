@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -100,7 +101,7 @@ func (l *lane) work(w *workers) {
 	var batch []*job
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.workers == w {
+	for l.gather(); l.workers == w; l.gather() {
 		if batch = l.take(batch[:0]); len(batch) > 0 {
 			l.mu.Unlock()
 			took, err := sender.send(batch)
@@ -114,6 +115,16 @@ func (l *lane) work(w *workers) {
 			w.size--
 			return
 		}
+	}
+}
+
+// gather lets other goroutines run once, if other requests are in the store. Callers that
+// were answered together come back together, and the first would otherwise take a call alone.
+func (l *lane) gather() {
+	if queued := int64(len(l.queue)); queued > 0 && l.store.stalls.waiting.Load() > queued {
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
 	}
 }
 
