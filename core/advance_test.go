@@ -145,7 +145,7 @@ func TestAdvanceAdmitsNearlyAllOfTheLimit(t *testing.T) {
 			t.Run(fmt.Sprint(name, ahead), func(t *testing.T) {
 				t.Parallel()
 				synctest.Test(t, func(t *testing.T) {
-					const n, seconds = 8000, 3
+					const n, seconds = 2000, 4
 					r := rand.New(rand.NewPCG(1, 2))
 					s := &distant{memory: memstore.New(memstore.Config{}), delay: func() time.Duration { return 250 * time.Microsecond }}
 					doors := fleet(t, s, 8, core.Rule{Name: "r", Limit: c.limit(n), Advance: ahead})

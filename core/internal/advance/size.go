@@ -1,6 +1,7 @@
 package advance
 
 import (
+	"math"
 	"time"
 
 	"github.com/sluice/sluice/core/strategy"
@@ -34,11 +35,17 @@ func spanOf(l *strategy.Limit, ahead time.Duration) int64 {
 func (a *account) plan(now, cost int64) (size, life int64) {
 	own, fleet := a.own.recent(now, a.span), a.fleet.recent(now, a.span)
 	part := min(float64(a.seen.Remaining)/float64(2*strategy.DrawShare*max(own, fleet, 1)), 1)
-	size = int64(0.8 * part * float64(own))
+	chance := math.Sqrt(float64(own) * float64(cost)) // by how much random arrivals vary
+	size = int64(part * (0.9*float64(own) - 2.5*chance))
 	if own/cost < busy || size/cost < leastRequests {
 		return 0, 0
 	}
 	life = int64(part * float64(min(now-a.opened, a.span)))
+	if a.Counter.Limit.Kind.IsBucket() {
+		// A life in which the bucket's level would not drain away costs nothing, while
+		// little of a small draw can go back.
+		life = max(life, a.seen.Reset-(now-a.seenAt))
+	}
 	return size, min(max(life, leastLife), a.span)
 }
 
