@@ -211,8 +211,8 @@ func (r *Request) noteEvent(index *pattern.Index) {
 }
 
 // detached returns what identifies r, safe to keep after its handler has begun.
-func (r *Request) detached() *Request {
-	return &Request{
+func (r *Request) detached() Request {
+	return Request{
 		IP: r.IP, User: r.User, Plan: r.Plan, Event: r.Event, Connection: r.Connection, Size: r.Size,
 		listedEvent: r.listedEvent, route: r.Route(), routeState: r.routeState,
 	}

@@ -87,16 +87,16 @@ func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source) 
 
 // setHeaders tells the client about its quotas.
 func (a *admission) setHeaders(h http.Header, room *respond.Values) {
-	style := a.limiter.config.Headers
-	if style == HeadersNone {
-		return
-	}
 	a.shown = a.shown[:0]
 	for i := range a.items {
 		if it := &a.items[i]; it.quota.IsShown() && !it.Uncounted {
 			refuses := it == a.decider && !a.pass.Allowed
 			a.shown = append(a.shown, respond.Quota{Item: &it.Item, Policy: &it.quota.Policy, Family: it.rule.headers, Refuses: refuses})
 		}
+	}
+	style := a.limiter.config.Headers
+	if style == HeadersNone || len(a.shown) == 0 {
+		return
 	}
 	headers := respond.Headers{
 		X: style != HeadersIETF, IETF: style != HeadersX, Quotas: a.shown,

@@ -3,7 +3,6 @@ package core
 import (
 	"net/http"
 	"runtime/debug"
-	"slices"
 	"sync"
 
 	"github.com/sluice/sluice/core/internal/charges"
@@ -70,8 +69,9 @@ func (a *admission) holdTimeout() {
 	if a.timed == nil {
 		return
 	}
-	t := &timeout{limiter: a.limiter, refused: RefusedError{Pass: refusal(a.timed, ReasonTimeout, 0)}, decision: a.timeoutDecision()}
-	t.decision.Request, t.decision.key = a.req.detached(), slices.Clone(t.decision.key)
+	t := &timeout{limiter: a.limiter}
+	t.refused.Pass, t.decision, t.request = refusal(a.timed, ReasonTimeout, 0), a.timeoutDecision(), a.req.detached()
+	t.decision.Request, t.decision.key = &t.request, append(t.key[:0], t.decision.key...)
 	a.work().SetTimeout(t)
 }
 
@@ -80,6 +80,8 @@ type timeout struct {
 	limiter  *Limiter
 	refused  RefusedError
 	decision Decision
+	request  Request
+	key      [16]byte // room for the usual one
 	reported sync.Once
 }
 

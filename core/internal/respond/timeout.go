@@ -168,7 +168,13 @@ func (t *Timeout) Write(p []byte) (n int, err error) {
 }
 
 // WriteString is Write.
-func (t *Timeout) WriteString(s string) (int, error) { return t.Write([]byte(s)) }
+func (t *Timeout) WriteString(s string) (n int, err error) {
+	err = t.use(true, func() error {
+		n, err = t.Base.WriteString(s)
+		return err
+	})
+	return n, err
+}
 
 // ReadFrom is Write for each piece.
 func (t *Timeout) ReadFrom(src io.Reader) (int64, error) { return io.Copy(wrap.Only(t), src) }
