@@ -11,7 +11,9 @@ import (
 func ExampleCharge() {
 	limiter, _ := core.New(core.Config{
 		OnCharge: func(_ context.Context, c core.Charge) {
-			fmt.Println("bill", c.Parts["org"], "for", c.Cost, c.Rule)
+			if c.Rule == "tokens" { // every rule reports its charges, rates too
+				fmt.Println("bill", c.Parts["org"], "for", c.Cost, c.Rule)
+			}
 		},
 		OnWarn: func(_ context.Context, w core.Warning) {
 			fmt.Println("warn", w.Parts["org"], "at", w.Used, "of", w.Capacity)
