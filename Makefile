@@ -37,7 +37,7 @@ lint: $(LINT)
 		(cd $$module && go vet ./... && go mod tidy -diff && $(LINT) run --config $(CURDIR)/.golangci.yml ./...); \
 	done
 
-# Measures Sluice beside other limiters, in a few minutes. Use an idle machine.
+# Measures Sluice beside other limiters, in about 17 minutes. Use an idle machine.
 bench: redis
 	cd bench && go run .
 

@@ -40,7 +40,7 @@ func TestARunCoversEveryTarget(t *testing.T) {
 	for text, want := range map[string]int{
 		"| Time added": 12, "| Allocations added": 12, "| Memory for each key": 2, "| A decision at": 2,
 		"store full": 4, "| Longest pause": 2, "| Redis, ": 6, "at most 1 | 1.00 | met": 1,
-		"| Set-up: ": 12, "| Topology: ": 5, "| Advance: ": 6,
+		"| Set-up: ": 13, "| Topology: ": 5, "| Advance: ": 6,
 	} {
 		if got := strings.Count(targets, text); got != want {
 			t.Errorf("%d targets have %q, want %d:%s", got, text, want, targets)

@@ -1,6 +1,6 @@
 // Bench measures Sluice beside other Go limiters, and prints Markdown tables.
 //
-//	go run .                                  # everything, in a few minutes
+//	go run .                                  # everything, in about 17 minutes
 //	go run . -sections redis -rounds 9
 //	go run . -sections request -only Sluice -cpuprofile cpu.prof
 //	go run . -svg ../docs/images/performance.svg

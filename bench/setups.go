@@ -51,6 +51,7 @@ func allSetUps() []setUp {
 	behindProxy := httprateBy(func(r *http.Request) (string, error) {
 		return httprate.CanonicalizeIP(chimiddleware.GetClientIP(r.Context())), nil
 	})
+	forwarded := sethvargoBy(httplimit.IPKeyFunc("X-Forwarded-For"))
 	user := core.Config{User: func(r *core.Request) string { return r.HTTP.Header.Get(userHeader) }}
 	return []setUp{
 		{name: "By IP", goal: 2, sluice: one, peers: byIP},
@@ -58,7 +59,7 @@ func allSetUps() []setUp {
 			name: "Behind a trusted proxy", goal: 2, exchange: throughProxy,
 			sluice: withRules(core.Config{TrustedProxies: []string{proxy}}, nil),
 			peers: []*contestant{
-				sethvargoBy(httplimit.IPKeyFunc("X-Forwarded-For")),
+				forwarded,
 				stack("httprate", middleware("", chimiddleware.ClientIPFromXFF(proxy+"/32")), behindProxy),
 			},
 		},
@@ -71,6 +72,10 @@ func allSetUps() []setUp {
 		{
 			name: "Three rules in one gate", goal: 2, sluice: withRules(core.Config{}, copies(3, nil)),
 			peers: []*contestant{stack("three of sethvargo's", sethvargo, sethvargo, sethvargo)},
+		},
+		{
+			name: "A whole service", goal: 2, exchange: throughProxy, sluice: wholeService,
+			peers: []*contestant{stack("three of sethvargo's", forwarded, forwarded, forwarded)},
 		},
 		{
 			name: "Two stacked middlewares", goal: 1.5, sluice: stacked,
@@ -130,6 +135,12 @@ func withoutHeaders(rule core.Rule) *contestant {
 var withMetrics = withGate(core.Config{}, func(gate *core.Gate, rule core.Rule) (*entry, error) {
 	metrics.New(gate.Limiter(), metrics.Config{})
 	return gateEntry(gate), gate.Update(core.Policy{Rules: []core.Rule{rule}})
+})
+
+// wholeService is behind a proxy, and has metrics and three rules.
+var wholeService = withGate(core.Config{TrustedProxies: []string{proxy}}, func(gate *core.Gate, rule core.Rule) (*entry, error) {
+	metrics.New(gate.Limiter(), metrics.Config{})
+	return gateEntry(gate), gate.Update(core.Policy{Rules: copies(3, nil)(rule)})
 })
 
 var stacked = withGate(core.Config{}, func(gate *core.Gate, rule core.Rule) (*entry, error) {
