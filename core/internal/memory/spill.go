@@ -22,10 +22,12 @@ func (sh *shard) newSpill(key uint64, s *strategy.State, now int64) (place int64
 	if sh.spareSpill = nil; sp == nil {
 		sp = new(spill)
 	}
-	log := sp.Log[:0]
-	if sp.State = *s; s == &sh.state {
-		sp.Log = append(log, s.Log...)
+	log := s.Log
+	if s == &sh.state {
+		log = append(sp.Log[:0], log...)
 	}
+	sp.State = *s
+	sp.Log = log
 	sp.bytes = spillBytes(&sp.State)
 	sh.claim(spillPart, now)
 	for sh.spillBytes+sp.bytes > sh.room(spillPart) {
