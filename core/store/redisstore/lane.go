@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -16,6 +17,8 @@ const (
 	maxQueue    = 65536 // jobs waiting for one server
 	maxBatchOps = 256   // in one call, which then holds Redis for about a millisecond
 	maxWorkers  = 4     // calls out to one server; more than one hides the network's delay
+
+	quickCall = time.Millisecond
 
 	// An idle worker stays this long, so that steady traffic starts no
 	// goroutines and a store that is dropped leaves none.
@@ -101,10 +104,11 @@ func (l *lane) work(w *workers) {
 	var batch []*job
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.gather(); l.workers == w; l.gather() {
+	for took := time.Duration(math.MaxInt64); l.workers == w; l.gather(took) {
 		if batch = l.take(batch[:0]); len(batch) > 0 {
 			l.mu.Unlock()
-			took, err := sender.send(batch)
+			var err error
+			took, err = sender.send(batch)
 			l.store.meter.observe(took, len(batch))
 			l.mu.Lock()
 			if l.workers == w {
@@ -120,8 +124,9 @@ func (l *lane) work(w *workers) {
 
 // gather lets other goroutines run once, if other requests are in the store. Callers that
 // were answered together come back together, and the first would otherwise take a call alone.
-func (l *lane) gather() {
-	if queued := int64(len(l.queue)); queued > 0 && l.store.stalls.waiting.Load() > queued {
+// If the worker's last call took long, the process may be busy, and the way back be long too.
+func (l *lane) gather(took time.Duration) {
+	if queued := int64(len(l.queue)); took < quickCall && queued > 0 && l.store.stalls.waiting.Load() > queued {
 		l.mu.Unlock()
 		runtime.Gosched()
 		l.mu.Lock()
