@@ -55,7 +55,10 @@ func newWorkers() *workers { return &workers{wake: make(chan struct{}, maxWorker
 
 func newLane(s *Store, node *redis.Client) *lane {
 	l := &lane{store: s, node: node, workers: newWorkers()}
-	l.pool.timeout, l.pool.tls = s.timeout, s.router.tls
+	l.pool.store, l.pool.tls, l.pool.width = s, s.router.tls, sweepWidth(unwrap(s.client))
+	if node != nil {
+		l.pool.width = sweepWidth(node)
+	}
 	if s.router.cluster != nil {
 		l.learn(byTag)
 		l.open = true

@@ -3,7 +3,6 @@ package redisstore_test
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -109,28 +108,6 @@ func TestOtherServersScripting(t *testing.T) {
 				want(t, key+" expires", client.PTTL(t.Context(), key).Val() > 0, true)
 			}
 			pass.Done(200)
-			r.wantLog(0, 0)
-		})
-	}
-}
-
-func TestServerClosesIdleTLSConnections(t *testing.T) {
-	t.Parallel()
-	certified := httptest.NewTLSServer(nil)
-	defer certified.Close()
-	trusting := certified.Client().Transport.(*http.Transport).TLSClientConfig
-	for name, server := range map[string]func(testing.TB) *redistest.Server{
-		"one server": func(t testing.TB) *redistest.Server { return redistest.Start(t) },
-		"sharded":    redistest.StartOneNodeCluster,
-	} {
-		t.Run(name, func(t *testing.T) {
-			proxy := redistest.Link{TLS: &tls.Config{Certificates: certified.TLS.Certificates}}.Start(t, server(t).Addr)
-			r := newReplica(t, dial(t, &redis.Options{Addr: proxy.Addr, TLSConfig: trusting}), redisstore.Config{}, tenAnHour(core.FailClosed))
-			for range 4 {
-				together(50, func(i int) { want(t, "reason", r.enter(fmt.Sprint(i)).Reason, "") })
-				time.Sleep(550 * time.Millisecond)
-				proxy.CloseIdle(450 * time.Millisecond) // not the one that polls for overrides
-			}
 			r.wantLog(0, 0)
 		})
 	}

@@ -7,82 +7,128 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
-const (
-	// Servers close a connection after a second or more of silence.
-	maxUnchecked = 500 * time.Millisecond
-	maxPings     = 64
-)
+// Servers close a connection after a second or more of silence.
+const maxUnchecked = 500 * time.Millisecond
 
 // A pool keeps a lane's calls off connections that the server has closed.
 //
 // go-redis notices that on a plain connection, but not under TLS. A call that meets
-// one cannot be told from a call whose reply was lost, so it cannot be sent again. So
-// after a pause, harmless commands go first, until one finds a connection that lives.
+// one cannot be told from a call whose reply was lost, so it cannot be sent again. Nor
+// can it choose its connection. So calls go only soon after a [sweep] has tried all
+// that they may get.
 type pool struct {
-	timeout time.Duration
-	tls     bool
-	// turn is held from a trip's check until its command is written, so that no
-	// other trip takes the connection that the check has found.
-	turn sync.Mutex
+	store *Store
+	tls   bool
+	width int // of a sweep
 
 	mu       sync.Mutex
 	closes   bool          // a call has met a closed connection, as with a Dialer's own TLS
 	quickest time.Duration // of the round trips; 0 before the first
-	// The client takes the connection that was used last, so the nth call that is out
-	// gets one that has been idle since there were last n.
-	single, pipelined depths
+	used     time.Time     // when the last one ended
+	swept    [2]time.Time  // for each route
+	sweep    *sweep        // the one that is out, or nil
+	taking   int           // trips that may go, and have no connection yet
 }
 
-type depths struct {
-	out  int
-	used [maxWorkers]time.Time
-}
+// A route is the way that commands take. go-redis may keep connections apart for each.
+type route int
+
+const (
+	single route = iota
+	pipelined
+)
 
 // A trip is one use of a connection.
 type trip struct {
-	pool   *pool
-	depths *depths
-	start  time.Time
-	// written gives up the turn. It may be called more than once.
+	pool  *pool
+	start time.Time
+	// written says that the trip has its connection. It may be called more than once.
 	written func()
 }
 
-// enter makes ready for a round trip to key's server. The caller must end the trip.
-func (p *pool) enter(ctx context.Context, client redis.UniversalClient, key string, pipelined bool) trip {
-	t := trip{p, &p.single, time.Now(), func() {}}
-	if pipelined {
-		t.depths = &p.pipelined
-	}
+// enter makes ready for a round trip. The caller must end the trip.
+func (p *pool) enter(ctx context.Context, to target) trip {
 	p.mu.Lock()
-	idle := t.start.Sub(t.depths.used[min(t.depths.out, maxWorkers-1)])
-	t.depths.out++
-	quickest := p.quickest
-	wary := (p.tls || p.closes) && 3*p.quickest < p.timeout
+	wary := (p.tls || p.closes) && 3*p.quickest < p.store.timeout
+	quiet := p.tls && time.Since(p.used) > 10*p.quickest
 	p.mu.Unlock()
-	if wary {
-		t.written = p.takeTurn()
+	if !wary {
+		return trip{p, time.Now(), func() {}}
 	}
-	if wary && (idle > maxUnchecked || p.tls && idle > 10*quickest) {
-		for n := 0; n < maxPings && isClosed(ping(ctx, client, key, pipelined)); {
-			n++
-		}
-		t.start = time.Now()
+	written, waited := p.admit(to)
+	// A server that restarts closes every connection, however short the pause.
+	if quiet && !waited && isClosed(to.ping(ctx, nil)) {
+		written()
+		p.doubt()
+		written, _ = p.admit(to)
 	}
-	return t
+	return trip{p, time.Now(), written}
 }
 
-// takeTurn does not wait long, as the trip that has the turn may be stuck.
-func (p *pool) takeTurn() (giveUp func()) {
-	for start := time.Now(); !p.turn.TryLock(); time.Sleep(50 * time.Microsecond) {
-		if time.Since(start) > min(p.timeout/8, 25*time.Millisecond) {
-			return func() {}
+// admit starts a sweep if one is due, and waits for any that is out.
+func (p *pool) admit(to target) (written func(), waited bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		if p.sweep == nil && time.Since(p.swept[to.route]) > maxUnchecked {
+			p.startSweep(to)
+		}
+		w := p.sweep
+		if w == nil {
+			break
+		}
+		p.mu.Unlock()
+		ended := p.store.await(w.done, w.patience)
+		p.mu.Lock()
+		if waited = true; !ended {
+			break
 		}
 	}
-	return sync.OnceFunc(p.turn.Unlock)
+	p.taking++
+	return sync.OnceFunc(p.taken), waited
+}
+
+func (p *pool) startSweep(to target) {
+	s := p.store
+	w := &sweep{
+		store: s, target: to, width: p.width,
+		patience: s.deadlineIn(s.timeout/4 + p.quickest),
+		clear:    make(chan struct{}, 1),
+		done:     make(chan struct{}),
+	}
+	if p.taking == 0 {
+		w.clear <- struct{}{}
+	}
+	if s.spawn(func() {
+		w.run()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.sweep, p.swept[to.route] = nil, time.Now()
+		close(w.done)
+	}) {
+		p.sweep = w
+	}
+}
+
+func (p *pool) taken() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.taking--; p.taking == 0 && p.sweep != nil {
+		select {
+		case p.sweep.clear <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// doubt notes a closed connection, which seldom comes alone.
+func (p *pool) doubt() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closes = true
+	clear(p.swept[:])
 }
 
 // end notes how the trip went, and returns how long it took.
@@ -90,14 +136,12 @@ func (t trip) end(err error) time.Duration {
 	t.written()
 	p, now := t.pool, time.Now()
 	took := now.Sub(t.start)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	t.depths.out--
 	if isClosed(err) {
-		p.closes, p.single.used, p.pipelined.used = true, [maxWorkers]time.Time{}, [maxWorkers]time.Time{}
+		p.doubt()
 	} else if err == nil {
-		t.depths.used[min(t.depths.out, maxWorkers-1)] = now
-		if p.quickest == 0 || took < p.quickest {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.used = now; p.quickest == 0 || took < p.quickest {
 			p.quickest = took
 		}
 	}
@@ -106,17 +150,4 @@ func (t trip) end(err error) time.Duration {
 
 func isClosed(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
-}
-
-// ping makes a round trip to key's server with PTTL, as the store's ACL has no PING.
-func ping(ctx context.Context, client redis.UniversalClient, key string, pipelined bool) error {
-	cmd := onceInt{redis.NewIntCmd(ctx, "pttl", key)}
-	cmd.SetFirstKeyPos(1)
-	if !pipelined {
-		return client.Process(ctx, cmd)
-	}
-	pipe := client.Pipeline()
-	_ = pipe.Process(ctx, cmd) // Exec has the error
-	_, err := pipe.Exec(ctx)
-	return err
 }

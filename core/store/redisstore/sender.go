@@ -54,7 +54,11 @@ func (x *sender) send(jobs []*job) (took time.Duration, failure error) {
 	case l == l.store.router.unmapped:
 		err = splitError{byTag} // each key now has a lane of its own
 	default:
-		trip := l.pool.enter(ctx, client, key, len(calls) > 1)
+		to := target{client, key, single}
+		if len(calls) > 1 {
+			to.route = pipelined
+		}
+		trip := l.pool.enter(ctx, to)
 		calls[0].input.onWrite = trip.written
 		x.run(ctx, client, calls, "evalsha", script.sha)
 		x.reload(ctx, client, calls)

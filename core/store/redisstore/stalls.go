@@ -50,6 +50,22 @@ func (s *Store) until(d deadline) time.Time {
 	return d.at.Add(min(s.stalls.totalNow()-d.stalled, s.wireTimeout()))
 }
 
+func (s *Store) deadlineIn(d time.Duration) deadline {
+	return deadline{time.Now().Add(d), s.stalls.totalNow()}
+}
+
+// await reports whether it has received from c by the deadline.
+func (s *Store) await(c <-chan struct{}, d deadline) bool {
+	for left := time.Until(s.until(d)); left > 0; left = time.Until(s.until(d)) {
+		select {
+		case <-c:
+			return true
+		case <-time.After(left):
+		}
+	}
+	return false
+}
+
 func (s *stalls) arm() {
 	if !s.armed.Load() && s.waiting.Load() > 0 && !s.armed.Swap(true) {
 		s.set(time.Now())

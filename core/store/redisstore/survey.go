@@ -139,7 +139,7 @@ func (l *lane) findGrain() (grain, error) {
 		j.add(&op, s.names.key(&op), i)
 	}
 	c := &call{jobs: []*job{j}}
-	trip := l.pool.enter(ctx, client, j.keys[0], false)
+	trip := l.pool.enter(ctx, target{client, j.keys[0], single})
 	newSender(l).run(ctx, client, []*call{c}, "eval", script.source)
 	trip.end(c.err)
 	switch {
@@ -157,7 +157,7 @@ func (l *lane) findGrain() (grain, error) {
 		deleted = append(deleted, cmd)
 		_ = pipe.Process(ctx, onceInt{cmd}) // Exec has the error
 	}
-	trip = l.pool.enter(ctx, client, j.keys[0], true)
+	trip = l.pool.enter(ctx, target{client, j.keys[0], pipelined})
 	_, err := pipe.Exec(ctx)
 	if trip.end(err); err != nil {
 		return 0, err

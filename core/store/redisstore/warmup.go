@@ -73,8 +73,9 @@ func (l *lane) connect(digest store.Digest) {
 	defer cancel()
 	j := l.probeJob(strategy.Check, digest)
 	var pings sync.WaitGroup
-	for i := range 2 * maxWorkers {
-		pings.Go(func() { _ = ping(ctx, client, j.keys[0], i%2 == 0) })
+	for range maxWorkers {
+		pings.Go(func() { _ = target{client, j.keys[0], single}.ping(ctx, nil) })
+		pings.Go(func() { _ = target{client, j.keys[0], pipelined}.ping(ctx, nil) })
 	}
 	pings.Wait()
 	if s.router.cluster != nil {

@@ -1,0 +1,122 @@
+package redisstore_test
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/store/redisstore"
+	"github.com/sluice/sluice/internal/redistest"
+)
+
+// behindTLS puts a proxy before the server, and returns it with a client's options.
+func behindTLS(t *testing.T, server *redistest.Server) (*redistest.Proxy, *redis.Options) {
+	t.Helper()
+	certified := httptest.NewTLSServer(nil)
+	defer certified.Close()
+	proxy := redistest.Link{TLS: &tls.Config{Certificates: certified.TLS.Certificates}}.Start(t, server.Addr)
+	return proxy, &redis.Options{Addr: proxy.Addr, TLSConfig: certified.Client().Transport.(*http.Transport).TLSClientConfig}
+}
+
+// closeIdle closes the connections after a pause, but not the one that polls for overrides.
+func closeIdle(proxy *redistest.Proxy) {
+	time.Sleep(550 * time.Millisecond)
+	proxy.CloseIdle(450 * time.Millisecond)
+}
+
+func TestServerClosesIdleTLSConnections(t *testing.T) {
+	t.Parallel()
+	for name, server := range map[string]func(testing.TB) *redistest.Server{
+		"one server": func(t testing.TB) *redistest.Server { return redistest.Start(t) },
+		"sharded":    redistest.StartOneNodeCluster,
+	} {
+		t.Run(name, func(t *testing.T) {
+			proxy, options := behindTLS(t, server(t))
+			r := newReplica(t, dial(t, options), redisstore.Config{}, tenAnHour(core.FailClosed))
+			for range 4 {
+				together(50, func(i int) { want(t, "reason", r.enter(fmt.Sprint(i)).Reason, "") })
+				closeIdle(proxy)
+			}
+			r.wantLog(0, 0)
+		})
+	}
+}
+
+func TestServiceTakesTheOneLiveTLSConnection(t *testing.T) {
+	t.Parallel()
+	proxy, options := behindTLS(t, redistest.Start(t))
+	client := dial(t, options)
+	client.AddHook(around(func(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
+		if cmds[0].Name() == "evalsha" {
+			conn := client.Conn()
+			defer conn.Close()
+			conn.Ping(ctx)
+		}
+		return send(ctx)
+	}))
+	r := newReplica(t, client, redisstore.Config{}, tenAnHour(core.FailClosed))
+	for range 2 {
+		want(t, "admitted", r.admitted("u", 1), 1)
+		closeIdle(proxy)
+	}
+	want(t, "admitted at last", r.admitted("u", 12), 8)
+	r.wantLog(0, 0)
+}
+
+func TestSmallPoolsUnderTLS(t *testing.T) {
+	t.Parallel()
+	for _, size := range []int{1, 3} {
+		proxy, options := behindTLS(t, redistest.Start(t))
+		options.PoolSize, options.MaxActiveConns = size, size
+		r := newReplica(t, dial(t, options), redisstore.Config{Timeout: time.Second}, tenAnHour(core.FailClosed))
+		want(t, "admitted", r.admitted("u", 4), 4)
+		closeIdle(proxy)
+		want(t, "admitted after the pause", r.admitted("u", 8), 6)
+		r.wantLog(0, 0)
+	}
+}
+
+func TestStuckTLSConnectionHoldsNoRequest(t *testing.T) {
+	t.Parallel()
+	proxy, options := behindTLS(t, redistest.Start(t))
+	client := dial(t, options)
+	var stick atomic.Bool
+	client.AddHook(around(func(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
+		if cmds[0].Name() == "pttl" && stick.Swap(false) {
+			<-ctx.Done()
+		}
+		return send(ctx)
+	}))
+	r := newReplica(t, client, redisstore.Config{Timeout: time.Second}, tenAnHour(core.FailClosed))
+	want(t, "admitted", r.admitted("u", 1), 1)
+	closeIdle(proxy)
+	stick.Store(true)
+	want(t, "admitted beside the stuck check", r.admitted("u", 12), 9)
+	want(t, "no check got stuck", stick.Load(), false)
+	r.wantLog(0, 0)
+}
+
+// A check that went to another node would be redirected, and leave its own node's connections untried.
+func TestChecksGoToTheirOwnNode(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	client := clusterClient(t, cluster)
+	users := usersOn(t, client, cluster)
+	r := newReplica(t, client, redisstore.Config{}, tenAnHour(core.FailClosed))
+	for i, server := range cluster {
+		r.enter(users[i])
+		stats := server.Client(t).InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_pttl")
+		if stats == "" || strings.Contains(stats, "rejected_calls") && !strings.Contains(stats, "rejected_calls=0") {
+			t.Errorf("node %d has these figures for PTTL: %q", i, stats)
+		}
+	}
+}
