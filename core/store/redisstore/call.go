@@ -42,7 +42,7 @@ type call struct {
 	input    input
 }
 
-// An input is the script's argument. go-redis marshals it only as it writes the
+// An input is a command's argument. go-redis marshals it only as it writes the
 // command, so a call that fails before that has not run.
 type input struct {
 	bytes   []byte

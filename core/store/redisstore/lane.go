@@ -55,15 +55,20 @@ func newWorkers() *workers { return &workers{wake: make(chan struct{}, maxWorker
 
 func newLane(s *Store, node *redis.Client) *lane {
 	l := &lane{store: s, node: node, workers: newWorkers()}
-	l.pool.store, l.pool.tls, l.pool.width = s, s.router.tls, sweepWidth(unwrap(s.client))
-	if node != nil {
-		l.pool.width = sweepWidth(node)
-	}
+	l.pool.store, l.pool.server, l.pool.tls = s, l.server(), s.router.tls
 	if s.router.cluster != nil {
 		l.learn(byTag)
 		l.open = true
 	}
 	return l
+}
+
+// server returns the client that reaches the lane's server with no routing.
+func (l *lane) server() redis.UniversalClient {
+	if l.node != nil {
+		return l.node
+	}
+	return l.store.client
 }
 
 // submit queues j, or fails it at once.

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Servers close a connection after a second or more of silence.
@@ -19,9 +21,9 @@ const maxUnchecked = 500 * time.Millisecond
 // can it choose its connection. So calls go only soon after a [sweep] has tried all
 // that they may get.
 type pool struct {
-	store *Store
-	tls   bool
-	width int // of a sweep
+	store  *Store
+	server redis.UniversalClient
+	tls    bool
 
 	mu       sync.Mutex
 	closes   bool          // a call has met a closed connection, as with a Dialer's own TLS
@@ -59,7 +61,7 @@ func (p *pool) enter(ctx context.Context, to target) trip {
 	}
 	written, waited := p.admit(to)
 	// A server that restarts closes every connection, however short the pause.
-	if quiet && !waited && isClosed(to.ping(ctx, nil)) {
+	if quiet && !waited && isClosed(to.ping(ctx)) {
 		written()
 		p.doubt()
 		written, _ = p.admit(to)
@@ -93,7 +95,7 @@ func (p *pool) admit(to target) (written func(), waited bool) {
 func (p *pool) startSweep(to target) {
 	s := p.store
 	w := &sweep{
-		store: s, target: to, width: p.width,
+		store: s, target: target{p.server, to.key, to.route}, width: sweepWidth(p.server),
 		patience: s.deadlineIn(s.timeout/4 + p.quickest),
 		clear:    make(chan struct{}, 1),
 		done:     make(chan struct{}),

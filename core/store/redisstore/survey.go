@@ -121,11 +121,7 @@ func (l *lane) runSurvey() {
 
 func (l *lane) findGrain() (grain, error) {
 	s := l.store
-	client := s.client
-	if l.node != nil {
-		client = l.node
-	}
-	client, ctx, cancel := s.wire(client)
+	client, ctx, cancel := s.wire(l.server())
 	defer cancel()
 
 	// The first half of the keys share a digest, and the others have their own.

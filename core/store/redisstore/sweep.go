@@ -17,7 +17,7 @@ const (
 // sweepWidth leaves half of the client's connections to its other users.
 func sweepWidth(client redis.UniversalClient) int {
 	size := 2 * maxSweepWidth
-	if c, ok := client.(*redis.Client); ok {
+	if c, ok := unwrap(client).(*redis.Client); ok {
 		size = min(size, c.Options().PoolSize)
 		if most := c.Options().MaxActiveConns; most > 0 {
 			size = min(size, most)
@@ -42,8 +42,9 @@ type sweep struct {
 
 func (w *sweep) run() {
 	s := w.store
-	_, ctx, cancel := s.wire(nil)
+	client, ctx, cancel := s.wire(w.client)
 	defer cancel()
+	w.client = client
 	// The pings would push an earlier trip on to a connection that they do not try.
 	s.await(w.clear, s.deadlineIn(s.timeout/8))
 	for again := true; again; {
@@ -67,7 +68,7 @@ func (w *sweep) round(ctx context.Context) (metClosed bool) {
 	for range w.width {
 		pings.Go(func() {
 			hold := sync.OnceFunc(hold)
-			for n := 0; n < maxPings && isClosed(w.ping(ctx, hold)); n++ {
+			for n := 0; n < maxPings && isClosed(w.pingHolding(ctx, hold)); n++ {
 				closed.Store(true)
 			}
 		})
@@ -83,21 +84,24 @@ type target struct {
 	route  route
 }
 
-// ping makes a round trip with PTTL, as the store's ACL has no PING. It calls
-// onWrite, which may be nil, when it has a connection.
-func (t target) ping(ctx context.Context, onWrite func()) error {
-	cmd := onceInt{redis.NewIntCmd(ctx, "pttl", pingKey{&input{bytes: []byte(t.key), onWrite: onWrite}})}
+// ping makes a round trip with PTTL, as the store's ACL has no PING.
+func (t target) ping(ctx context.Context) error {
+	return t.send(ctx, redis.NewIntCmd(ctx, "pttl", t.key))
+}
+
+// pingHolding is ping, which calls hold when it has a connection. It needs the
+// client of one server: a cluster's cannot route by such a key.
+func (t target) pingHolding(ctx context.Context, hold func()) error {
+	return t.send(ctx, redis.NewIntCmd(ctx, "pttl", &input{bytes: []byte(t.key), onWrite: hold}))
+}
+
+func (t target) send(ctx context.Context, cmd *redis.IntCmd) error {
 	cmd.SetFirstKeyPos(1)
 	if t.route == single {
-		return t.client.Process(ctx, cmd)
+		return t.client.Process(ctx, onceInt{cmd})
 	}
 	pipe := t.client.Pipeline()
-	_ = pipe.Process(ctx, cmd) // Exec has the error
+	_ = pipe.Process(ctx, onceInt{cmd}) // Exec has the error
 	_, err := pipe.Exec(ctx)
 	return err
 }
-
-// A pingKey is a key that tells when it is written. The client finds its server by String.
-type pingKey struct{ *input }
-
-func (k pingKey) String() string { return string(k.bytes) }

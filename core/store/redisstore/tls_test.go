@@ -4,9 +4,9 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -105,18 +105,31 @@ func TestStuckTLSConnectionHoldsNoRequest(t *testing.T) {
 	r.wantLog(0, 0)
 }
 
-// A check that went to another node would be redirected, and leave its own node's connections untried.
-func TestChecksGoToTheirOwnNode(t *testing.T) {
+func TestEveryNodesTLSConnectionsAreTried(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
-	client := clusterClient(t, cluster)
+	proxies, behind := map[string]*redistest.Proxy{}, map[string]*redis.Options{}
+	for _, server := range cluster {
+		proxies[server.Addr], behind[server.Addr] = behindTLS(t, server)
+	}
+	client := closing(t, redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs: []string{cluster[0].Addr}, PoolSize: 20, TLSConfig: behind[cluster[0].Addr].TLSConfig,
+		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return redis.NewDialer(behind[addr])(ctx, network, behind[addr].Addr)
+		},
+	}))
 	users := usersOn(t, client, cluster)
-	r := newReplica(t, client, redisstore.Config{}, tenAnHour(core.FailClosed))
+	r := newReplica(t, client, redisstore.Config{Timeout: time.Second}, tenAnHour(core.FailClosed))
 	for i, server := range cluster {
-		r.enter(users[i])
+		want(t, "admitted", r.admitted(users[i], 1), 1)
+		closeIdle(proxies[server.Addr])
+		server.Do("config", "resetstat")
+		want(t, "admitted after the pause", r.admitted(users[i], 1), 1)
 		stats := server.Client(t).InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_pttl")
-		if stats == "" || strings.Contains(stats, "rejected_calls") && !strings.Contains(stats, "rejected_calls=0") {
+		var pings int
+		if _, err := fmt.Sscanf(stats, "calls=%d", &pings); err != nil || pings <= redisstore.MaxWorkers {
 			t.Errorf("node %d has these figures for PTTL: %q", i, stats)
 		}
 	}
+	r.wantLog(0, 0)
 }

@@ -74,8 +74,8 @@ func (l *lane) connect(digest store.Digest) {
 	j := l.probeJob(strategy.Check, digest)
 	var pings sync.WaitGroup
 	for range maxWorkers {
-		pings.Go(func() { _ = target{client, j.keys[0], single}.ping(ctx, nil) })
-		pings.Go(func() { _ = target{client, j.keys[0], pipelined}.ping(ctx, nil) })
+		pings.Go(func() { _ = target{client, j.keys[0], single}.ping(ctx) })
+		pings.Go(func() { _ = target{client, j.keys[0], pipelined}.ping(ctx) })
 	}
 	pings.Wait()
 	if s.router.cluster != nil {
