@@ -71,6 +71,7 @@ func (w *sweep) round(ctx context.Context) (metClosed bool) {
 			for n := 0; n < maxPings && isClosed(w.pingHolding(ctx, hold)); n++ {
 				closed.Store(true)
 			}
+			hold() // if it got no connection, the others need not wait for it
 		})
 	}
 	pings.Wait()

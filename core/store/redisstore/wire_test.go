@@ -5,7 +5,6 @@ import (
 	"encoding"
 	"errors"
 	"io"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -38,24 +37,54 @@ func (f around) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proces
 // it. A client's own goroutines, such as Sentinel's subscription, would stop a
 // bubble's clock.
 func bridge(t *testing.T) around {
-	calls := make(chan func())
+	// A call's way back into the bubble is made outside, so that it belongs to none.
+	calls, ways := make(chan func()), make(chan chan func())
 	go func() {
-		for call := range calls {
-			go call()
+		for {
+			select {
+			case ways <- make(chan func()):
+			case call, open := <-calls:
+				if !open {
+					return
+				}
+				go call()
+			}
 		}
 	}()
 	t.Cleanup(func() { close(calls) })
-	return func(_ context.Context, _ []redis.Cmder, send func(context.Context) error) (err error) {
-		var out sync.Mutex // unlike a channel, it belongs to no bubble
-		out.Lock()
+	return func(_ context.Context, cmds []redis.Cmder, send func(context.Context) error) (err error) {
+		back := <-ways
+		for _, cmd := range cmds {
+			args := cmd.Args()
+			if last, ok := args[len(args)-1].(encoding.BinaryMarshaler); ok {
+				args[len(args)-1] = inBubble{last, back}
+			}
+		}
 		calls <- func() {
-			defer out.Unlock()
+			defer close(back)
 			err = send(context.Background())
 		}
-		out.Lock()
-		defer out.Unlock()
+		for f := range back {
+			f()
+		}
 		return err
 	}
+}
+
+// inBubble marshals an argument in its bubble, whose channels that may use.
+type inBubble struct {
+	argument encoding.BinaryMarshaler
+	back     chan<- func()
+}
+
+func (b inBubble) MarshalBinary() (data []byte, err error) {
+	done := make(chan struct{})
+	b.back <- func() {
+		defer close(done)
+		data, err = b.argument.MarshalBinary()
+	}
+	<-done
+	return data, err
 }
 
 // A wire leads from a bubble to a real Redis that follows the bubble's clock.
