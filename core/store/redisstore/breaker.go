@@ -38,11 +38,13 @@ func (l *lane) record(took time.Duration, err error) {
 }
 
 // timedOut trips the breaker, and reports true, if the server has been silent since
-// j joined the lane. If it has answered others, j was only stuck behind them.
+// j joined the lane. If it has answered others, j was only stuck behind them. If stalls
+// have used up all that a wait allows for them, the process may have missed the answer.
 func (l *lane) timedOut(j *job) bool {
+	starved := l.store.stalls.totalNow()-j.deadline.stalled >= l.store.wireTimeout()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.replies == j.replies && !j.hurried {
+	if l.replies == j.replies && !j.hurried && !starved {
 		l.suspect()
 		l.trip(errTimeout)
 	}

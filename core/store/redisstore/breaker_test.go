@@ -43,6 +43,19 @@ func TestTimeoutHoldsForASteadyLoneCaller(t *testing.T) {
 	})
 }
 
+func TestStallPastItsAllowanceIsNoOutage(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		r := newReplica(t, w.Client, impatient, tenAnHour(core.FailClosed))
+		want(t, "admitted", r.admitted("u", 1), 1)
+		w.slow(4 * time.Second)
+		time.AfterFunc(timeout/2, func() { r.store.Stall(4 * time.Second) })
+		want(t, "wait", timed(func() { r.enter("u") }), timeout+3*time.Second)
+		w.slow(0)
+		want(t, "admitted next", r.admitted("other", 1), 1)
+		r.wantLog(0, 0)
+	})
+}
+
 func TestBreaker(t *testing.T) {
 	for name, delay := range map[string]time.Duration{"silent": 5 * time.Second, "too slow": 300 * time.Millisecond} {
 		t.Run(name, func(t *testing.T) {
