@@ -6,7 +6,7 @@ replace github.com/sluice/sluice => ../
 
 require (
 	github.com/prometheus/client_golang v1.20.5
-	github.com/sluice/sluice v0.0.0-20270102062937-3b6dc3b3e10d
+	github.com/sluice/sluice v0.0.0-20270102064620-26794f7a6a76
 	go.opentelemetry.io/otel v1.20.0
 	go.opentelemetry.io/otel/metric v1.20.0
 	go.opentelemetry.io/otel/sdk v1.20.0
