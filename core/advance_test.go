@@ -139,6 +139,49 @@ func TestAdvanceNeverPassesTheLimit(t *testing.T) {
 	}
 }
 
+// The law: one replica that draws ahead admits every request that it would have without.
+func TestAdvanceRefusesNothingWithinTheLimit(t *testing.T) {
+	const n = 1000
+	for name, limit := range map[string]core.Limit{
+		"sliding": core.SlidingWindow(n, time.Second), "fixed": core.FixedWindow(n, time.Second),
+		"calendar": core.Calendar(n, core.Second, time.UTC), "bucket": core.TokenBucket(n, time.Second),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			for seed := range uint64(12) {
+				synctest.Test(t, func(t *testing.T) {
+					r := rand.New(rand.NewPCG(seed, 24))
+					plain := core.Rule{Name: "r", Limit: limit, Cost: func(r *core.Request) int64 { return r.Size }}
+					ahead := plain
+					ahead.Advance, ahead.Ban = []time.Duration{time.Second, 100 * time.Millisecond}[seed%2], time.Hour
+					if name == "sliding" { // A window this large gives quota back up to 1/128 of its length late.
+						plain.Limit = core.SlidingWindow(n, time.Second+time.Second/128+time.Microsecond/2)
+					}
+					s := &distant{memory: memstore.New(memstore.Config{}), delay: func() time.Duration { return 0 }}
+					exact, drawing := newDoor(t, core.Config{}, plain), fleet(t, s, 1, ahead)[0]
+					admitted := int64(0)
+					for range 16 {
+						pace := []time.Duration{0, 1250, 1250, 2500, 16_000}[r.IntN(5)] * time.Microsecond
+						for range r.IntN(600) {
+							request := &core.Request{IP: client.IP, Size: 1 + int64(seed%3)*r.Int64N(2)}
+							if exact.enter(request).Allowed {
+								admitted++
+								if pass := drawing.enter(request); !pass.Allowed {
+									t.Fatalf("seed %d: request %d is within the limit, and got %+v", seed, admitted, pass)
+								}
+							}
+							time.Sleep(pace)
+						}
+					}
+					if s.spends.Load() >= admitted {
+						t.Errorf("seed %d: nothing was drawn ahead", seed)
+					}
+				})
+			}
+		})
+	}
+}
+
 func TestAdvanceAdmitsNearlyAllOfTheLimit(t *testing.T) {
 	for name, c := range drawable {
 		for _, ahead := range []time.Duration{50 * time.Millisecond, time.Second} {

@@ -1,7 +1,7 @@
 -- The part of apply for the verbs beyond Spend and Check. It returns whether s must
 -- be saved, the verdict, whether the cost is spent, and the receipt.
 return function(s, l, verb, cost, span, receipt, now, judge)
-  local CHARGE, REFUND, CANCEL, RESET, STRIKE, BAN, UNBAN, RESTORE, PAUSE, DRAW = 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+  local CHARGE, REFUND, CANCEL, RESET, STRIKE, BAN, UNBAN, RESTORE, PAUSE, DRAW, SHORTEN = 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
   local ALLOWED, REFUSED, MAX_USED, DRAW_SHARE = 1, 2, 8e15, 8
   local how = l.how
   if verb == CHARGE then
@@ -22,8 +22,15 @@ return function(s, l, verb, cost, span, receipt, now, judge)
   elseif verb == REFUND or verb == CANCEL then
     local changed = l.n > 0 and how.refund(s, l, now, cost, receipt, verb == CANCEL)
     return changed, changed and ALLOWED or REFUSED, 0, 0
+  elseif verb == SHORTEN then
+    local changed = how.shorten ~= nil and l.n > 0 and how.shorten(s, l, now, cost, span, receipt)
+    return changed, changed and ALLOWED or REFUSED, 0, 0
   elseif verb == RESET then
-    s.used, s.at, s.till, s.log, s.heat, s.wide = 0, 0, 0, '', nil, nil
+    local at, till = 0, 0
+    if how.void then
+      at, till = how.void(s, l, now)
+    end
+    s.used, s.at, s.till, s.log, s.heat, s.wide = 0, at, till, '', nil, nil
   elseif verb == STRIKE then
     use('ban').strike(s, l, now, span)
   elseif verb == BAN or verb == PAUSE then

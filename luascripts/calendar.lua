@@ -38,7 +38,19 @@ if amends then
       return 0
     end
     local i = window.find(s, ends)
-    return window.insert(s, i or window.length(s) + 1, ends, cost, i and window.entry(s, i) == ends)
+    window.insert(s, i or window.length(s) + 1, ends, cost, i and window.entry(s, i) == ends)
+    return fixed_window.receipt_of(s, ends)
+  end
+
+  function how.void(s, _, now)
+    local MARKS, at, till, last = 1000, 0, 0, window.last_end(s)
+    if s.till > now then
+      at, till = s.at, s.till
+    end
+    if last <= now then
+      return at, till
+    end
+    return (at + 1) % MARKS, math.max(till, last + 999 - (last + 999) % 1000)
   end
 
   how.refund = fixed_window.refund

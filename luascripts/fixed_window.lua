@@ -3,6 +3,11 @@
 local window = use('window')
 local length, entry, trim = window.length, window.entry, window.trim
 
+-- Names the window that ends at ends. It differs after each reset of a calendar.
+local function receipt_of(s, ends)
+  return ends <= s.till and ends - s.at or ends
+end
+
 local function fill(s, l, now, wait, cost, end_of)
   trim(s, now)
   local ends = window.last_end(s)
@@ -11,7 +16,7 @@ local function fill(s, l, now, wait, cost, end_of)
     ends = end_of(l, now + wait)
   end
   window.add(s, ends, cost, open)
-  return ends
+  return receipt_of(s, ends)
 end
 
 local function a_window_later(l, start)
@@ -24,7 +29,7 @@ local function last_count(s)
 end
 
 local how = {
-  fill = fill,
+  fill = fill, receipt_of = receipt_of,
 
   turn = function(s, l, now, cost)
     trim(s, now)
@@ -62,7 +67,7 @@ if amends then
   function how.refund(s, _, now, cost, receipt)
     trim(s, now)
     local i = window.find(s, receipt)
-    if not i or entry(s, i) ~= receipt then
+    if not i or receipt_of(s, (entry(s, i))) ~= receipt then
       return false
     end
     window.take(s, i, cost)

@@ -13,9 +13,28 @@ local function together(l, a, b)
 end
 
 local function hold(s, l, ends, count)
-  local last, n = window.last_end(s), length(s)
-  ends = ends > last and ends or last
-  window.add(s, ends, count, n >= window.max_log or n > 0 and together(l, last, ends))
+  local n = length(s)
+  local i, full, before, held = n, n >= window.max_log
+  while i > 0 do
+    before, held = entry(s, i)
+    if before < ends then
+      break
+    end
+    i = i - 1
+  end
+  s.used = s.used + count
+  if i < n then
+    local after, later = entry(s, i + 1)
+    if full or together(l, ends, after) then
+      window.splice(s, i + 1, i + 1, after, later + count)
+      return ends
+    end
+  end
+  if i > 0 and (full or together(l, before, ends)) then
+    window.splice(s, i, i, ends, held + count)
+  else
+    window.splice(s, i + 1, i, ends, count)
+  end
   return ends
 end
 
@@ -43,20 +62,35 @@ if amends then
     return hold(s, l, now + span + l.window, cost)
   end
 
+  function how.shorten(s, l, now, cost, span, receipt)
+    trim(s, now)
+    local before = s.used
+    if not how.refund(s, l, now, cost, receipt) then
+      return false
+    end
+    if receipt - span > now and before > s.used then
+      hold(s, l, receipt - span, before - s.used)
+    end
+    return true
+  end
+
   function how.restore(s, l, now, cost, span)
     trim(s, now)
-    local ends = now + span
-    local i = window.find(s, ends)
-    if not i then
-      return hold(s, l, ends, cost)
+    return hold(s, l, now + span, cost)
+  end
+
+  function how.void(s, l, now)
+    if l.n <= SLICES or window.last_end(s) <= now then
+      return s.at, s.till
     end
-    return window.insert(s, i, ends, cost, length(s) >= window.max_log or together(l, ends, (entry(s, i))))
+    local at = now + l.window
+    return at, at + 999 - (at + 999) % 1000
   end
 
   function how.refund(s, l, now, cost, receipt)
     trim(s, now)
     local i = window.find(s, receipt)
-    if receipt <= now or not i or not together(l, receipt, (entry(s, i))) then
+    if receipt <= now or receipt < s.at or not i or not together(l, receipt, (entry(s, i))) then
       return false
     end
     if window.take(s, i, cost) == 0 then

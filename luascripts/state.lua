@@ -39,7 +39,8 @@ local function encode(s)
   local HEAD, MAGIC, WIDE = '<HBdI7I7', 0x51F5, 1
   local flags, expires, log, ban = s.wide and WIDE or 0, s.till, s.log, s.ban
   if log ~= '' then
-    expires = read('<I7', log, #log - (s.wide and 13 or 7))
+    local last = read('<I7', log, #log - (s.wide and 13 or 7))
+    expires = last > expires and last or expires
   end
   if ban or s.heat then
     local EXTRA, HAS_EXTRA, IS_PAUSE = '<dI7I7B', 2, 128

@@ -23,6 +23,16 @@ if amends then
     return now + span + bucket.drain_time(l, cost) - longest
   end
 
+  function how.shorten(s, l, now, _, span, receipt)
+    local level = bucket.level(s, l, now)
+    local gap = level - (receipt - now) * l.n / l.window
+    if level == 0 or gap >= 0.5 or -gap >= 0.5 + l.n / l.window then
+      return false
+    end
+    bucket.set_level(s, l, now, math.min(level, math.max(receipt - span - now, 0) * l.n / l.window))
+    return true
+  end
+
   function how.restore(s, l, now, cost, span)
     return bucket.set_level(s, l, now, bucket.level(s, l, now) + math.min(cost, span * l.n / l.window))
   end

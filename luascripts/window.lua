@@ -82,12 +82,10 @@ end
 
 local window = {
   max_log = MAX_LOG, length = length, entry = entry, last_end = last_end,
-  trim = trim, add = add, reservable = reservable, usage = usage,
+  trim = trim, add = add, splice = splice, reservable = reservable, usage = usage,
 }
 
 if amends then
-  window.splice = splice
-
   -- Returns the index of the first entry that ends at ends or later, or nil.
   function window.find(s, ends)
     local n = length(s)

@@ -18,7 +18,7 @@ const (
 	// Cancel is Refund for a turn that has not come. A bucket refuses it if it
 	// has promised turns past Receipt, since the next would coincide with them.
 	Cancel
-	// Reset forgets the usage and keeps a ban.
+	// Reset forgets the usage and keeps a ban. A window refunds no earlier charge after it.
 	Reset
 	// Strike starts the limit's next ban, unless one is running. With a Span, it
 	// stands for a ban that began elsewhere and has that long to go.
@@ -37,6 +37,10 @@ const (
 	// if [DrawShare] times as much fits now. For a bucket, Receipt is the longest Span
 	// that any draw may have, in which at most half of the capacity may drain.
 	Draw
+	// Shorten makes a draw lapse Span sooner, once it is known when it was used. In a
+	// sliding window it moves Cost of the draw that Receipt names. In a bucket, Receipt is
+	// when the level has drained, and it is refused if anything else has changed that time.
+	Shorten
 )
 
 // DrawShare is the inverse of the largest share of what is left that a Draw takes.
@@ -167,8 +171,18 @@ func Apply(s *State, l *Limit, op *Op, now int64, commit bool, d *Decision) (cha
 		if !changed {
 			d.Verdict = Refused
 		}
+	case Shorten:
+		how, shortens := how.(shortener)
+		changed = shortens && l.N > 0 && how.shorten(s, l, now, op)
+		if !changed {
+			d.Verdict = Refused
+		}
 	case Reset:
-		*s = State{Log: s.Log[:0], Ban: s.Ban}
+		fresh := State{Log: s.Log[:0], Ban: s.Ban}
+		if how, ok := how.(voider); ok {
+			fresh.At, fresh.Until = how.void(s, l, now)
+		}
+		*s = fresh
 	case Strike:
 		s.Ban.strike(l, now, op.Span)
 	case Ban, Pause:

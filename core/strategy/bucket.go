@@ -48,7 +48,7 @@ func (s *State) setLevel(l *Limit, now int64, level float64) int64 {
 	end := s.At + drainTime(l, level)
 	s.Until = 0
 	if fresh := end + int64(s.Heat); fresh > now {
-		s.Until = (fresh + 999) / 1000 * 1000
+		s.Until = wholeMillisecond(fresh)
 	}
 	return end
 }

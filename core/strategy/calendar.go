@@ -25,7 +25,19 @@ func (calendar) restore(s *State, l *Limit, now int64, op *Op) int64 {
 		return 0
 	}
 	i := s.find(end)
-	return s.insert(i, end, op.Cost, i < len(s.Log) && s.Log[i].End == end)
+	return s.receipt(s.insert(i, end, op.Cost, i < len(s.Log) && s.Log[i].End == end))
+}
+
+// The mark counts the resets of the periods up to until. It wraps round well within the shortest period.
+func (calendar) void(s *State, _ *Limit, now int64) (at, until int64) {
+	const marks = 1000
+	if s.Until > now {
+		at, until = s.At, s.Until
+	}
+	if s.lastEnd() <= now {
+		return at, until
+	}
+	return (at + 1) % marks, max(until, wholeMillisecond(s.lastEnd()))
 }
 
 // Boundary returns the end of the calendar period that holds t. A Window of

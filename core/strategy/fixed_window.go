@@ -38,6 +38,14 @@ func fill(s *State, now, wait, cost int64, endOf func(start int64) int64) int64 
 		end = endOf(now + wait)
 	}
 	s.add(end, cost, open)
+	return s.receipt(end)
+}
+
+// receipt names the window that ends at end. It differs after each Reset of a calendar.
+func (s *State) receipt(end int64) int64 {
+	if end <= s.Until {
+		return end - s.At
+	}
 	return end
 }
 
@@ -58,7 +66,7 @@ func (fixedWindow) restore(s *State, l *Limit, now int64, op *Op) int64 {
 func (fixedWindow) refund(s *State, _ *Limit, now int64, op *Op) bool {
 	s.trim(now)
 	i := s.find(op.Receipt)
-	if i == len(s.Log) || s.Log[i].End != op.Receipt {
+	if i == len(s.Log) || s.receipt(s.Log[i].End) != op.Receipt {
 		return false
 	}
 	s.take(i, op.Cost)

@@ -23,11 +23,18 @@ func together(l *Limit, a, b int64) bool {
 	return a/slice == b/slice
 }
 
-// hold holds count until end, or until the last entry's end if that is later.
+// hold holds count until end. An entry that it shares ends with the later of the two.
 func hold(s *State, l *Limit, end, count int64) int64 {
-	last := s.lastEnd()
-	end = max(end, last)
-	s.add(end, count, len(s.Log) >= maxLog || len(s.Log) > 0 && together(l, last, end))
+	i, full := s.find(end), len(s.Log) >= maxLog
+	switch {
+	case i < len(s.Log) && (full || together(l, end, s.Log[i].End)):
+		s.insert(i, end, count, true)
+	case i > 0 && (full || together(l, s.Log[i-1].End, end)):
+		s.Log[i-1].End = end
+		s.insert(i-1, end, count, true)
+	default:
+		s.insert(i, end, count, false)
+	}
 	return end
 }
 
@@ -50,20 +57,35 @@ func (w slidingWindow) draw(s *State, l *Limit, now int64, op *Op) int64 {
 	return w.spend(s, l, now, op.Span, op)
 }
 
+func (w slidingWindow) shorten(s *State, l *Limit, now int64, op *Op) bool {
+	s.trim(now)
+	before := s.Used
+	if !w.refund(s, l, now, op) {
+		return false
+	}
+	if end, moved := op.Receipt-op.Span, int64(before-s.Used); end > now && moved > 0 {
+		hold(s, l, end, moved)
+	}
+	return true
+}
+
 func (slidingWindow) restore(s *State, l *Limit, now int64, op *Op) int64 {
 	s.trim(now)
-	end := now + op.Span
-	i := s.find(end)
-	if i == len(s.Log) {
-		return hold(s, l, end, op.Cost)
+	return hold(s, l, now+op.Span, op.Cost)
+}
+
+// The mark is the earliest receipt that a later charge can have.
+func (slidingWindow) void(s *State, l *Limit, now int64) (at, until int64) {
+	if l.N <= slicesPerWindow || s.lastEnd() <= now {
+		return s.At, s.Until
 	}
-	return s.insert(i, end, op.Cost, len(s.Log) >= maxLog || together(l, end, s.Log[i].End))
+	return now + l.Window, wholeMillisecond(now + l.Window)
 }
 
 func (slidingWindow) refund(s *State, l *Limit, now int64, op *Op) bool {
 	s.trim(now)
 	i := s.find(op.Receipt)
-	if op.Receipt <= now || i == len(s.Log) || !together(l, op.Receipt, s.Log[i].End) {
+	if op.Receipt <= now || op.Receipt < s.At || i == len(s.Log) || !together(l, op.Receipt, s.Log[i].End) {
 		return false
 	}
 	s.take(i, op.Cost)

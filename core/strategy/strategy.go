@@ -23,8 +23,8 @@ const (
 	maxUsed = 8 * MaxCount // debt and reservations stop here
 )
 
-// A strategy is one way to count. Only spend, draw, restore and refund change what a
-// state means; the other methods may drop entries that have ended.
+// A strategy is one way to count. Only spend, draw, shorten, restore and refund change
+// what a state means; the other methods may drop entries that have ended.
 type strategy interface {
 	// turn returns how long cost must wait. If it cannot even reserve that
 	// turn, blocked is how long until it can.
@@ -49,6 +49,19 @@ type drawer interface {
 	draw(s *State, l *Limit, now int64, op *Op) (receipt int64)
 }
 
+// A shortener is a drawer whose draws are held for longer than their uses would have been.
+type shortener interface {
+	// shorten does what [Shorten] describes, and reports whether it could.
+	shorten(s *State, l *Limit, now int64, op *Op) bool
+}
+
+// A voider is a window in which charges from before and after a Reset can share an
+// entry, so that a late refund would come off the new usage.
+type voider interface {
+	// void returns the At and Until that mark the receipts given so far as void.
+	void(s *State, l *Limit, now int64) (at, until int64)
+}
+
 // Limit holds a strategy's parameters.
 type Limit struct {
 	Kind     Kind
@@ -69,8 +82,8 @@ type Limit struct {
 // [Judge] and [Apply] change Log in place, so a copy needs a Log of its own.
 type State struct {
 	Used  float64 // a bucket's level at At, or the total of Log
-	At    int64   // buckets: when Used was written
-	Until int64   // buckets: when the state is fresh again, in whole milliseconds
+	At    int64   // buckets: when Used was written; windows: the mark of the last Reset
+	Until int64   // when At no longer matters, in whole milliseconds
 	Heat  float64 // WarmUp: 0 when cold, at most Limit.WarmUp
 	Log   []Entry // windows and slots, in order of End
 	Ban   BanState
@@ -84,3 +97,6 @@ type Entry struct{ End, Count int64 }
 func (s *State) Expires() int64 {
 	return max(s.Until, s.lastEnd(), s.Ban.Forget)
 }
+
+// wholeMillisecond rounds t up.
+func wholeMillisecond(t int64) int64 { return (t + 999) / 1000 * 1000 }

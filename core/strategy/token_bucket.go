@@ -31,6 +31,15 @@ func (tokenBucket) draw(s *State, l *Limit, now int64, op *Op) int64 {
 	return now + op.Span + drainTime(l, float64(op.Cost)) - op.Receipt
 }
 
+func (tokenBucket) shorten(s *State, l *Limit, now int64, op *Op) bool {
+	level := s.level(l, now)
+	if gap := level - drained(l, op.Receipt-now); level == 0 || gap >= 0.5 || -gap >= 0.5+drained(l, 1) {
+		return false
+	}
+	s.setLevel(l, now, min(level, drained(l, max(op.Receipt-op.Span-now, 0))))
+	return true
+}
+
 func (tokenBucket) restore(s *State, l *Limit, now int64, op *Op) int64 {
 	return s.setLevel(l, now, s.level(l, now)+min(float64(op.Cost), drained(l, op.Span)))
 }

@@ -1,30 +1,12 @@
 package advance
 
 import (
-	"slices"
+	"context"
 	"time"
 
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
-
-// A Draw is quota that the store has charged, and this process may use until it ends.
-type Draw struct {
-	left    int64
-	ends    int64 // on the ledger's clock
-	receipt int64
-	// The next is fetched once no more than low is left, or from the time due.
-	low, due int64
-}
-
-// refund returns the operation that gives back cost of d.
-func (d *Draw) refund(l *strategy.Limit, cost int64) strategy.Op {
-	op := strategy.Op{Verb: strategy.Refund, Cost: cost, Receipt: d.receipt}
-	if l.Kind.IsBucket() { // what remains of it drains sooner
-		d.receipt -= int64(float64(cost) * float64(l.Window) / float64(l.N))
-	}
-	return op
-}
 
 // An account is one busy key.
 type account struct {
@@ -40,9 +22,12 @@ type account struct {
 	seen       strategy.Decision // the store's latest answer
 	seenAt     int64
 
-	fetching  bool
-	notBefore int64 // of the next draw, after one has failed
-	resets    int   // so that a draw which one has overtaken is dropped
+	bucket bucket // unused for a window
+
+	call      chan struct{} // closed when the one call in flight has returned; nil if there is none
+	waiters   int           // for that call
+	notBefore int64         // of the next draw, after one has failed
+	resets    int           // so that a draw which one has overtaken is dropped
 	timer     *time.Timer
 }
 
@@ -51,7 +36,7 @@ func (a *account) id() id { return id{a.Counter.Hash(), a.Key} }
 // restart has the account follow a limit from now on.
 func (a *account) restart(c *store.Counter, span, now int64) {
 	a.endDraws()
-	a.Counter, a.span, a.opened = c, span, now
+	a.Counter, a.span, a.opened, a.bucket = c, span, now, bucket{}
 	a.own, a.fleet = demand{since: now}, demand{since: now}
 }
 
@@ -77,87 +62,108 @@ func (a *account) estimate(now int64, d *strategy.Decision) {
 	}
 }
 
+// holdsQuota reports whether the store may count more for this process than it has admitted.
+func (a *account) holdsQuota() bool { return len(a.draws) > 0 || a.bucket.drains != 0 }
+
+// take pays for op out of a draw, or returns nil.
+func (a *account) take(op *store.Op, d *strategy.Decision, ahead time.Duration) *Draw {
+	if !a.isUnder(op.Counter) || a.span > ahead.Microseconds() {
+		return nil
+	}
+	now := a.ledger.now()
+	for _, draw := range a.draws {
+		if now < draw.ends && draw.left >= op.Cost {
+			draw.left -= op.Cost
+			a.estimate(now, d)
+			d.Spent, d.Receipt = op.Cost > 0, a.record(draw, now, strategy.Op{Verb: strategy.Charge, Cost: op.Cost})
+			a.spent(now, op.Cost)
+			return draw
+		}
+	}
+	return nil
+}
+
+// putBack refunds op to the draw that paid for it.
+func (a *account) putBack(draw *Draw, op *store.Op, d *strategy.Decision) {
+	now := a.ledger.now()
+	draw.left += op.Cost
+	a.record(draw, now, op.Op)
+	a.own.remove(op.Cost)
+	a.estimate(now, d)
+}
+
+// record applies a charge or a refund as the store would have without the draw, and returns its receipt.
+func (a *account) record(draw *Draw, now int64, op strategy.Op) int64 {
+	state := &draw.uses
+	switch kind := draw.counter.Limit.Kind; {
+	case kind.IsBucket():
+		state = &a.bucket.exact
+	case kind != strategy.SlidingWindow:
+		return draw.receipt
+	}
+	var d strategy.Decision
+	strategy.Apply(state, &draw.counter.Limit, &op, now+draw.offset, true, &d)
+	return d.Receipt
+}
+
+// await waits for the call in flight, with the shard unlocked. No new draw starts meanwhile.
+func (a *account) await(ctx context.Context) {
+	call := a.call
+	a.waiters++
+	a.shard.mu.Unlock()
+	select {
+	case <-call:
+	case <-ctx.Done():
+	}
+	a.shard.mu.Lock()
+	a.waiters--
+}
+
 // spent notes a request's cost, and starts the next draw if that is due.
 func (a *account) spent(now, cost int64) {
 	a.own.add(now, a.span, cost)
-	if a.fetching || now < a.notBefore {
+	if a.call != nil || a.waiters > 0 || now < a.notBefore {
 		return
 	}
 	if n := len(a.draws); n > 0 && now < a.draws[n-1].due && a.credit(now) > max(a.draws[n-1].low, cost-1) {
 		return
 	}
 	if size, life := a.plan(now, max(cost, 1)); size > 0 {
-		op, resets := a.Op, a.resets
-		op.Op = strategy.Op{Verb: strategy.Draw, Cost: size, Span: life, Receipt: a.span}
-		a.fetching = true
-		a.ledger.calls.Go(func() { a.fetch(op, resets) })
+		draw := &strategy.Op{Verb: strategy.Draw, Cost: size, Span: life, Receipt: a.span}
+		a.call = make(chan struct{})
+		a.ledger.calls.Go(func() {
+			a.shard.mu.Lock()
+			defer a.shard.mu.Unlock()
+			a.exchange(time.Now(), draw)
+		})
 	}
-}
-
-// fetch makes a draw. Its life counts from before the call, which is no later than the store has it.
-func (a *account) fetch(op store.Op, resets int) {
-	sent, life := a.ledger.now(), op.Span
-	d := a.ledger.send(op)[0]
-	draw := &Draw{left: op.Cost, ends: sent + life, receipt: d.Receipt, low: op.Cost / 8, due: sent + life - life/8}
-	if kind := op.Counter.Limit.Kind; kind == strategy.FixedWindow || kind == strategy.Calendar {
-		draw.ends = min(draw.ends, sent+d.Receipt-d.Now)
-	}
-
-	a.shard.mu.Lock()
-	now := a.ledger.now()
-	a.fetching = false
-	switch {
-	case !d.Spent:
-		a.notBefore = now + life/8
-	case a.resets == resets:
-		if a.shard.closed || a.seen.Ban > 0 || !a.isUnder(op.Counter) {
-			draw.ends = now
-		}
-		a.draws = append(slices.DeleteFunc(a.draws, func(d *Draw) bool { return d.left == 0 }), draw)
-	}
-	a.settle(now)
 }
 
 // tidy runs when a draw ends, or else once in each span.
 func (a *account) tidy() {
 	a.shard.mu.Lock()
-	if a.shard.closed || a.shard.accounts[a.id()] != a {
-		a.shard.mu.Unlock()
-		return
+	defer a.shard.mu.Unlock()
+	if a.shard.closed || a.shard.accounts[a.id()] != a || a.call != nil {
+		return // A call in flight sets the timer again.
 	}
 	a.ledger.calls.Add(1)
 	defer a.ledger.calls.Done()
-	a.settle(a.ledger.now())
+	a.call = make(chan struct{})
+	a.exchange(time.Now(), nil)
 }
 
-// settle unlocks the shard, and gives back what is left of the draws that have ended.
-// It closes the account of a key that has gone quiet.
-func (a *account) settle(now int64) {
-	refunds, next := a.closeDraws(now), a.span
+// schedule sets the timer for the next draw to end, or closes the account of a key that has gone quiet.
+func (a *account) schedule(now int64) {
+	if !a.holdsQuota() && a.own.recent(now, a.span) == 0 && a.waiters == 0 {
+		delete(a.shard.accounts, a.id())
+		a.timer.Stop()
+		return
+	}
+	next := a.span
 	for _, d := range a.draws {
 		next = min(next, d.ends-now)
 	}
-	if a.shard.closed || len(a.draws) == 0 && !a.fetching && a.own.recent(now, a.span) == 0 {
-		delete(a.shard.accounts, a.id())
-		a.timer.Stop()
-	} else {
-		a.timer.Reset(micros(next))
-	}
-	a.shard.mu.Unlock()
-	if refunds != nil {
-		a.ledger.send(refunds...)
-	}
-}
-
-// closeDraws removes the draws that have ended, and returns the refunds for them.
-func (a *account) closeDraws(now int64) (refunds []store.Op) {
-	a.draws = slices.DeleteFunc(a.draws, func(d *Draw) bool {
-		if now >= d.ends && d.left > 0 {
-			refunds = append(refunds, store.Op{Op: d.refund(&a.Counter.Limit, d.left), Counter: a.Counter, Key: a.Key})
-		}
-		return now >= d.ends
-	})
-	return refunds
+	a.timer.Reset(micros(next))
 }
 
 // endDraws lets no more be taken from the draws, and has them given back at once.

@@ -2,11 +2,15 @@
 // so that most of a busy key's requests are decided without a call.
 //
 // A draw is charged in the store before any of it is used, and [strategy.Draw] counts it
-// as used at the latest time that it can be. So nothing here can admit too much: at worst
-// some quota lies idle until its draw ends, and then goes back.
+// as used at the latest time that it can be. So nothing here can admit too much.
+//
+// When a draw ends, what is unused goes back, and [strategy.Shorten] dates the rest to when
+// it was used. The store decides on a key only after that has been done for all of this
+// process's draws. So a request is never refused for quota that its own replica holds.
 package advance
 
 import (
+	"context"
 	"encoding/binary"
 	"slices"
 	"sync"
@@ -27,8 +31,8 @@ const (
 
 // A Ledger has the draws of all keys. It is safe for concurrent use.
 type Ledger struct {
-	now  func() int64 // in microseconds
-	send func(...store.Op) []strategy.Decision
+	now   func() int64 // in microseconds
+	store Store
 
 	shards [shards]shard
 	inUse  atomic.Bool // it has had an account
@@ -48,11 +52,17 @@ type id struct {
 	key     store.Digest
 }
 
-// New returns an empty ledger. send applies operations in the store, and is
-// called in the background. It must tell [Ledger.Learn] of the results.
-func New(now func() int64, send func(...store.Op) []strategy.Decision) *Ledger {
-	return &Ledger{now: now, send: send}
+// A Store is the shared store, as a ledger uses it.
+type Store interface {
+	// Send applies operations, within what is left of the timeout of a call that began
+	// at start. It must tell [Ledger.Learn] of the results.
+	Send(start time.Time, ops []store.Op) []strategy.Decision
+	// Asked returns at least the cost that this process's calls in flight may charge to op's key.
+	Asked(op *store.Op) int64
 }
+
+// New returns an empty ledger.
+func New(now func() int64, s Store) *Ledger { return &Ledger{now: now, store: s} }
 
 func hash(op *store.Op) uint64 { return op.Counter.Hash() ^ binary.LittleEndian.Uint64(op.Key[:]) }
 
@@ -63,25 +73,31 @@ func (l *Ledger) lock(op *store.Op) (*shard, *account) {
 	return sh, sh.accounts[id{op.Counter.Hash(), op.Key}]
 }
 
-// Take pays for a Spend out of a draw, which it returns, and fills in d. If no draw
-// has enough, or the rule may no longer draw so far ahead, it returns nil, and the store must decide.
-func (l *Ledger) Take(op *store.Op, d *strategy.Decision, ahead time.Duration) *Draw {
+// Take pays for a Spend out of a draw, which it returns, and fills in d. If no draw has
+// enough, or the rule may no longer draw so far ahead, it gives the key's draws back and
+// returns nil. The store must then decide, under the returned context, which has the rest of the request's time.
+func (l *Ledger) Take(ctx context.Context, op *store.Op, d *strategy.Decision, ahead time.Duration) (context.Context, *Draw) {
 	sh, a := l.lock(op)
 	defer sh.mu.Unlock()
-	if a == nil || !a.isUnder(op.Counter) || a.span > ahead.Microseconds() {
-		return nil
-	}
-	now := l.now()
-	for _, draw := range a.draws {
-		if now < draw.ends && draw.left >= op.Cost {
-			draw.left -= op.Cost
-			a.estimate(now, d)
-			d.Spent, d.Receipt = op.Cost > 0, draw.receipt
-			a.spent(now, op.Cost)
-			return draw
+	for a != nil && ctx.Err() == nil {
+		if draw := a.take(op, d, ahead); draw != nil {
+			return ctx, draw
 		}
+		if a.call == nil && !a.holdsQuota() {
+			break
+		}
+		start := store.Since(ctx)
+		ctx = store.WithSince(ctx, start)
+		if a.call != nil {
+			a.await(ctx)
+			continue
+		}
+		a.endDraws()
+		a.call = make(chan struct{})
+		a.exchange(start, nil)
+		break
 	}
-	return nil
+	return ctx, nil
 }
 
 // Return puts a refund back in the draw that paid, and fills in d. If that has
@@ -89,13 +105,16 @@ func (l *Ledger) Take(op *store.Op, d *strategy.Decision, ahead time.Duration) *
 func (l *Ledger) Return(draw *Draw, op *store.Op, d *strategy.Decision) {
 	sh, a := l.lock(op)
 	defer sh.mu.Unlock()
-	if a == nil || !slices.Contains(a.draws, draw) {
-		op.Op = draw.refund(&op.Counter.Limit, op.Cost)
+	if a != nil && slices.Contains(a.draws, draw) {
+		a.putBack(draw, op, d)
 		return
 	}
-	draw.left += op.Cost
-	a.own.remove(op.Cost)
-	a.estimate(l.now(), d)
+	if a != nil && a.call != nil {
+		a.await(context.Background()) // The refund must not overtake the call that dates its charge.
+	}
+	if op.Counter.Limit.Kind != strategy.SlidingWindow {
+		op.Op = draw.refund(&op.Counter.Limit, op.Cost)
+	}
 }
 
 // Learn takes in the store's answer to op, whose rule may draw so far ahead, or 0.
@@ -118,7 +137,8 @@ func (l *Ledger) Learn(op *store.Op, d *strategy.Decision, ahead time.Duration) 
 	}
 	switch {
 	case op.Verb == strategy.Reset: // the store no longer counts what is left of them
-		a.draws, a.resets = nil, a.resets+1
+		a.draws, a.bucket = nil, bucket{}
+		a.resets++
 	case d.Ban > 0:
 		a.endDraws()
 	case spent:
@@ -160,7 +180,7 @@ func (l *Ledger) Close() {
 		sh.mu.Unlock()
 	}
 	for batch := range slices.Chunk(refunds, maxReturns) {
-		l.send(batch...)
+		l.store.Send(time.Now(), batch)
 	}
 	l.calls.Wait()
 }

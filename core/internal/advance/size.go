@@ -34,10 +34,10 @@ func spanOf(l *strategy.Limit, ahead time.Duration) int64 {
 // it covers a small part of the time in which all replicas would use up what is left.
 func (a *account) plan(now, cost int64) (size, life int64) {
 	own, fleet := a.own.recent(now, a.span), a.fleet.recent(now, a.span)
-	part := min(float64(a.seen.Remaining)/float64(2*strategy.DrawShare*max(own, fleet, 1)), 1)
+	part := min(float64(a.seen.Remaining-a.ledger.store.Asked(&a.Op))/float64(2*strategy.DrawShare*max(own, fleet, 1)), 1)
 	chance := math.Sqrt(float64(own) * float64(cost)) // by how much random arrivals vary
 	size = int64(part * (0.9*float64(own) - 2.5*chance))
-	if own/cost < busy || size/cost < leastRequests {
+	if part <= 0 || own/cost < busy || size/cost < leastRequests {
 		return 0, 0
 	}
 	life = int64(part * float64(min(now-a.opened, a.span)))

@@ -114,7 +114,7 @@ func (b *Backlog) Add(m *Miss) *Entry {
 	e := newEntry(&m.Op)
 	e.ends = now + limit.Window + m.Span
 	switch {
-	case m.Verb == strategy.Check || m.Verb == strategy.Unban:
+	case m.Verb == strategy.Check || m.Verb == strategy.Unban || m.Verb == strategy.Shorten:
 		return nil
 	case e.kind == ban:
 		e.want, e.ends = 1, now+here.Ban

@@ -24,6 +24,7 @@ func (sh *shared) failOver(b *Batch) {
 			switch {
 			case it == nil:
 			case it.Verb == strategy.Draw: // if it has run, its late answer has it refunded
+			case it.Verb == strategy.Shorten: // without it the draw lapses late, which admits nothing more
 			case it.Verb.Returns() && !it.IsSlot() && fate(unanswered, i) != store.NotRun:
 				// If it has run, the mirror may have followed an answer that shows it.
 			case it.Verb.Returns() && !it.IsSlot() && !it.Counter.Limit.Kind.IsBucket():

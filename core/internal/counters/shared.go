@@ -32,7 +32,7 @@ type shared struct {
 
 func (s *Set) share() *shared {
 	sh := &shared{store: s.store, mirror: memory.New(0, nil)}
-	sh.backlog, sh.advances = backlog.New(sh.mirror.Now), advance.New(sh.mirror.Now, s.sendAdvances)
+	sh.backlog, sh.advances = backlog.New(sh.mirror.Now), advance.New(sh.mirror.Now, drawStore{s})
 	if remote, ok := s.store.(store.Remote); ok {
 		sh.remote, sh.refusals = remote, newRefusals()
 		if first, ok := remote.Watch(sh).(*shared); ok {
@@ -60,7 +60,7 @@ func (s *Set) applyShared(ctx context.Context, b *Batch) error {
 	}
 	b.applyPart(s.own, (*Item).isLocal)
 	s.shared.amend(b)
-	s.shared.spendAdvances(b)
+	ctx = s.shared.spendAdvances(ctx, b)
 
 	b.Failure = s.ask(ctx, b)
 	if err := ctx.Err(); err != nil && errors.Is(b.Failure, err) {

@@ -11,7 +11,7 @@ import (
 
 // A shard is a part of the store under one lock. A bucket, or a window with few
 // entries, lies in its table cell, and a longer log in the arena. Only the rare
-// states, with a ban, heat or slots, spill into a list that has pointers.
+// states, with a ban, heat, slots or the mark of a reset, spill into a list that has pointers.
 type shard struct {
 	mu sync.Mutex
 	table
@@ -104,7 +104,7 @@ func (sh *shard) save(i int, op *store.Op, s *strategy.State, now, used int64) {
 		form = empty
 	case limit.Kind == strategy.Concurrency && used > 0:
 		form, worth = spilled, held
-	case s.Heat != 0 || s.Ban.Forget > now:
+	case s.Heat != 0 || s.Ban.Forget > now || s.Until > now && len(s.Log) > 0:
 		form = spilled
 	case len(s.Log) == 0:
 		form = bucket

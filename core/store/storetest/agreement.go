@@ -80,7 +80,8 @@ func randomOp(r *rand.Rand, l *strategy.Limit, receipts []int64) strategy.Op {
 	}
 	if r.IntN(5) < 2 {
 		op.Verb = pick(r, strategy.Check, strategy.Charge, strategy.Refund, strategy.Refund, strategy.Cancel, strategy.Restore, strategy.Draw,
-			strategy.Verb(r.IntN(int(strategy.Draw)+1)), strategy.Verb(r.IntN(int(strategy.Draw)+1)))
+			strategy.Shorten, strategy.Reset,
+			strategy.Verb(r.IntN(int(strategy.Shorten)+1)), strategy.Verb(r.IntN(int(strategy.Shorten)+1)))
 	}
 	if l.Kind == strategy.Concurrency && op.Verb == strategy.Spend {
 		op.Receipt = pick(r, 1+r.Int64N(1<<52), int64(len(receipts))<<8) // the second mimics its neighbours' bytes
