@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/body"
+	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/nested"
@@ -117,6 +118,8 @@ type item struct {
 	quota *quota.Quota
 
 	pending *counters.Item // that keeps its cost from a warning until the work ends, or nil
+
+	reserved charges.Reservation // until a bill has it
 
 	from, to int // its key, in admission.keys
 	keyState keypart.State

@@ -69,7 +69,7 @@ func (l *Limiter) compilePolicy(policy Policy) (*compiledPolicy, error) {
 	p, errs := &compiledPolicy{lists: lists, needsUser: lists.HasUsers() || l.lists.HasUsers()}, []error{err}
 	var scopes []pattern.Scope
 	for i, source := range policy.Rules {
-		r, mistakes := compileRule(i, source, l.config.OnCharge != nil)
+		r, mistakes := compileRule(i, source, l)
 		errs = append(errs, mistakes...)
 		if r != nil {
 			p.rules, scopes = append(p.rules, r), append(scopes, r.scope)
@@ -84,6 +84,7 @@ func (l *Limiter) compilePolicy(policy Policy) (*compiledPolicy, error) {
 type ruleState struct {
 	id             uint64 // stands for the name in an excuse
 	claims         charges.Claims
+	reservations   charges.Reservations
 	slots, waiting atomic.Int64
 	valves         valve.Set
 

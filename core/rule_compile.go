@@ -70,8 +70,8 @@ func (r Rule) clone() Rule {
 }
 
 // compileRule returns the rule, or its mistakes.
-func compileRule(index int, source Rule, reported bool) (*rule, []error) {
-	r := &rule{Rule: source.clone(), reported: reported}
+func compileRule(index int, source Rule, l *Limiter) (*rule, []error) {
+	r := &rule{Rule: source.clone(), reported: l.config.OnCharge != nil}
 	if r.Limit.terms.Strategy == limits.Adaptive && !r.Key.isSet() {
 		r.Key = Global()
 	}
@@ -105,12 +105,12 @@ func compileRule(index int, source Rule, reported bool) (*rule, []error) {
 	if errs != nil {
 		return nil, errs
 	}
-	r.prepare()
+	r.prepare(l.counters.Lease())
 	return r, nil
 }
 
 // prepare works out what the steps need of a valid rule.
-func (r *rule) prepare() {
+func (r *rule) prepare(lease time.Duration) {
 	r.mode = counters.Mode{Local: r.Local, OnFailure: counters.FailureMode(r.OnStoreError), Shadow: r.Shadow, Advance: r.Advance}
 	if !r.Shadow {
 		r.timeout = r.Timeout
@@ -132,6 +132,9 @@ func (r *rule) prepare() {
 	options := quota.Options{
 		Account: account, Wait: r.Wait, Ban: r.Ban, BanMax: r.BanMax, Shadow: r.Shadow, Ranked: r.Priority != nil || r.fairBy != nil,
 		WarnAt: slices.Sorted(slices.Values(r.WarnAt)),
+	}
+	if !r.Local {
+		options.Lease = lease
 	}
 	r.quotas = quota.NewSet(options, r.Limit.terms, plans)
 	r.prepareRefusals()

@@ -81,7 +81,7 @@ func (a *admission) billRefusal() {
 }
 
 func (a *admission) addCharge(bill *charges.Bill, it *item) {
-	bill.Add(&it.quota.Account, &it.Item, it.keyState == keypart.Whole)
+	bill.Add(&it.quota.Account, &it.Item, it.keyState == keypart.Whole, it.reserved)
 	if it.isReported() || it.pending != nil {
 		s := a.statement(it)
 		s.key = slices.Clone(s.key)

@@ -131,6 +131,9 @@ func (a *admission) refuses(verb strategy.Verb) bool {
 	}
 	a.spend()
 	a.limiter.counters.GiveBack(a.batch.Items)
+	for i := range a.items {
+		a.items[i].reserved.Release()
+	}
 	return !a.pass.Allowed
 }
 

@@ -89,7 +89,7 @@ func (a *admission) match() {
 			continue
 		}
 		// A condition that could not read the request cannot lift the rule.
-		req.unsure = nil
+		req.unsure, a.inShadow = nil, r.Shadow
 		if r.When != nil && !r.When(req) && (req.unsure == nil || exempt) {
 			continue
 		}
@@ -159,7 +159,7 @@ func (a *admission) chooseLimits() {
 // chooseLimit sets the limit for the item's key, and notes its rule's Timeout.
 func (a *admission) chooseLimit(it *item) {
 	r := it.rule
-	a.req.unsure = it.unsure
+	a.req.unsure, a.inShadow = it.unsure, it.Shadow
 	it.quota = a.quotaFor(it)
 	it.Op.Op, it.Counter, it.Soft = it.quota.Op, it.quota.Account.Main, it.Shadow
 	if it.quota.IsAdaptive() {

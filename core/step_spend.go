@@ -29,6 +29,9 @@ func (a *admission) spend() {
 	for i := range a.items {
 		it := &a.items[i]
 		a.batch.Items = append(a.batch.Items, &it.Item)
+		if it.reserves() {
+			it.rule.state.reservations.Ask(&it.Item)
+		}
 		if it.banCheck != nil {
 			a.batch.Items = append(a.batch.Items, it.banCheck)
 		}
@@ -41,11 +44,20 @@ func (a *admission) spend() {
 	if a.lag > 0 {
 		ctx = store.WithSince(ctx, time.Now().Add(-a.lag))
 	}
-	if err := a.limiter.counters.Apply(ctx, &a.batch); err != nil {
+	err := a.limiter.counters.Apply(ctx, &a.batch)
+	for i := range a.items {
+		if it := &a.items[i]; it.reserves() {
+			it.reserved = it.rule.state.reservations.Answer(&it.Item)
+		}
+	}
+	if err != nil {
 		a.cancel(err)
 		return
 	}
 	for i := range a.items {
+		if it := &a.items[i]; it.reserves() && !it.mayQueue {
+			it.rule.state.reservations.CapWait(&it.Item)
+		}
 		if it := &a.items[i]; it.Result.Ban > 0 {
 			it.quota.Account.SpreadBan(a.limiter.counters, &it.Item)
 		}
@@ -55,6 +67,9 @@ func (a *admission) spend() {
 	}
 	a.judge()
 }
+
+// reserves reports whether the item's cost is a reservation.
+func (it *item) reserves() bool { return it.rule.Settle && it.quota.IsRate() }
 
 // mayHalfClose reports whether the request's context can be canceled while its client
 // still waits for the answer: net/http takes the end of an HTTP/1 client's data for its leaving.
@@ -152,6 +167,9 @@ func (a *admission) cancel(err error) {
 // giveBack sees to it that a refused request has spent nothing. One that has timed
 // out in a queue keeps its charges, as it would in its handler.
 func (a *admission) giveBack() {
+	for i := range a.items {
+		a.items[i].reserved.Release()
+	}
 	if a.pass.Reason == ReasonTimeout {
 		return
 	}

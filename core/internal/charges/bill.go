@@ -31,6 +31,7 @@ type charge struct {
 	spend     counters.Item
 	listening *listening // or nil
 	counted   bool       // a store has it
+	reserved  Reservation
 
 	cost                      int64
 	settled, refunded, closed bool
@@ -46,11 +47,12 @@ func NewBill(set *counters.Set) *Bill {
 
 // Add adds what the item has spent. wholeKey says that nothing stands in for a
 // part of its key, without which a reset could clear other clients' usage.
-func (b *Bill) Add(account *Account, it *counters.Item, wholeKey bool) {
+func (b *Bill) Add(account *Account, it *counters.Item, wholeKey bool, reserved Reservation) {
 	counted := it.Result.Verdict == strategy.Allowed && !it.Uncounted && it.Counter.Limit.Kind != strategy.Unlimited
 	b.charges = slices.Grow(b.charges, 1)[:len(b.charges)+1]
 	c := &b.charges[len(b.charges)-1]
 	c.bill, c.account, c.spend, c.counted, c.cost, c.noReset = b, account, *it, counted, it.Cost, !wholeKey
+	c.reserved = reserved
 	if len(b.charges) == manyCharges {
 		b.places = map[string]int{}
 	}
@@ -128,6 +130,9 @@ func (b *Bill) Finish(outcome finish.Outcome) {
 		items = c.prepareClosing(items, cost, outcome.Status)
 	}
 	_ = b.counters.Complete(items...) // there is nobody to tell, and the log has the outage
+	for i := range b.charges {
+		b.charges[i].release()
+	}
 	b.strike(kept)
 	b.tell()
 }
@@ -157,6 +162,15 @@ func (c *charge) close(refund, reset bool) (cost int64, _, _ bool) {
 	refund, reset = refund && !c.noRefund && !c.settled, reset && !c.noReset
 	c.refunded, c.closed = refund || reset, true
 	return c.cost, refund, reset
+}
+
+// release stops counting the charge among the reservations, once the store has its final cost.
+func (c *charge) release() {
+	if c.account.Settle {
+		c.bill.mu.Lock()
+		defer c.bill.mu.Unlock()
+		c.reserved.Release()
+	}
 }
 
 func (c *charge) refund(cost int64) *counters.Item {

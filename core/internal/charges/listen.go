@@ -23,7 +23,7 @@ type Closing struct {
 // A listening is a listener, and what it is to hear.
 type listening struct {
 	Listener
-	pending *counters.Item // or nil
+	pending *pendingCost // or nil
 	closing Closing
 }
 
@@ -37,7 +37,10 @@ func (b *Bill) Listen(l Listener, pending *counters.Item) {
 	} else if c.spend.Result.Spent {
 		at = at.Add(c.spend.Wait())
 	}
-	c.listening = &listening{Listener: l, pending: pending, closing: Closing{At: at}}
+	c.listening = &listening{Listener: l, closing: Closing{At: at}}
+	if pending != nil {
+		c.listening.pending = holdPending(b.counters, pending, c.spend.UntilFull())
+	}
 }
 
 // HasListeners reports whether any charge has a listener.
@@ -56,6 +59,7 @@ func (b *Bill) Keep() {
 	for i := range b.charges {
 		c := &b.charges[i]
 		items = c.prepareClosing(items, c.cost, 0)
+		c.release()
 	}
 	_ = b.counters.Complete(items...) // a failure shows in the readings
 	b.tell()
@@ -75,15 +79,16 @@ func (c *charge) prepareClosing(items []*counters.Item, cost int64, status int) 
 	if l.pending == nil {
 		return items
 	}
-	if d := &l.pending.Result; d.Spent {
-		items = append(items, l.pending.Then(strategy.Op{Verb: strategy.Refund, Cost: l.pending.Cost, Receipt: d.Receipt}))
+	pending := l.pending.stop()
+	if pending.Result.Spent {
+		items = append(items, pending.Refund())
 	}
 	look := func(it *counters.Item) *counters.Item {
 		check := it.Then(strategy.Op{Verb: strategy.Check})
 		check.Soft, check.Shadow = true, true
 		return check
 	}
-	r := Reading{Main: look(&c.spend), Pending: look(l.pending), Added: cost}
+	r := Reading{Main: look(&c.spend), Pending: look(pending), Added: cost}
 	l.closing.Reading = r
 	return append(items, r.Main, r.Pending)
 }

@@ -79,6 +79,7 @@ func (bs *Bills) Settle(name string, actual int64) error {
 	if err != nil {
 		return fmt.Errorf("the reservation under rule %q %w", name, err)
 	}
+	defer c.release()
 	if !c.counted || actual == reserved {
 		return nil
 	}

@@ -37,19 +37,15 @@ const maxToken = 1 << 32
 func newToken() int64 { return maxToken - rand.Int64N(maxToken/2) }
 
 // NewThresholds returns the thresholds of a rule's limit, for shares in rising order.
-func NewThresholds(rule string, limit strategy.Limit, shares []float64) *Thresholds {
+// lease is how long a pending cost outlives its process, or 0 if the counters end with that.
+func NewThresholds(rule string, limit strategy.Limit, shares []float64, lease time.Duration) *Thresholds {
 	// Both kinds of counter are named after the limit, so that each has its own.
 	counter := func(role string, counts strategy.Limit) *store.Counter {
 		c := store.NewCounter(rule, role, limit)
 		c.Limit = counts
 		return c
 	}
-	// The pending counter must hold a cost for as long as the main one does.
-	pending := strategy.Limit{Kind: strategy.SlidingWindow, N: strategy.MaxCount, Capacity: strategy.MaxCount, Window: limit.Window}
-	if limit.Kind == strategy.Calendar {
-		pending.Kind, pending.Zone, pending.StartDay = limit.Kind, limit.Zone, limit.StartDay
-	}
-	t := &Thresholds{pending: counter("pending", pending)}
+	t := &Thresholds{pending: counter("inflight", pendingLimit(limit, lease))}
 	once := strategy.Limit{Kind: strategy.FixedWindow, N: maxToken, Capacity: maxToken, Window: limit.Window}
 	for _, share := range shares {
 		t.marks = append(t.marks, mark{share, counter("warned"+strconv.FormatFloat(share, 'f', -1, 64), once)})

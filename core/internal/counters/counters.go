@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
@@ -51,6 +52,20 @@ func (s *Set) Store() store.Store {
 
 // HasShared reports whether there is a store outside this process.
 func (s *Set) HasShared() bool { return s.shared != nil }
+
+// Lease returns how long the shared store keeps what a dead replica has left in flight. It
+// is 0 if the counters end with this process.
+func (s *Set) Lease() time.Duration {
+	switch leaser := s.store.(type) {
+	case nil:
+		return 0
+	case interface{ Lease() time.Duration }:
+		return leaser.Lease()
+	}
+	return defaultLease
+}
+
+const defaultLease = 15 * time.Second
 
 // IsShared reports whether the item's counter is kept outside this process.
 func (s *Set) IsShared(it *Item) bool { return s.shared != nil && !it.isLocal() }

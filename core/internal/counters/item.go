@@ -49,6 +49,11 @@ type Item struct {
 // Then returns an item for a later operation on the same key and counter.
 func (it *Item) Then(op strategy.Op) *Item { return it.On(it.Counter, op) }
 
+// Refund returns the item that gives back all that it has spent.
+func (it *Item) Refund() *Item {
+	return it.Then(strategy.Op{Verb: strategy.Refund, Cost: it.Cost, Receipt: it.Result.Receipt})
+}
+
 // On returns an item for an operation on the same key of another of the rule's counters.
 func (it *Item) On(counter *store.Counter, op strategy.Op) *Item {
 	return &Item{Op: store.Op{Op: op, Counter: counter, Key: it.Key}, Mode: it.Mode, StandIn: it.StandIn, entry: it.entry, draw: it.draw}
@@ -62,10 +67,15 @@ func isSlot(op *store.Op) bool { return op.Counter.Limit.Kind == strategy.Concur
 // Wait returns the time until the item's turn, or until it would be allowed.
 func (it *Item) Wait() time.Duration { return time.Duration(it.Result.Wait) * time.Microsecond }
 
-// UntilFull returns how long until the key has its whole quota, and no ban.
+// UntilFull returns how long until the key has its whole quota, and no ban. For an unused
+// calendar it is the rest of the period.
 func (it *Item) UntilFull() time.Duration {
 	until := it.Result.Ban
-	if !it.IsSlot() { // a slot's Reset is its lease, and nobody knows when it is released
+	switch limit, now := &it.Counter.Limit, it.Result.Now; {
+	case it.IsSlot(): // a slot's Reset is its lease, and nobody knows when it is released
+	case limit.Kind == strategy.Calendar && it.Result.Reset == 0 && until == 0:
+		until = limit.Boundary(now) - now
+	default:
 		until = max(until, it.Result.Reset)
 	}
 	return time.Duration(until) * time.Microsecond

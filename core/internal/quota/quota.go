@@ -25,6 +25,8 @@ type Options struct {
 	Account           charges.Account
 	WarnAt            []float64 // in rising order
 	Wait, Ban, BanMax time.Duration
+	// Lease is how long a shared store keeps what a dead replica has left in flight, or 0.
+	Lease time.Duration
 	// Shadow makes quotas that only count: they delay, queue, pace and show nothing.
 	Shadow bool
 	// Ranked says that requests have priorities or tenants.
@@ -100,7 +102,7 @@ func (o *Options) newQuota(t limits.Terms) *Quota {
 		q.Account.Kept = store.NewCounter(name, "kept", p)
 	}
 	if len(o.WarnAt) > 0 && q.IsRate() {
-		q.Account.Thresholds = charges.NewThresholds(name, p, o.WarnAt)
+		q.Account.Thresholds = charges.NewThresholds(name, p, o.WarnAt, o.Lease)
 	}
 	if q.live {
 		q.Room = roomFor(t, o.Wait)

@@ -1,0 +1,73 @@
+package charges
+
+import (
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// pendingLimit returns the limit of the counter that holds a cost while it may yet be
+// given back. That is for as long as the main counter does, or else for a lease at a time,
+// so that what a dead replica has left counts as kept.
+func pendingLimit(main strategy.Limit, lease time.Duration) strategy.Limit {
+	pending := strategy.Limit{Kind: strategy.SlidingWindow, N: strategy.MaxCount, Capacity: strategy.MaxCount, Window: main.Window}
+	if lease > 0 {
+		pending.Window = min(main.Window, lease.Microseconds())
+	} else if main.Kind == strategy.Calendar {
+		pending.Kind, pending.Zone, pending.StartDay = main.Kind, main.Zone, main.StartDay
+	}
+	return pending
+}
+
+// A pendingCost renews one request's cost in the pending counter, until the request ends or its charge lapses.
+type pendingCost struct {
+	counters *counters.Set
+	lapses   time.Time
+
+	mu      sync.Mutex // held during a renewal, which must not follow the refund
+	item    *counters.Item
+	renewal *time.Timer // nil once there are no more
+}
+
+// holdPending keeps the item's cost pending for up to life.
+func holdPending(set *counters.Set, it *counters.Item, life time.Duration) *pendingCost {
+	p := &pendingCost{counters: set, item: it}
+	if it.Result.Spent && set.IsShared(it) && life > p.lease() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.lapses = time.Now().Add(life)
+		p.renewal = time.AfterFunc(p.lease()/3, p.renew)
+	}
+	return p
+}
+
+func (p *pendingCost) lease() time.Duration {
+	return time.Duration(p.item.Counter.Limit.Window) * time.Microsecond
+}
+
+func (p *pendingCost) renew() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.renewal == nil || time.Now().After(p.lapses) {
+		return
+	}
+	next := p.item.Then(strategy.Op{Verb: strategy.Charge, Cost: p.item.Cost})
+	_ = p.counters.Complete(next, p.item.Refund()) // after a failure both are written back
+	if next.Result.Spent {
+		p.item = next
+		p.renewal.Reset(p.lease() / 3)
+	}
+}
+
+// stop ends the renewals, and returns the item that holds the cost.
+func (p *pendingCost) stop() *counters.Item {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.renewal != nil {
+		p.renewal.Stop()
+		p.renewal = nil
+	}
+	return p.item
+}
