@@ -99,7 +99,9 @@ func (c *call) refuse(err error) error {
 		if c.delivered.Load() {
 			pass.RetryAfter = 0 // a retry would do the handler's work again
 		}
-		_ = grpc.SetTrailer(ctx, metadata.MD{pushbackKey: {pushback(ctx, pass)}}) // the client may have gone
+		if takesPushback(codeFor(pass)) {
+			_ = grpc.SetTrailer(ctx, metadata.MD{pushbackKey: {pushback(ctx, pass)}}) // the client may have gone
+		}
 	}
 	return c.status(err)
 }

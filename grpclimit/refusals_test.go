@@ -72,20 +72,20 @@ func TestCodes(t *testing.T) {
 	once := core.FixedWindow(1, time.Hour)
 	costs := func(n int64) func(*core.Request) int64 { return func(*core.Request) int64 { return n } }
 	for name, c := range map[string]struct {
-		config         core.Config
-		rule           core.Rule
-		code           codes.Code
-		reason         string
-		retries, quota bool
+		config           core.Config
+		rule             core.Rule
+		code             codes.Code
+		reason, pushback string
+		quota            bool
 	}{
-		"ban":        {rule: core.Rule{Limit: once, Ban: time.Hour}, code: codes.ResourceExhausted, reason: "BANNED", quota: true},
-		"never fits": {rule: core.Rule{Limit: once, Cost: costs(2)}, code: codes.ResourceExhausted, reason: "NEVER_FITS", quota: true},
+		"ban":        {rule: core.Rule{Limit: once, Ban: time.Hour}, code: codes.ResourceExhausted, reason: "BANNED", pushback: "-1", quota: true},
+		"never fits": {rule: core.Rule{Limit: once, Cost: costs(2)}, code: codes.ResourceExhausted, reason: "NEVER_FITS", pushback: "-1", quota: true},
 		"deny":       {config: core.Config{Deny: []string{"192.0.2.0/24"}}, rule: core.Rule{Limit: once}, code: codes.PermissionDenied, reason: "DENIED"},
 		"bad cost":   {rule: core.Rule{Limit: once, Cost: costs(-1)}, code: codes.InvalidArgument, reason: "BAD_REQUEST"},
-		"too large":  {config: core.Config{MaxBody: 50}, rule: core.Rule{Limit: once, Key: core.ByBody()}, code: codes.ResourceExhausted, reason: "BAD_REQUEST"},
+		"too large":  {config: core.Config{MaxBody: 50}, rule: core.Rule{Limit: once, Key: core.ByBody()}, code: codes.ResourceExhausted, reason: "BAD_REQUEST", pushback: "-1"},
 		"form":       {rule: core.Rule{Limit: once, Key: core.ByForm("email")}, code: codes.InvalidArgument, reason: "BAD_REQUEST"},
-		"own status": {rule: core.Rule{Limit: once, Status: 503}, code: codes.Unavailable, reason: "LIMIT", retries: true, quota: true},
-		"a year":     {rule: core.Rule{Limit: core.Cooldown(365 * 24 * time.Hour)}, code: codes.ResourceExhausted, reason: "LIMIT", quota: true},
+		"own status": {rule: core.Rule{Limit: core.Cooldown(time.Minute), Status: 503}, code: codes.Unavailable, reason: "LIMIT", pushback: "60000", quota: true},
+		"a year":     {rule: core.Rule{Limit: core.Cooldown(365 * 24 * time.Hour)}, code: codes.ResourceExhausted, reason: "LIMIT", pushback: "-1", quota: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -94,7 +94,7 @@ func TestCodes(t *testing.T) {
 				s.call(t.Context(), r)
 				a := s.expect(c.code, r)
 				reason, quota := detail[*errdetails.ErrorInfo](a.Status).GetReason(), detail[*errdetails.QuotaFailure](a.Status)
-				if reason != c.reason || (a.pushback() != "-1") != c.retries || (quota != nil) != c.quota {
+				if reason != c.reason || a.pushback() != c.pushback || (quota != nil) != c.quota {
 					t.Errorf("reason %s, pushback %q, QuotaFailure %v", reason, a.pushback(), quota)
 				}
 			})

@@ -1,11 +1,7 @@
 package grpclimit
 
 import (
-	"context"
-	"math"
-	"math/rand/v2"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -99,30 +95,4 @@ func codeFor(refusal core.Pass) codes.Code {
 		return codes.Unavailable
 	}
 	return codes.ResourceExhausted
-}
-
-const (
-	pushbackKey = "grpc-retry-pushback-ms"
-	noRetry     = "-1"
-	maxJitter   = time.Second
-	maxPushback = math.MaxInt32*time.Millisecond - maxJitter // for clients that read 32 bits
-)
-
-// pushback returns how long a client's retry policy should wait, or noRetry. A client
-// sleeps for just that long, with no jitter, and even if its deadline comes first.
-func pushback(ctx context.Context, refusal core.Pass) string {
-	wait := refusal.RetryAfter
-	if wait <= 0 || wait > maxPushback || refusal.Reason == core.ReasonBanned {
-		return noRetry
-	}
-	spread := min(wait/5, maxJitter)
-	if deadline, ok := ctx.Deadline(); ok {
-		spare := time.Until(deadline) - wait
-		if spare <= 0 {
-			return noRetry
-		}
-		spread = min(spread, spare/2)
-	}
-	wait += rand.N(spread + 1)
-	return strconv.FormatInt((wait + time.Millisecond - 1).Milliseconds(), 10)
 }
