@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
@@ -47,6 +48,39 @@ type Usage struct {
 	Denied, Allowed, Overridden bool
 }
 
+type ruleLimitKey struct{}
+
+// WithRuleLimit returns a context under which [Limiter.Peek] and its kin take limit as the
+// answer of the rule's LimitFor. A key's count and its ban are kept under its limit, so use
+// it where LimitFor needs more of the real request than the caller has. [Decision.RuleLimit]
+// gives the limit. It has no effect if limit is zero or the rule has no LimitFor.
+func WithRuleLimit(ctx context.Context, limit Limit) context.Context {
+	return context.WithValue(ctx, ruleLimitKey{}, limit)
+}
+
+// underRuleLimit returns the item under the limit from [WithRuleLimit], or as it is if that does not apply.
+func (it *item) underRuleLimit(ctx context.Context) (*item, error) {
+	limit, _ := ctx.Value(ruleLimitKey{}).(Limit)
+	if limit == (Limit{}) || it.rule.LimitFor == nil || it.overridden {
+		return it, nil
+	}
+	return it.under(limit.terms)
+}
+
+// under returns a copy of the item with a limit that its rule's LimitFor has chosen at another time.
+func (it *item) under(t limits.Terms) (*item, error) {
+	q, err := it.rule.quotas.Late(t, func(t limits.Terms) error { _, err := it.rule.checkLimit(t); return err })
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidOverride, err)
+	}
+	other := *it
+	other.quota, other.Counter, other.overridden = q, q.Account.Main, false
+	if q.IsAdaptive() {
+		other.adapt()
+	}
+	return &other, nil
+}
+
 // Peek returns the usage of r's key under the named rule, and spends nothing.
 //
 // Peek, Reset, Ban, Pause and Unban read the key and the plan from r as a gate would,
@@ -55,6 +89,9 @@ type Usage struct {
 func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, error) {
 	l.overrides.Freshen(ctx)
 	a, check, client, err := l.resolve(rule, r)
+	if err == nil {
+		check, err = check.underRuleLimit(ctx)
+	}
 	if err == nil {
 		// Soft, so that the answer is never a refusal that is repeated from memory.
 		check.Op.Op, check.Soft = strategy.Op{Verb: strategy.Check, Cost: 1}, true
@@ -129,35 +166,64 @@ func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
 // and records the action, if there is one and it is an operator's.
 func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, plan func(*item) ([]*counters.Item, error)) error {
 	l.overrides.Freshen(ctx)
-	var items []*counters.Item
 	a, it, client, err := l.resolve(name, r)
-	if err == nil {
-		items, err = plan(it)
-	}
-	if err == nil && it.overridden && it.rule.LimitFor != nil {
-		// The change must still hold when the override ends. That limit may be unlimited.
-		usual := *it
-		a.overridable = false
-		a.chooseLimit(&usual)
-		more, _ := plan(&usual)
-		items = append(items, more...)
-	}
-	if err == nil {
-		err = l.counters.Manage(ctx, items)
-	}
-	if err != nil || action == "" || ctx.Value(operatorKey{}) == nil {
+	if err != nil {
 		return ruleError(name, err)
 	}
+	// The change must still hold when an override ends, and if LimitFor has changed its answer.
+	usual := *it
+	if it.overridden {
+		a.overridable, usual.overridden = false, false
+		a.chooseLimit(&usual)
+	}
+	own, err := usual.underRuleLimit(ctx)
+	if err != nil {
+		return ruleError(name, err)
+	}
+	if !it.overridden {
+		it = own
+	}
+	items, err := plan(it)
+	if err != nil {
+		return ruleError(name, err)
+	}
+	for _, other := range l.otherCounters(action, it, own, &usual) {
+		more, _ := plan(other) // its limit may be unlimited
+		items = append(items, more...)
+	}
+	if err := l.counters.Manage(ctx, items); err != nil || action == "" || ctx.Value(operatorKey{}) == nil {
+		return ruleError(name, err)
+	}
+
+	c := &overrides.Change{Action: action, Subject: name, Key: it.Key}
 	var ban time.Duration // a longer one may stand
 	if action == overrides.Ban {
 		for _, done := range items {
 			ban = max(ban, time.Duration(done.Result.Ban)*time.Microsecond)
 		}
+		if text, err := own.quota.Terms.Text(); err == nil && it.rule.LimitFor != nil {
+			c.Limit = text
+		}
 	}
-	if err := l.post(ctx, &overrides.Change{Action: action, Subject: name, Key: it.Key}, ban, describable(r, client)); err != nil {
+	if err := l.post(ctx, c, ban, describable(r, client)); err != nil {
 		l.Logger().Warn("sluice: an operator's change was made, but could not be listed", "action", action, "rule", name, "error", err)
 	}
 	return nil
+}
+
+// otherCounters returns the candidates that an action on the item would otherwise miss. An
+// action that ends a ban also gets the item under the limit that the ban was recorded with.
+func (l *Limiter) otherCounters(action string, it *item, candidates ...*item) []*item {
+	if it.rule.LimitFor == nil {
+		return nil // every account's family has all of the rule's own counters
+	}
+	endsBan := action == overrides.Unban || action == overrides.Reset
+	if t := l.overrides.BanLimit(it.rule.Name, it.Key); endsBan && t.Strategy != nil {
+		if banned, err := it.under(t); err == nil { // otherwise no request can have that limit now
+			candidates = append(candidates, banned)
+		}
+	}
+	return slices.DeleteFunc(candidates, func(other *item) bool { return other.quota == it.quota })
 }
 
 func ruleError(name string, err error) error {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/quota"
 )
 
 // A Decision is one rule's verdict on one request. A request that times out
@@ -30,13 +31,14 @@ type Decision struct {
 	Waited time.Duration
 	// Key is the digest of the key. It is zero if no key was counted.
 	Key KeyDigest
-	// Request, like the Client method, is valid only during the call.
+	// Request, like the Client and Parts methods, is valid only during the call.
 	Request *Request
 	// Context is the request's, for its values and its trace. It may have ended.
 	Context context.Context
 
 	key    []byte
 	reader *keypart.Reader[*Request] // that has read it
+	quota  *quota.Quota              // nil under an override
 }
 
 // A KeyDigest stands for a key without showing it. With a store in memory, it
@@ -61,6 +63,24 @@ func (d Decision) Client() string {
 		return "unknown"
 	}
 	return keypart.Label(key)
+}
+
+// Parts returns the parts of the key that [Decision.Client] shows, uncut and by their
+// names in [Key.Parts]. It is nil if no key was counted.
+func (d Decision) Parts() map[string]string {
+	if d.Key == (KeyDigest{}) {
+		return nil
+	}
+	return d.reader.Values(d.key)
+}
+
+// RuleLimit returns the limit that the rule chose for the request, for [WithRuleLimit].
+// It is zero if an override took its place, or if the request was refused before one was chosen.
+func (d Decision) RuleLimit() Limit {
+	if d.quota == nil {
+		return Limit{}
+	}
+	return Limit{d.quota.Terms}
 }
 
 type observer struct{ observe func(Decision) }

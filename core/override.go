@@ -41,7 +41,9 @@ type Override struct {
 	Client string
 	// Digest names the key in [Request.Digest]. It is zero if there is none.
 	Digest KeyDigest
-	Limit  Limit
+	// Limit is the limit that was set. For a ban under a rule with [Rule.LimitFor], it is
+	// the limit with whose count the ban is kept.
+	Limit Limit
 	// At is when it was made. Until is zero if it has no end.
 	At, Until time.Time
 	// Operator and Replica are as given to [WithOperator].

@@ -58,6 +58,9 @@ func (a *admission) describe(d *Decision, it *item) {
 	d.Capacity, d.Remaining, d.Reset = it.figures()
 	d.Key, d.key, d.reader = KeyDigest(it.Key), a.key(it), it.rule.key
 	d.Request, d.Context = &a.req, a.ctx
+	if !it.overridden {
+		d.quota = it.quota
+	}
 }
 
 // timeoutDecision returns the second decision, which the request gets if it times out.

@@ -13,12 +13,12 @@ const actionLookup core.Action = "lookup"
 
 // posted lists the endpoints that take a query, with the fields that it may have.
 var posted = map[core.Action][]string{
-	actionLookup:      {"rule", "key", "digest", "plan"},
-	core.ActionReset:  {"rule", "key", "digest", "plan"},
-	core.ActionBan:    {"rule", "key", "digest", "plan", "duration"},
-	core.ActionUnban:  {"rule", "key", "digest", "plan"},
-	core.ActionLimit:  {"rule", "key", "digest", "plan", "everyone", "limit", "duration"},
-	core.ActionClear:  {"rule", "key", "digest", "plan", "everyone"},
+	actionLookup:      {"rule", "key", "digest", "plan", "rule_limit"},
+	core.ActionReset:  {"rule", "key", "digest", "plan", "rule_limit"},
+	core.ActionBan:    {"rule", "key", "digest", "plan", "rule_limit", "duration"},
+	core.ActionUnban:  {"rule", "key", "digest", "plan", "rule_limit"},
+	core.ActionLimit:  {"rule", "key", "digest", "plan", "rule_limit", "everyone", "limit", "duration"},
+	core.ActionClear:  {"rule", "key", "digest", "plan", "rule_limit", "everyone"},
 	core.ActionDeny:   {"entry", "duration"},
 	core.ActionUndeny: {"entry"},
 }

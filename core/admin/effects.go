@@ -11,11 +11,11 @@ import (
 	"github.com/sluice/sluice/core/store"
 )
 
-// These say what a sweeping change will do, for its operator to confirm.
+// These say what a sweeping change, or one that drops a count, will do, for its operator to confirm.
 
 // limitEffect is for a limit of every client, or of a key that all clients share.
-func limitEffect(q *query, c *change, rule *core.Rule, limit core.Limit) string {
-	whom := everyClient
+func limitEffect(q *query, c *change, k *key, limit core.Limit) string {
+	rule, whom := k.rule, everyClient
 	if !q.Everyone {
 		whom = fmt.Sprintf("all who share the key %q", c.Client)
 	}
@@ -34,10 +34,10 @@ func limitEffect(q *query, c *change, rule *core.Rule, limit core.Limit) string 
 		effect = fmt.Sprintf("Rule %q will refuse all requests from %s %s.", q.Rule, whom, lasting(q.length))
 	default:
 		counts := "Counts start afresh."
-		if counterOf(limit) == counterOf(rule.Limit) {
+		if counterOf(limit) == counterOf(k.usage.Limit) {
 			counts = "Counts under that limit carry over."
 		}
-		effect = fmt.Sprintf("Rule %q will give %s %s %s, in place of %s. %s", q.Rule, whom, limit, lasting(q.length), rule.Limit, counts)
+		effect = fmt.Sprintf("Rule %q will give %s %s %s, in place of %s. %s", q.Rule, whom, limit, lasting(q.length), k.usage.Limit, counts)
 	}
 	if q.Everyone {
 		effect += " It comes before plans and clients' own overrides."
@@ -48,6 +48,15 @@ func limitEffect(q *query, c *change, rule *core.Rule, limit core.Limit) string 
 		effect += " Clients on an allow list stay exempt."
 	}
 	return effect
+}
+
+// restartEffect is for a limit of one key that may not take over its count.
+func restartEffect(c *change, k *key, limit core.Limit) string {
+	if k.guessesLimit() && k.usage.Used == 0 {
+		return fmt.Sprintf("The present limit of %s is not known. Its count will start afresh under %s, unless the strategy and the window are the same.", c.Client, limit)
+	}
+	return fmt.Sprintf("%s has used %d of %s. Its count will start afresh under %s. To keep the count, give a number alone, such as %d.",
+		c.Client, k.usage.Used, k.usage.Limit, limit, limit.Count())
 }
 
 // counterOf returns a name that two limits share if one takes over the other's counts.

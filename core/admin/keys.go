@@ -45,6 +45,23 @@ type key struct {
 	request *core.Request
 	usage   core.Usage
 	shared  bool
+	// ruleLimit is what the rule has chosen for the key's real requests, or zero if none is known.
+	ruleLimit core.Limit
+}
+
+// guessesLimit reports whether LimitFor may give the key's real requests another limit than its usage has.
+func (k *key) guessesLimit() bool {
+	return k.rule.LimitFor != nil && !k.usage.Overridden && k.ruleLimit == (core.Limit{})
+}
+
+// checkSure fails if k's limit is a guess from a digest, which does not tell LimitFor whose limit is meant.
+func (k *key) checkSure() *problem {
+	parts := k.rule.Key.Parts()
+	lacks := func(part string) bool { return !hasPart(k.request, part) }
+	if !k.guessesLimit() || k.request.Digest == (core.KeyDigest{}) || !slices.ContainsFunc(parts, lacks) {
+		return nil
+	}
+	return problemf(http.StatusConflict, "nothing was changed: rule %q chooses each client's limit, and a digest does not say which this one has; %s", k.rule.Name, askFor(parts))
 }
 
 // ruleNamed returns a rule in force, and whether other replicas share its counters.
@@ -69,6 +86,9 @@ func (h *Handler) find(ctx context.Context, q *query, c *change) (*key, *problem
 		return nil, problemf(http.StatusBadRequest, "%v", err)
 	}
 	k := &key{rule: rule, request: req, shared: shared}
+	if err := k.ruleLimit.UnmarshalText([]byte(q.RuleLimit)); err != nil {
+		return nil, problemf(http.StatusBadRequest, "rule_limit: %s", withoutPrefix(err))
+	}
 	c.Client = h.nameOf(k, describe(req))
 	// A digest alone would not tell Config.Plan or LimitFor whose limit, and so whose ban, is meant.
 	if user, ok := strings.CutPrefix(c.Client, "user="); ok && q.Digest != "" && len(rule.Key.Parts()) == 1 {
@@ -78,7 +98,25 @@ func (h *Handler) find(ctx context.Context, q *query, c *change) (*key, *problem
 		return nil, failure
 	}
 	c.Client = k.usage.Client
+	// The last refusal shows what LimitFor makes of a real request, and is newer than a list.
+	if p, ok := h.lastRefusal(k); ok && rule.LimitFor != nil && p.limit != (core.Limit{}) && p.limit != k.ruleLimit {
+		k.ruleLimit = p.limit
+		if failure := h.peek(ctx, k, "nothing was looked up or changed"); failure != nil {
+			return nil, failure
+		}
+	}
 	return k, h.checkNetwork(ctx, k, q.network)
+}
+
+// lastRefusal returns k's place among the most refused, if it has one.
+func (h *Handler) lastRefusal(k *key) (place, bool) {
+	digest := k.request.Digest
+	return h.refused.find(h.second(), func(p *place) bool {
+		if digest != (core.KeyDigest{}) {
+			return p.rule == k.rule.Name && p.key == digest
+		}
+		return p.rule == k.rule.Name && p.client == k.usage.Client
+	})
 }
 
 // nameOf returns the best name that this replica has for k's client.
@@ -95,7 +133,7 @@ func (h *Handler) nameOf(k *key, described string) string {
 
 // peek brings k's usage up to date. upshot says what follows if the store fails.
 func (h *Handler) peek(ctx context.Context, k *key, upshot string) *problem {
-	usage, err := h.limiter.Peek(ctx, k.rule.Name, k.request)
+	usage, err := h.limiter.Peek(core.WithRuleLimit(ctx, k.ruleLimit), k.rule.Name, k.request)
 	if errors.Is(err, core.ErrNoKey) {
 		return problemf(http.StatusBadRequest, "rule %q counts by %s; %s", k.rule.Name, k.rule.Key, askFor(k.rule.Key.Parts()))
 	} else if err != nil {
@@ -137,16 +175,21 @@ func (h *Handler) actOnKey(ctx context.Context, q *query, c *change) (*keyState,
 	if failure != nil {
 		return nil, failure
 	}
+	if c.Action == actionLookup {
+		return h.keyState(k), nil
+	}
+	if failure := k.checkSure(); failure != nil {
+		return nil, failure
+	}
+	ctx = core.WithRuleLimit(ctx, k.ruleLimit)
 	var err error
 	switch c.Action {
 	case core.ActionBan:
 		err = h.limiter.Ban(ctx, q.Rule, k.request, q.length)
 	case core.ActionUnban:
 		err = h.limiter.Unban(ctx, q.Rule, k.request)
-	case core.ActionReset:
-		err = h.limiter.Reset(ctx, q.Rule, k.request)
 	default:
-		return h.keyState(k), nil
+		err = h.limiter.Reset(ctx, q.Rule, k.request)
 	}
 	if err != nil {
 		return nil, h.problemOf(err, inDoubt)
@@ -176,15 +219,14 @@ func (h *Handler) keyState(k *key) *keyState {
 	if k.rule.Cost != nil {
 		s.Unknown = append(s.Unknown, "cost")
 	}
-	if k.rule.LimitFor != nil && !u.Overridden {
+	if k.guessesLimit() {
 		s.Unknown = append(s.Unknown, "limit")
 	}
 	if !k.request.IP.IsValid() && !isCrowd(k.rule) {
 		s.Unknown = append(s.Unknown, "ip")
 	}
-	now := h.second()
-	if p, ok := h.refused.find(now, func(p *place) bool { return p.rule == s.Rule && p.client == s.Client }); ok {
-		s.LastRefusal = &refusal{p.reason, p.cost, p.capacity, max(now-p.last, 0)}
+	if p, ok := h.lastRefusal(k); ok {
+		s.LastRefusal = &refusal{p.reason, p.cost, p.capacity, max(h.second()-p.last, 0)}
 	}
 	return s
 }

@@ -30,7 +30,7 @@ type override struct {
 
 func (h *Handler) describeOverride(o *core.Override) override {
 	s := override{Action: o.Action, Rule: o.Rule, Client: o.Client, Time: o.At, Until: o.Until, Operator: o.Operator, Replica: o.Replica}
-	if o.Limit != (core.Limit{}) {
+	if o.Action == core.ActionLimit && o.Limit != (core.Limit{}) {
 		s.Limit = o.Limit.String()
 	}
 	switch {
@@ -40,6 +40,9 @@ func (h *Handler) describeOverride(o *core.Override) override {
 		s.Client, s.Query = everyClient, query{Rule: o.Rule, Everyone: true}
 	default:
 		s.Client, s.Query = h.names.of(o.Digest, o.Client), query{Rule: o.Rule, Digest: hex.EncodeToString(o.Digest[:])}
+	}
+	if o.Action == core.ActionBan {
+		s.Query.RuleLimit = limitText(o.Limit)
 	}
 	return s
 }

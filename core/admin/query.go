@@ -28,11 +28,13 @@ type query struct {
 	Rule string `json:"rule,omitempty"`
 	// Key gives the parts by their names in [core.Key.Parts]. Beside Digest,
 	// which is the whole key, it only helps to choose the limit.
-	Key      map[string]string `json:"key,omitempty"`
-	Digest   string            `json:"digest,omitempty"`
-	Plan     string            `json:"plan,omitempty"`
-	Everyone bool              `json:"everyone,omitempty"` // in place of a key
-	Entry    string            `json:"entry,omitempty"`    // of a denial, in place of a rule
+	Key    map[string]string `json:"key,omitempty"`
+	Digest string            `json:"digest,omitempty"`
+	Plan   string            `json:"plan,omitempty"`
+	// RuleLimit is the limit that LimitFor has given the key's real requests.
+	RuleLimit string `json:"rule_limit,omitempty"`
+	Everyone  bool   `json:"everyone,omitempty"` // in place of a key
+	Entry     string `json:"entry,omitempty"`    // of a denial, in place of a rule
 
 	Limit    string `json:"limit,omitempty"`
 	Duration string `json:"duration,omitempty"`
@@ -64,7 +66,7 @@ func readQuery(w http.ResponseWriter, r *http.Request) (*query, *problem) {
 // check refuses a field that action would ignore, and reads the duration.
 func (q *query) check(action core.Action) (err error) {
 	given := map[string]bool{
-		"rule": q.Rule != "", "key": len(q.Key) > 0, "digest": q.Digest != "", "plan": q.Plan != "",
+		"rule": q.Rule != "", "key": len(q.Key) > 0, "digest": q.Digest != "", "plan": q.Plan != "", "rule_limit": q.RuleLimit != "",
 		"everyone": q.Everyone, "entry": q.Entry != "", "limit": q.Limit != "", "duration": q.Duration != "",
 	}
 	for _, field := range slices.Sorted(maps.Keys(given)) {
@@ -80,6 +82,12 @@ func (q *query) check(action core.Action) (err error) {
 		return fmt.Errorf(`%s needs a duration such as "15m" or "24h", not %.64q`, action, q.Duration)
 	}
 	return nil
+}
+
+// limitText returns limit for a query, or "" if it is zero or could not be read back.
+func limitText(limit core.Limit) string {
+	text, _ := limit.MarshalText()
+	return string(text)
 }
 
 func parseDigest(text string) (core.KeyDigest, error) {
@@ -149,6 +157,21 @@ func (q *query) request(rule *core.Rule) (*core.Request, error) {
 		}
 	}
 	return req, nil
+}
+
+// hasPart reports whether req gives the named part of a key.
+func hasPart(req *core.Request, name string) bool {
+	switch name {
+	case "ip":
+		return req.IP.IsValid()
+	case "user":
+		return req.User != ""
+	case "event":
+		return req.Event != ""
+	case "connection":
+		return req.Connection != ""
+	}
+	return req.Parts[name] != ""
 }
 
 func (q *query) setPart(req *core.Request, name, value string) (err error) {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"encoding/hex"
 	"hash/maphash"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/keypart"
 )
 
 const (
@@ -44,8 +46,10 @@ type place struct {
 
 	rule, client string // client is "" until the place is worth showing
 	key          core.KeyDigest
-	user, plan   string // what chooses its limit
+	user, plan   string            // with parts, what chooses its limit
+	parts        map[string]string // those of the key that may be shown; never changed
 	ip           netip.Addr
+	limit        core.Limit // that the rule chose for its last refusal outside an override
 }
 
 var seed = maphash.MakeSeed()
@@ -80,10 +84,16 @@ func (c *refusedClients) add(d *core.Decision, now int64) {
 	p.minutes[b.minute%historyMinutes]++
 	p.last, p.reason, p.shadow = max(p.last, now), d.Reason, d.Shadow
 	p.cost, p.capacity = d.Cost, d.Capacity
+	p.limit = cmp.Or(d.RuleLimit(), p.limit)
 	// Only this allocates, so in a crowd it waits for a client's second refusal.
 	if p.client == "" && (p.votes > 1 || now >= b.crowdedUntil) {
 		p.rule, p.client, p.key = d.Rule, d.Client(), d.Key
 		p.user, p.plan, p.ip = kept(d.Request.User), kept(d.Request.Plan), d.Request.IP
+		p.parts = d.Parts()
+		maps.DeleteFunc(p.parts, func(name, value string) bool {
+			// An outgoing call's host may stand in for a part without being one.
+			return value == "" || len(value) > maxKeptText || name == keypart.Callee
+		})
 	}
 }
 
@@ -171,7 +181,8 @@ func (p *place) query() *query {
 	if p.key == (core.KeyDigest{}) {
 		return nil
 	}
-	q := &query{Rule: p.rule, Digest: hex.EncodeToString(p.key[:]), Plan: p.plan, Key: map[string]string{}}
+	q := &query{Rule: p.rule, Digest: hex.EncodeToString(p.key[:]), Plan: p.plan, RuleLimit: limitText(p.limit), Key: map[string]string{}}
+	maps.Copy(q.Key, p.parts)
 	if p.user != "" {
 		q.Key["user"] = p.user
 	}

@@ -22,6 +22,7 @@ func init() { gin.SetMode(gin.TestMode) }
 type client struct {
 	t                       *testing.T
 	replicas                []http.Handler
+	start                   func() http.Handler // starts another replica
 	sent                    int
 	db                      *sql.DB
 	ip, org, etag, password string
@@ -30,14 +31,16 @@ type client struct {
 func each(t *testing.T, org string, test func(*testing.T, *client)) {
 	stores.Each(t, func(t *testing.T, counters stores.Opener) {
 		c, path := &client{t: t, ip: "192.0.2.1", org: org, password: "secret"}, filepath.Join(t.TempDir(), "a b?.db")
-		for range 2 {
+		c.start = func() http.Handler {
 			s, err := open(path)
 			c.must(err)
 			t.Cleanup(func() { c.must(s.close()) })
 			handler, err := s.handler(counters(), c.password)
 			c.must(err)
-			c.replicas, c.db = append(c.replicas, handler), s.db
+			c.db = s.db
+			return handler
 		}
+		c.replicas = []http.Handler{c.start(), c.start()}
 		test(t, c)
 	})
 }

@@ -49,13 +49,18 @@ func TestCardSaysWhatTheClientGets(t *testing.T) {
 		{"api", "eve", "Denied", "every request is refused"},
 		{"api", "monitor", "Allow-listed", "neither counts nor refuses it"},
 		{"costed", "ada", "Depends on the cost", "cost 50"},
-		{"tiered", "ada", "Limit not known", "had a limit of 7"},
+		{"tiered", "bob", "Limit not known", "may miss the real count"},
+		{"tiered", "ada", "Limited", "lists of addresses are not checked"},
 	} {
 		p.choose("#rule", c.rule)
 		p.lookUp("user", c.user)
 		p.sees("#key-status", c.status)
 		p.sees("#key-note", c.note)
 	}
+	p.lookUp("user", "bob")
+	p.sees("#key-status", "Limit not known")
+	p.click("#ban")
+	p.sees("#outcome", "Its limit is not known, so check its next request")
 }
 
 func TestLongerBanStandsUntilItIsLiftedElsewhere(t *testing.T) {

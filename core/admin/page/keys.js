@@ -64,8 +64,10 @@ async function actOnKey(action, extra) {
     showKey();
     const before = standing(key);
     const holds = () => key !== subject || standing(key) === before;
+    const text = report(action, { ...extra, ...done, client }, limits ? latest.shared : isShared(ruleNamed(rule)));
     if (done.longer_ban_stands) say(outcome, "mild", `${client} has a longer ban, which stands until ${moment(done.banned_until)}.`, holds);
-    else say(outcome, "good", report(action, { ...extra, ...done, client }, limits ? latest.shared : isShared(ruleNamed(rule))), holds);
+    else if (!limits && guessesLimit(done)) say(outcome, "mild", `${text} Its limit is not known, so check its next request.`, holds);
+    else say(outcome, "good", text, holds);
     await refreshLists(true);
   } catch (error) {
     sayFailure(outcome, action, client, error);
@@ -79,7 +81,7 @@ function showStatus(tone, text) {
 }
 
 // guessesLimit reports whether LimitFor may give real requests another limit than the answer's.
-const guessesLimit = (answer) => Boolean(answer.unknown?.includes("limit")) && answer.last_refusal?.capacity !== answer.capacity;
+const guessesLimit = (answer) => Boolean(answer.unknown?.includes("limit"));
 
 // statusOf says what the client gets, in the order in which a gate decides that.
 function statusOf(answer) {
@@ -107,13 +109,12 @@ function notesOf(answer) {
   if (answer.denied) return ["It is denied, so every request is refused before any rule."];
   if (answer.allow_listed) return ["It is on an allow list, so this rule neither counts nor refuses it, banned or not."];
   const costed = unknown.includes("cost") && answer.capacity !== null;
-  const real = last && [costed && `cost ${whole(last.cost)}`, guessesLimit(answer) && `had a limit of ${whole(last.capacity)}`].filter(Boolean);
   return [
     ruleNamed(answer.rule)?.shadow && "This is a shadow rule: it refuses nobody, banned or not.",
     wholeRuleLimit(answer.rule) && "The override for every client comes before any of its own.",
     guessesLimit(answer) && "A function chooses the limit. If it needs the real request, these figures, Reset and Ban may miss the real count.",
     costed && `A request that costs more than ${whole(answer.remaining)} does not fit now.`,
-    real?.length && `Its last refused request, ${lasting(last.seconds_ago)} ago, ${real.join(" and ")}.`,
+    costed && last && `Its last refused request, ${lasting(last.seconds_ago)} ago, cost ${whole(last.cost)}.`,
     unknown.includes("ip") && "Without its ip, lists of addresses are not checked.",
   ].filter(Boolean);
 }

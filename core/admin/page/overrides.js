@@ -50,6 +50,9 @@ function fillOverride(row, override) {
   button.onclick = () => actOnOverride($("#overrides .outcome"), undo, override.query, override.client);
 }
 
+// targetOf returns what all changes of one key, rule or denial have in common.
+const targetOf = ({ query }) => JSON.stringify([query.rule, query.digest, query.entry]);
+
 // actOnOverride does an action, and says so in node until the change ends or another follows it.
 async function actOnOverride(node, action, body, whom) {
   say(node);
@@ -58,7 +61,7 @@ async function actOnOverride(node, action, body, whom) {
     if (!done) return;
     await refreshLists(true);
     const made = fleetChanges.find((change) => change.action === action && change.client === done.client);
-    const newest = () => fleetChanges.find((change) => JSON.stringify(change.query) === JSON.stringify(made.query));
+    const newest = () => fleetChanges.find((change) => targetOf(change) === targetOf(made));
     const doubt = done.unknown?.includes("limit") ? " A function chooses its limit, so look the client up to be sure." : "";
     say(node, doubt ? "mild" : "good", report(action, done, done.shared ?? latest.shared) + doubt, () => !made || (lasts(made) && newest()?.time === made.time));
   } catch (error) {

@@ -27,7 +27,7 @@ var undoes = map[string]string{Clear: Limit, Undeny: Deny, Unban: Ban, Reset: Ba
 // A Change is what an operator has done. Its JSON is a note's text, in storage format 1.
 type Change struct {
 	Action   string `json:"action"`
-	Limit    string `json:"limit,omitempty"` // in its text form
+	Limit    string `json:"limit,omitempty"` // that is set, or that a ban is kept under, in its text form
 	Operator string `json:"operator,omitempty"`
 	Replica  string `json:"replica,omitempty"`
 

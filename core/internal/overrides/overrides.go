@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/core/internal/access"
 	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/store"
 )
 
@@ -95,6 +96,15 @@ func (t *Table) Limit(rule string, key store.Digest) *Change {
 		return own
 	}
 	return nil
+}
+
+// BanLimit returns the limit that is recorded with an operator's ban of the key. It has
+// no strategy if there is none.
+func (t *Table) BanLimit(rule string, key store.Digest) limits.Terms {
+	if c, _ := t.find(id{Ban, rule, key}); t.inForce(c) {
+		return c.Terms
+	}
+	return limits.Terms{}
 }
 
 // Denies reports whether the user is denied, or the canonical address, or one that it carries.
