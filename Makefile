@@ -4,18 +4,18 @@ BROWSER_TESTS := internal/browsertest
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/.bin/$(LINT_VERSION)/golangci-lint
 
-.PHONY: test test-newest test-install lint newest pin bench redis chromium
+.PHONY: test test-newest test-install lint newest pin bench redis nginx chromium
 
-# Runs every test with the race detector. A missing Redis or browser is a failure here, not a skip.
-test: redis chromium
+# Runs every test with the race detector. A missing Redis, nginx or browser is a failure here, not a skip.
+test: redis nginx chromium
 	@set -e; for module in $(filter-out $(BROWSER_TESTS),$(MODULES)); do \
-		(cd $$module && SLUICE_REQUIRE_REDIS=1 go test -race ./...); \
+		(cd $$module && SLUICE_REQUIRE_REDIS=1 SLUICE_REQUIRE_NGINX=1 go test -race ./...); \
 	done
 	@# Never from the cache, which cannot see the browser or the example that they build.
 	cd $(BROWSER_TESTS) && SLUICE_REQUIRE_REDIS=1 SLUICE_REQUIRE_CHROMIUM=1 go test -race -count=1 ./...
 
 # Runs the adapters' and stores' tests again with the newest libraries, as go.mod has the oldest.
-test-newest: redis
+test-newest: redis nginx
 	@scripts/newest test
 
 # Installs each published module from the commit at HEAD, and runs it.
@@ -43,6 +43,9 @@ bench: redis
 
 redis:
 	@scripts/need-redis
+
+nginx:
+	@scripts/need-nginx
 
 chromium:
 	@scripts/need-chromium

@@ -62,8 +62,9 @@ type Rule struct {
 
 	// Refund gives the cost back, and ResetOn clears the key, if it returns true
 	// for the status that the client gets or that [Outcome] sets. After a panic,
-	// Refund gets 500 and ResetOn is not asked. After a disconnect or a timeout,
-	// neither is. ResetOn never clears a key in which the IP stands in for a part.
+	// Refund gets 500 and ResetOn is not asked. Neither is asked after a timeout,
+	// or if the client disconnects before the status is written.
+	// ResetOn never clears a key in which the IP stands in for a part.
 	// The request's own headers were set before its handler ran, and count it.
 	Refund, ResetOn func(status int) bool
 

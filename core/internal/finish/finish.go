@@ -14,7 +14,7 @@ type End uint8
 const (
 	Answered End = iota // the handler returned
 	Panicked
-	Left // the client went away first
+	Left // the client went away before it had a status
 	TimedOut
 )
 
@@ -97,6 +97,21 @@ func (l *List) End(end End) End {
 	end = l.outcome.End
 	l.finishDue()
 	return end
+}
+
+// Leave is End for work whose client has gone. If status is not 0, the client was given
+// it first: the work counts as answered with it, whatever Answer has said.
+func (l *List) Leave(status int) {
+	if status == 0 {
+		l.End(Left)
+		return
+	}
+	l.mu.Lock()
+	if !l.ended {
+		l.outcome.Status, l.answered = status, true
+	}
+	l.mu.Unlock()
+	l.End(Answered)
 }
 
 // finishDue takes the tasks that are due off the list, unlocks it, and finishes them.

@@ -19,25 +19,32 @@ type Chain interface {
 // Serve runs the chain as the work, and returns its timeout if that has answered in its
 // place. r is the handler's own copy of the request, with the work's context. client is the request's.
 func (w *Work) Serve(client context.Context, writer http.ResponseWriter, r *http.Request, chain Chain) (answered Timeout) {
-	end := finish.Panicked
+	var rpc *respond.RPC
+	returned := false
 	defer func() {
 		cause := recover()
-		// A proxy aborts so when a client hangs up. The client has had a status, and it was not 500.
-		if end == finish.Panicked && (cause == any(http.ErrAbortHandler) || client.Err() != nil) {
-			end = finish.Left
+		// A proxy aborts so when either side hangs up. The client has had a status, and it was not 500.
+		aborted := cause == any(http.ErrAbortHandler)
+		switch left := client.Err() != nil; {
+		case left && (returned || aborted):
+			w.Leave(w.response.statusBeforeLeaving(rpc))
+		case left || aborted:
+			w.End(finish.Left)
+		case returned:
+			w.End(finish.Answered)
+		default:
+			w.End(finish.Panicked)
 		}
-		w.End(end)
 		if cause != nil {
 			panic(cause)
 		}
 	}()
 
-	var rpc *respond.RPC
 	if w.NeedsStatus() {
 		rpc = respond.NewRPC(r)
 	}
 	paced := w.down != nil || w.up != nil
-	if w.lease != nil || w.timeout != nil || paced || rpc != nil || w.watchers != nil {
+	if w.lease != nil || w.timeout != nil || paced || w.NeedsStatus() || w.watchers != nil {
 		writer = chain.Base(writer)
 	}
 	if w.lease != nil {
@@ -65,8 +72,11 @@ func (w *Work) Serve(client context.Context, writer http.ResponseWriter, r *http
 	} else if w.NeedsStatus() {
 		done = w.Answer
 	}
+	if done != nil {
+		writer = w.response.watch(client, writer, w.bill)
+	}
 	chain.Next(writer, r, done)
-	end = endOf(client)
+	returned = true
 	if w.bill != nil && w.bill.HasListeners() && !w.IsAnswered() {
 		// An error handler that writes nothing never gives the status, and the
 		// charges must be reported all the same. The server ends the context after it.

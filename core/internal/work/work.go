@@ -25,6 +25,7 @@ type Work struct {
 	bill     *charges.Bill
 	timeout  Timeout
 	watchers []Watcher
+	response response // used only by Serve; it is here to save an allocation
 }
 
 // A Timeout is what happens when the work's deadline passes.
