@@ -37,6 +37,18 @@ func Since(ctx context.Context) time.Time {
 	return time.Now()
 }
 
+type recoverableKey struct{}
+
+// WithRecovery returns a context for a batch that holds too much to be left in doubt.
+// If its answer is lost, a store that can find out whether it has run gives the fate
+// [Awaited], and reports the truth through [Unanswered.OnLate].
+func WithRecovery(ctx context.Context) context.Context {
+	return context.WithValue(ctx, recoverableKey{}, true)
+}
+
+// IsRecoverable reports whether ctx comes from [WithRecovery].
+func IsRecoverable(ctx context.Context) bool { return ctx.Value(recoverableKey{}) != nil }
+
 // A Watcher is the limiters' side of a [Remote]'s background work. It is safe
 // for concurrent use.
 type Watcher interface {
@@ -48,6 +60,19 @@ type Watcher interface {
 	WriteBack(ctx context.Context) (left bool)
 	// Closing gives back the quota that has been drawn ahead, before the last WriteBack.
 	Closing()
+	// Unwritten describes what is still to be written back.
+	Unwritten() Unwritten
+}
+
+// Unwritten is what a [Watcher] has decided and the store is not known to have.
+type Unwritten struct {
+	Keys int   // The number of keys that the rest concerns, counting a key once for each rule.
+	Cost int64 // The sum of the charges.
+	Bans int   // The number of bans and pauses.
+	// Others is the number of refunds, resets and changes to slots.
+	Others int
+	// InDoubt is the running total that [Stats] has.
+	InDoubt uint64
 }
 
 // A Fate is what has become of an operation that got no answer.

@@ -71,6 +71,29 @@ func (b *Backlog) Stats(stats *store.Stats) {
 	stats.Backlog, stats.Dropped, stats.InDoubt = b.size, b.dropped, b.doubted
 }
 
+// Unwritten sums up the open entries. It only reads.
+func (b *Backlog) Unwritten() store.Unwritten {
+	sum, now := store.Unwritten{InDoubt: b.doubted}, b.now()
+	for _, a := range b.accounts {
+		before := sum
+		for _, e := range a.entries {
+			switch {
+			case e.lost || e.want == e.have || e.ends <= now:
+			case e.kind == ban:
+				sum.Bans++
+			case e.kind == charge && e.want > e.have:
+				sum.Cost = min(sum.Cost+e.want-e.have, strategy.MaxCount)
+			default:
+				sum.Others++
+			}
+		}
+		if sum != before {
+			sum.Keys++
+		}
+	}
+	return sum
+}
+
 // IsEmpty reports whether there is nothing to send or to hear. It only reads.
 func (b *Backlog) IsEmpty() bool { return b.size == 0 }
 

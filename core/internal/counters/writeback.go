@@ -84,6 +84,13 @@ func (sh *shared) WriteBack(ctx context.Context) (left bool) {
 	return !sh.backlog.IsEmpty()
 }
 
+// Unwritten implements [store.Watcher].
+func (sh *shared) Unwritten() store.Unwritten {
+	sh.backlog.RLock()
+	defer sh.backlog.RUnlock()
+	return sh.backlog.Unwritten()
+}
+
 // carry sends up to room entries of the keys, in one batch. It returns the channels
 // of other loads that have some of the keys, and whether a full load has got through.
 func (sh *shared) carry(start time.Time, keys []store.Op, room int) (busy []<-chan struct{}, more bool) {
@@ -100,8 +107,12 @@ func (sh *shared) carry(start time.Time, keys []store.Op, room int) (busy []<-ch
 	}
 
 	// No context may end this call, or its answer would be lost.
+	ctx := store.WithSince(context.Background(), start)
+	if len(load.Ops) > 1 || load.Ops[0].Cost > 1 { // A single unit is no more than any request's call risks.
+		ctx = store.WithRecovery(ctx)
+	}
 	results := make([]strategy.Decision, len(load.Ops))
-	err := sh.store.Apply(store.WithSince(context.Background(), start), load.Ops, results)
+	err := sh.store.Apply(ctx, load.Ops, results)
 	sh.refusals.forgetAmended(load.Ops)
 	unanswered, _ := errors.AsType[*store.Unanswered](err)
 	sh.backlog.Lock()

@@ -14,11 +14,12 @@ import (
 	"github.com/sluice/sluice/luascripts"
 )
 
-var script = func() (s struct{ source, sha string }) {
-	s.source = luascripts.Source()
-	s.sha = redis.NewScript(s.source).Hash()
-	return s
-}()
+// A script is Lua source with the digest by which Redis knows it.
+type script struct{ source, sha string }
+
+func newScript(source string) *script { return &script{source, redis.NewScript(source).Hash()} }
+
+var plainScript = newScript(luascripts.Source())
 
 const (
 	maxRequestOps = 4096 // Lua can unpack fewer than 8,000 keys
@@ -60,13 +61,21 @@ func (in *input) MarshalBinary() ([]byte, error) {
 // String keeps the bytes out of a hook's log.
 func (in *input) String() string { return "<operations>" }
 
-// arguments returns the command that applies the call's jobs.
-func (c *call) arguments(command, script string, lease time.Duration) []any {
+// arguments returns the command that applies the call's jobs. command is "eval" or "evalsha".
+func (c *call) arguments(command string, lease time.Duration) []any {
+	script, receipt := plainScript, c.jobs[0].receipt
+	if receipt != "" {
+		script = receiptScript
+	}
+	text := script.sha
+	if command == "eval" {
+		text = script.source
+	}
 	if c.keys == nil {
 		c.keys = map[string]int{}
 	}
 	clear(c.keys)
-	c.args, c.counters, c.ops = append(c.args[:0], command, script, 0), c.counters[:0], c.ops[:0]
+	c.args, c.counters, c.ops = append(c.args[:0], command, text, 0), c.counters[:0], c.ops[:0]
 	count, lastVerb := 0, strategy.Spend
 	for run := range c.runs {
 		j, size := run[0], len(run[0].ops)
@@ -85,6 +94,9 @@ func (c *call) arguments(command, script string, lease time.Duration) []any {
 	}
 	b = append(b, c.ops...)
 	c.input.bytes, c.input.written = b, false
+	if receipt != "" {
+		c.keyIndex(receipt)
+	}
 	c.args[2] = len(c.keys)
 	c.args = append(c.args, &c.input)
 	return c.args

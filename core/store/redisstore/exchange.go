@@ -18,7 +18,7 @@ type exchange struct {
 	deadline deadline
 
 	failure *store.Unanswered
-	late    []*job // sent, and not answered in time
+	late    []*job // sent, and not answered in time; or failed, with a receipt to ask for
 }
 
 // exchange sends a batch and waits for its results until the deadline. The error
@@ -73,8 +73,12 @@ func (x *exchange) run(ctx context.Context, jobs []*job) {
 		}
 		return
 	}
+	recoverable := store.IsRecoverable(ctx)
 	for _, j := range jobs {
 		j.deadline, j.hurried = x.deadline, left < s.timeout/2
+		if recoverable {
+			j.askForReceipt()
+		}
 		j.lane.submit(j)
 	}
 	var again []*job
@@ -82,6 +86,12 @@ func (x *exchange) run(ctx context.Context, jobs []*job) {
 		done, err := j.wait(ctx)
 		if !done {
 			x.giveUp(j, err)
+			continue
+		}
+		if j.canInquire(err) {
+			j.done <- err // for onLate, which inquires
+			x.late = append(x.late, j)
+			x.fail(j, err, store.Awaited, false)
 			continue
 		}
 		if err == nil {
@@ -126,10 +136,19 @@ func (x *exchange) fail(j *job, err error, fate store.Fate, busy bool) {
 // onLate waits in the background for late jobs, and tells f of each op.
 func (s *Store) onLate(late []*job, f func(int, strategy.Decision, store.Fate)) {
 	for _, j := range late {
-		if !s.spawn(func() { j.report(<-j.done, f) }) {
+		if !s.spawn(func() { j.report(j.awaitLate(), f) }) {
 			j.report(doubtError{errClosed}, f)
 		}
 	}
+}
+
+// awaitLate returns the final error of a late job.
+func (j *job) awaitLate() error {
+	err := <-j.done
+	if j.canInquire(err) {
+		return j.inquire(err)
+	}
+	return err
 }
 
 func (j *job) report(err error, f func(int, strategy.Decision, store.Fate)) {

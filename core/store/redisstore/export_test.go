@@ -8,5 +8,8 @@ const (
 	MaxWorkers  = maxWorkers
 )
 
+// ReceiptScript returns the script of a write-back, and its digest.
+func ReceiptScript() (source, sha string) { return receiptScript.source, receiptScript.sha }
+
 // Stall counts d as time in which the process had no core free.
 func (s *Store) Stall(d time.Duration) { s.stalls.sum.Add(int64(d)) }

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ type job struct {
 	lane    *lane
 	grain   grain
 	group   string // what its keys have in common at that grain
+	receipt string // the key under which its call keeps the reply, or ""
 	ops     []store.Op
 	keys    []string
 	places  []int // of ops in the batch
@@ -47,6 +49,7 @@ func (s *Store) newJob(l *lane, g grain, group string) *job {
 	}
 	j.lane, j.grain, j.group = l, g, group
 	j.ops, j.keys, j.places, j.results = j.ops[:0], j.keys[:0], j.places[:0], j.results[:0]
+	j.receipt = ""
 	j.claimed.Store(false)
 	return j
 }
@@ -55,6 +58,9 @@ func (j *job) add(op *store.Op, key string, place int) {
 	j.ops, j.keys, j.places = append(j.ops, *op), append(j.keys, key), append(j.places, place)
 	j.results = append(j.results, strategy.Decision{})
 }
+
+// callKey is equal for jobs that may share a call.
+func (j *job) callKey() string { return cmp.Or(j.receipt, j.group) }
 
 // claim reports whether the caller is the first to say what becomes of the job.
 func (j *job) claim() bool { return j.claimed.CompareAndSwap(false, true) }

@@ -46,7 +46,8 @@ const (
 	defaultTimeout = 200 * time.Millisecond
 	defaultLease   = 15 * time.Second
 
-	// closeWait bounds Close where a client has no read timeout.
+	// closeWait is how long Close tries to write back. It also bounds the wait for
+	// calls that are out, where a client has no read timeout.
 	closeWait = 10 * time.Second
 )
 
@@ -146,13 +147,15 @@ func (s *Store) Stats() store.Stats {
 	return s.meter.stats()
 }
 
-// Close gives back the quota that was drawn in advance and not used, tries once more
-// to write back what Redis has missed, stops the store's
-// goroutines, and leaves the client open. It waits for calls that Redis has not
+// Close gives back the quota that was drawn in advance and not used, writes back what
+// Redis has missed, stops the store's goroutines, and leaves the client open.
+//
+// It keeps trying to write back for up to ten seconds, and returns an error that says
+// what is lost if that is not enough. Then it waits for calls that Redis has not
 // answered: up to three seconds on one server or Sentinel, and up to the client's
 // ReadTimeout on a Cluster or a Ring. After Close, every operation fails as in an outage.
 func (s *Store) Close() error {
-	s.writeBackAtClose()
+	lost := s.writeBackAtClose()
 	s.mu.Lock()
 	s.cancel()
 	s.mu.Unlock()
@@ -167,9 +170,9 @@ func (s *Store) Close() error {
 	defer timer.Stop()
 	select {
 	case <-stopped:
-		return nil
+		return lost
 	case <-timer.C:
-		return errors.New("redisstore: calls to Redis are still out, and will end when the client is closed")
+		return errors.Join(lost, errors.New("redisstore: calls to Redis are still out, and will end when the client is closed"))
 	}
 }
 

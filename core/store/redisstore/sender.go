@@ -60,7 +60,7 @@ func (x *sender) send(jobs []*job) (took time.Duration, failure error) {
 		}
 		trip := l.pool.enter(ctx, to)
 		calls[0].input.onWrite = trip.written
-		x.run(ctx, client, calls, "evalsha", script.sha)
+		x.run(ctx, client, calls, "evalsha")
 		x.reload(ctx, client, calls)
 		took = trip.end(calls[0].err)
 	}
@@ -95,14 +95,14 @@ func (x *sender) explain(c *call) error {
 	return err
 }
 
-// group makes one call of the jobs of each group.
+// group makes one call of the jobs of each group. A job with a receipt has a call to itself.
 func (x *sender) group(jobs []*job) []*call {
 	x.used = 0
 	clear(x.byGroup)
 	var c *call
 	for _, j := range jobs {
-		if c == nil || c.jobs[0].group != j.group {
-			c = x.byGroup[j.group]
+		if c == nil || c.jobs[0].callKey() != j.callKey() {
+			c = x.byGroup[j.callKey()]
 		}
 		if c == nil {
 			if x.used == len(x.calls) {
@@ -111,16 +111,16 @@ func (x *sender) group(jobs []*job) []*call {
 			c = x.calls[x.used]
 			c.jobs = c.jobs[:0]
 			x.used++
-			x.byGroup[j.group] = c
+			x.byGroup[j.callKey()] = c
 		}
 		c.jobs = append(c.jobs, j)
 	}
 	return x.calls[:x.used]
 }
 
-func (x *sender) run(ctx context.Context, client redis.UniversalClient, calls []*call, command, script string) {
+func (x *sender) run(ctx context.Context, client redis.UniversalClient, calls []*call, command string) {
 	for _, c := range calls {
-		c.cmd = once{redis.NewStringCmd(ctx, c.arguments(command, script, x.lane.store.lease)...)}
+		c.cmd = once{redis.NewStringCmd(ctx, c.arguments(command, x.lane.store.lease)...)}
 		c.cmd.SetFirstKeyPos(3)
 	}
 	// Each command holds its own error.
@@ -148,9 +148,9 @@ func (x *sender) reload(ctx context.Context, client redis.UniversalClient, calls
 	if calls = unscripted(calls); len(calls) == 0 {
 		return
 	}
-	x.run(ctx, client, calls[:1], "eval", script.source)
-	x.run(ctx, client, calls[1:], "evalsha", script.sha)
-	x.run(ctx, client, unscripted(calls[1:]), "eval", script.source)
+	x.run(ctx, client, calls[:1], "eval")
+	x.run(ctx, client, calls[1:], "evalsha")
+	x.run(ctx, client, unscripted(calls[1:]), "eval")
 }
 
 func unscripted(calls []*call) (missed []*call) {

@@ -136,7 +136,7 @@ func (l *lane) findGrain() (grain, error) {
 	}
 	c := &call{jobs: []*job{j}}
 	trip := l.pool.enter(ctx, target{client, j.keys[0], single})
-	newSender(l).run(ctx, client, []*call{c}, "eval", script.source)
+	newSender(l).run(ctx, client, []*call{c}, "eval")
 	trip.end(c.err)
 	switch {
 	case crossesSlots(c.err):

@@ -79,6 +79,6 @@ func (l *lane) connect(digest store.Digest) {
 	}
 	pings.Wait()
 	if s.router.cluster != nil {
-		newSender(l).run(ctx, client, []*call{{jobs: []*job{j}}}, "eval", script.source)
+		newSender(l).run(ctx, client, []*call{{jobs: []*job{j}}}, "eval")
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluice/sluice/core/store/redisstore"
 	"github.com/sluice/sluice/core/store/storetest"
 	"github.com/sluice/sluice/internal/redistest"
 )
@@ -96,6 +97,8 @@ type wire struct {
 	loseReply atomic.Bool   // the next call runs, and fails a round trip later
 	swallow   atomic.Bool   // calls are written, and never arrive
 	calls     atomic.Int64  // of EVALSHA
+
+	intercept atomic.Pointer[around] // if set, wraps the calls that the faults above let through
 }
 
 func (w *wire) slow(d time.Duration) { w.delay.Store(int64(d)) }
@@ -117,6 +120,21 @@ func (w *wire) carry(ctx context.Context, cmds []redis.Cmder, send func(context.
 		w.calls.Add(1)
 		time.Sleep(time.Duration(w.delay.Load()))
 	}
+	if intercept := w.intercept.Load(); intercept != nil {
+		return (*intercept)(ctx, cmds, send)
+	}
+	return send(ctx)
+}
+
+// spellOutReceiptScript sends a write-back's script whole, as [redistest.Clock] takes
+// every EVALSHA for the plain script.
+func spellOutReceiptScript(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
+	source, sha := redisstore.ReceiptScript()
+	for _, cmd := range cmds {
+		if args := cmd.Args(); cmd.Name() == "evalsha" && args[1] == sha {
+			args[0], args[1] = "eval", source
+		}
+	}
 	return send(ctx)
 }
 
@@ -127,6 +145,7 @@ func onWire(t *testing.T, test func(*testing.T, *wire)) {
 	w := &wire{Client: server.Client(t), admin: server.Client(t)}
 	w.admin.AddHook(bridge(t))
 	w.AddHook(around(w.carry))
+	w.AddHook(around(spellOutReceiptScript))
 	w.AddHook(redistest.Clock(time.Now))
 	w.AddHook(bridge(t))
 	synctest.Test(t, func(t *testing.T) {

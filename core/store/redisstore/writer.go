@@ -2,14 +2,20 @@ package redisstore
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/store"
 )
 
-// retryWriteBack is the pause while all that is left is out of reach.
-const retryWriteBack = time.Second
+const (
+	// retryWriteBack is the pause while all that is left is out of reach.
+	retryWriteBack = time.Second
+	// retryAtClose is that pause during Close, which has little time.
+	retryAtClose = 50 * time.Millisecond
+)
 
 // A writer gives the watcher a goroutine for as long as it has something to write back.
 type writer struct {
@@ -67,16 +73,42 @@ func (s *Store) keepWritingBack() {
 	}
 }
 
-// writeBackAtClose also tries the servers that no probe has yet found to be back.
-func (s *Store) writeBackAtClose() {
-	if w := s.writer.watcher.Load(); w != nil && s.ctx.Err() == nil {
-		(*w).Closing()
-	}
-	if s.ctx.Err() != nil || s.writer.wakes.Load() == 0 {
-		return
+// writeBackAtClose writes back until nothing is left or closeWait has passed, and returns
+// an error that says what is lost. It also tries the servers that count as down, because
+// one that is slow, or has only just come back, can still take the backlog.
+func (s *Store) writeBackAtClose() error {
+	watcher := s.writer.watcher.Load()
+	if watcher == nil || s.ctx.Err() != nil {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, closeWait)
 	defer cancel()
-	s.router.each((*lane).tryAgain)
-	s.writer.writeBack(ctx)
+	doubtedBefore := (*watcher).Unwritten().InDoubt
+	(*watcher).Closing()
+	for ctx.Err() == nil {
+		s.router.each((*lane).tryAgain)
+		if !s.writer.writeBack(ctx) {
+			break
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(retryAtClose):
+		}
+	}
+	lost := (*watcher).Unwritten()
+	lost.InDoubt -= doubtedBefore
+	return lossError(lost)
+}
+
+// lossError describes what Close has failed to write back. It returns nil if that is nothing.
+func lossError(lost store.Unwritten) error {
+	var unsent, inDoubt error
+	if lost.Keys > 0 {
+		unsent = fmt.Errorf("redisstore: Redis did not confirm the write-back within %v, so this is lost: "+
+			"keys: %d, cost charged: %d, bans: %d, refunds, resets and slots: %d", closeWait, lost.Keys, lost.Cost, lost.Bans, lost.Others)
+	}
+	if lost.InDoubt > 0 {
+		inDoubt = fmt.Errorf("redisstore: calls got no answer during Close, so Redis may lack their charges, refunds or resets: %d", lost.InDoubt)
+	}
+	return errors.Join(unsent, inDoubt)
 }
