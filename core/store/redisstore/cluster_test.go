@@ -197,5 +197,8 @@ func TestRequestAcrossADeadNode(t *testing.T) {
 		admitted := admits(m.mode, 5, 3)
 		want(t, m.name+" admitted", r.admitted(name, 5), admitted)
 		want(t, m.name+" used on the live node", r.used(m.name, name), int64(admitted))
+		if m.mode == core.FailLocal {
+			r.closeInOutage()
+		}
 	}
 }

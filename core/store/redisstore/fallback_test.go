@@ -41,6 +41,7 @@ func TestFailLocalGoesOnFromTheLastUsageSeen(t *testing.T) {
 				}
 				time.Sleep(wait + time.Millisecond)
 				want(t, "admitted after the wait", r.admitted("known", 1), 1)
+				r.closeInOutage()
 			})
 		})
 	}
@@ -96,6 +97,9 @@ func TestSeenBanHoldsThroughAnOutage(t *testing.T) {
 				want(t, "wait", pass.RetryAfter, 50*time.Minute)
 				time.Sleep(pass.RetryAfter)
 				want(t, "admitted after the ban", r.admitted("u", 1), admits(m.mode, 1, 2))
+				if m.mode == core.FailLocal {
+					r.closeInOutage()
+				}
 			})
 		})
 	}
@@ -123,6 +127,7 @@ func TestSeenResetHoldsThroughAnOutage(t *testing.T) {
 		want(t, "admitted after the reset", r.admitted("u", 1), 1)
 		w.cut.Store(true)
 		want(t, "admitted in the outage", r.admitted("u", 20), 9)
+		r.closeInOutage()
 	})
 }
 
@@ -138,5 +143,6 @@ func TestFailClosedSpendsNoOtherRule(t *testing.T) {
 			t.Fatal(err)
 		}
 		want(t, "admitted by the other rules alone", r.admitted("u", 5), 3)
+		r.closeInOutage()
 	})
 }

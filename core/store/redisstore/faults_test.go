@@ -181,6 +181,7 @@ func TestReadOnlyServerLogsOneOutage(t *testing.T) {
 		want(t, "admitted of one with nothing left", r.admitted("spent", 1), 0)
 	}
 	r.wantLog(1, 0)
+	r.closeInOutage()
 }
 
 // It is not parallel, so that every goroutine is its own.

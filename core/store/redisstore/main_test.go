@@ -126,6 +126,15 @@ func (r *replica) awaitWriteBack() {
 	})
 }
 
+// closeInOutage closes the store without the usual wait, and checks that it reports a loss.
+func (r *replica) closeInOutage() {
+	r.t.Helper()
+	r.store.SetCloseWait(10 * time.Millisecond)
+	if err := r.store.Close(); err == nil || !strings.Contains(err.Error(), "this is lost") {
+		r.t.Errorf("Close: got %v, want it to say what is lost", err)
+	}
+}
+
 // wantLog checks how often the log says that the store went and came back.
 func (r *replica) wantLog(went, back int) {
 	r.t.Helper()

@@ -188,6 +188,7 @@ func TestLogNamesAForbiddenCommand(t *testing.T) {
 				if log := r.log.String(); !strings.Contains(log, strings.ToUpper(command)) || !strings.Contains(log, "+"+command+" to the user's ACL") {
 					t.Errorf("the log is:\n%s", log)
 				}
+				r.closeInOutage()
 			})
 		}
 	}

@@ -88,6 +88,7 @@ func New(client redis.UniversalClient, config Config) *Store {
 		lease:   max(cmp.Or(max(config.Lease, 0), defaultLease), time.Millisecond),
 		names:   newNamer(config.Prefix, config.Secret),
 	}
+	s.writer.closeWait = closeWait
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.writer.nudge, s.writer.turn = make(chan struct{}, 1), make(chan struct{}, 1)
 	s.stalls.slice = sliceOf(s.timeout)

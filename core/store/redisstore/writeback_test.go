@@ -221,6 +221,7 @@ func TestWriteBackThatAlwaysFailsDoesNotSpin(t *testing.T) {
 		if calls := w.calls.Load(); calls > 20 {
 			t.Errorf("%d calls in a second", calls)
 		}
+		r.closeInOutage()
 	})
 }
 

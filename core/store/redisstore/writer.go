@@ -23,6 +23,8 @@ type writer struct {
 	nudge   chan struct{} // cuts a pause short
 	turn    chan struct{} // full during a WriteBack
 	wakes   atomic.Int64  // not 0 while the goroutine runs
+
+	closeWait time.Duration // how long Close tries to write back
 }
 
 // Watch implements [store.Remote]. A limiter calls it; a service need not.
@@ -81,7 +83,7 @@ func (s *Store) writeBackAtClose() error {
 	if watcher == nil || s.ctx.Err() != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, closeWait)
+	ctx, cancel := context.WithTimeout(s.ctx, s.writer.closeWait)
 	defer cancel()
 	doubtedBefore := (*watcher).Unwritten().InDoubt
 	(*watcher).Closing()
@@ -97,15 +99,15 @@ func (s *Store) writeBackAtClose() error {
 	}
 	lost := (*watcher).Unwritten()
 	lost.InDoubt -= doubtedBefore
-	return lossError(lost)
+	return lossError(lost, s.writer.closeWait)
 }
 
 // lossError describes what Close has failed to write back. It returns nil if that is nothing.
-func lossError(lost store.Unwritten) error {
+func lossError(lost store.Unwritten, waited time.Duration) error {
 	var unsent, inDoubt error
 	if lost.Keys > 0 {
 		unsent = fmt.Errorf("redisstore: Redis did not confirm the write-back within %v, so this is lost: "+
-			"keys: %d, cost charged: %d, bans: %d, refunds, resets and slots: %d", closeWait, lost.Keys, lost.Cost, lost.Bans, lost.Others)
+			"keys: %d, cost charged: %d, bans: %d, refunds, resets and slots: %d", waited, lost.Keys, lost.Cost, lost.Bans, lost.Others)
 	}
 	if lost.InDoubt > 0 {
 		inDoubt = fmt.Errorf("redisstore: calls got no answer during Close, so Redis may lack their charges, refunds or resets: %d", lost.InDoubt)
