@@ -90,7 +90,7 @@ func (a *admission) judge() {
 				tightest = it
 			}
 		case it.Result.Verdict == strategy.Refused && it.mayQueue && (it.quota.IsSlot() || it.Wait() <= a.patience(it)):
-		case refuser == nil || it.heldBack() > refuser.heldBack():
+		case refuser == nil || it.outranks(refuser):
 			refuser = it
 		}
 	}
@@ -110,6 +110,18 @@ func (it *item) tighter(other *item) bool {
 		return it.quota.IsRate()
 	}
 	return respond.Tighter(&it.Item, &other.Item)
+}
+
+// outranks reports whether the item's refusal is the one to give, rather than other's: the
+// longer, then a ban, and then the first by name, so that the order of the rules does not matter.
+func (it *item) outranks(other *item) bool {
+	if it.heldBack() != other.heldBack() {
+		return it.heldBack() > other.heldBack()
+	}
+	if banned := it.Result.Verdict == strategy.Banned; banned != (other.Result.Verdict == strategy.Banned) {
+		return banned
+	}
+	return it.rule.Name < other.rule.Name
 }
 
 // heldBack returns how long the item's refusal lasts.
