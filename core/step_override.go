@@ -40,14 +40,21 @@ func (a *admission) overrideFor(it *item) *quota.Quota {
 }
 
 // heedBanCheck gives the item the ban that its check has found, and reports true, if
-// that is longer than its own.
+// that is longer than its own or makes a ban of its pause. A cost that never fits keeps that verdict.
 func (it *item) heedBanCheck() bool {
 	d := &it.Result
-	if it.banCheck == nil || it.banCheck.Result.Ban <= d.Ban {
+	if it.banCheck == nil {
 		return false
 	}
 	found := &it.banCheck.Result
-	d.Verdict, d.Ban, d.Paused, d.Remaining = strategy.Banned, found.Ban, found.Paused, 0
+	if found.Ban < d.Ban || found.Ban == d.Ban && (found.Paused || !d.Paused) {
+		return false
+	}
+	d.Ban, d.Paused, d.Remaining = found.Ban, found.Paused, 0
+	if d.Verdict == strategy.Never {
+		return true
+	}
+	d.Verdict = strategy.Banned
 	if d.Paused {
 		d.Verdict = strategy.Paused
 	}
