@@ -30,8 +30,14 @@ func Each(t *testing.T, test func(*testing.T, Opener)) {
 func InBubble(t *testing.T, server *redistest.Server, test func(*testing.T, Opener)) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(storetest.Start))
-		test(t, opener(t, server, redistest.Clock(time.Now)))
+		test(t, New(t, server))
 	})
+}
+
+// New returns an opener of an empty store on server, or in memory if that is nil.
+// It is for a test that is in a bubble already, whose clock the store follows.
+func New(t *testing.T, server *redistest.Server) Opener {
+	return opener(t, server, redistest.Clock(time.Now))
 }
 
 // EachLive is Each on the real clock, for a test that listens on a socket.

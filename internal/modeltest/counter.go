@@ -1,0 +1,151 @@
+package modeltest
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
+
+// A charge is cost that a counter has taken.
+type charge struct {
+	at   time.Time
+	cost int64     // What is left of the charge after refunds.
+	end  time.Time // When its window ends. It is zero for a slot, and in a bucket.
+}
+
+// An entry is one change to a counter. The amount of a refund is negative.
+type entry struct {
+	at     time.Time
+	amount int64
+	charge *charge
+}
+
+// A counter is one key's history under the limits that share a count.
+type counter struct {
+	history []entry
+	limits  []core.Limit // The limits that have charged it.
+	// prefetched is the last time at which the key was busy enough to prefetch.
+	prefetched time.Time
+	overdrawn  bool // A request has been settled at more than it had reserved.
+}
+
+func isBucket(l core.Limit) bool { return l.Strategy() == tokenBucket || l.Strategy() == leakyBucket }
+
+// capacity returns the most that a key can use at once.
+func capacity(l core.Limit) int64 {
+	switch {
+	case l.Strategy() == leakyBucket:
+		return l.QueueSize() + 1 // One leaves, and the others wait.
+	case l.BurstSize() > 0:
+		return l.BurstSize()
+	}
+	return l.Count()
+}
+
+// unit returns what a cost of 1 is in the results of [counter.used]. A bucket counts
+// in parts so small that a whole number of them refills in each microsecond.
+func unit(l core.Limit) int64 {
+	if isBucket(l) {
+		return l.Window().Microseconds()
+	}
+	return 1
+}
+
+func (c *counter) charge(l core.Limit, now time.Time, cost int64) *charge {
+	ch := &charge{at: now, cost: cost}
+	switch l.Strategy() {
+	case slidingWindow:
+		ch.end = now.Add(l.Window())
+	case calendar: // In UTC, periods up to a week are counted from the zero time, a Monday.
+		ch.end = now.Truncate(l.Window()).Add(l.Window())
+	case fixedWindow, cooldown:
+		ch.end = now.Add(l.Window())
+		for _, e := range c.history {
+			if e.charge.end.After(now) && e.charge.cost > 0 {
+				ch.end = e.charge.end
+			}
+		}
+	}
+	if !slices.Contains(c.limits, l) {
+		c.limits = append(c.limits, l)
+	}
+	if cost > 0 {
+		c.history = append(c.history, entry{now, cost, ch})
+	}
+	return ch
+}
+
+// refund gives back some of a charge, unless a reset has cleared it.
+func (c *counter) refund(ch *charge, now time.Time, amount int64) {
+	for _, e := range c.history {
+		if e.charge == ch && amount > 0 {
+			ch.cost -= amount
+			c.history = append(c.history, entry{now, -amount, ch})
+			return
+		}
+	}
+}
+
+// used returns the least and the most that the key can have used at t, in units of l.
+func (c *counter) used(l core.Limit, t time.Time) (least, most int64) {
+	if isBucket(l) {
+		return c.leastLevel(l, t), c.mostLevel(l, t)
+	}
+	longAgo := t.Add(-c.lateness(l))
+	for _, e := range c.history {
+		switch ch := e.charge; {
+		case ch.end.IsZero() || ch.end.After(t):
+			least += e.amount
+			most += e.amount
+		case ch.end.After(longAgo):
+			most += e.amount
+		}
+	}
+	return least, most
+}
+
+// leastLevel returns a bucket's level as if what was refunded had never been charged.
+func (c *counter) leastLevel(l core.Limit, t time.Time) int64 {
+	_, rate := c.rates(l)
+	one := unit(l)
+	var b bucket
+	for _, e := range c.history {
+		if e.amount > 0 {
+			b.drain(e.at, rate)
+			b.level += e.charge.cost * one
+		}
+	}
+	b.drain(t, rate)
+	return b.level
+}
+
+// mostLevel returns a bucket's level if each refund returns the least that it may.
+func (c *counter) mostLevel(l core.Limit, t time.Time) int64 {
+	rate, fastest := c.rates(l)
+	one := unit(l)
+	var b bucket
+	for _, e := range c.history {
+		b.drain(e.at, rate)
+		if e.amount > 0 {
+			b.level += e.amount * one
+		} else {
+			b.level = max(b.level-leastBucketRefund(e, one, fastest), 0)
+		}
+	}
+	b.drain(t, rate)
+	return b.level
+}
+
+// A bucket is a level at one time.
+type bucket struct {
+	level int64
+	at    int64 // In microseconds.
+}
+
+func (b *bucket) drain(until time.Time, rate int64) {
+	if b.level > 0 {
+		b.level = max(b.level-(until.UnixMicro()-b.at)*rate, 0)
+	}
+	b.at = until.UnixMicro()
+}
