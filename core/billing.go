@@ -28,7 +28,7 @@ type Charge struct {
 	// period of a [Calendar] the cost belongs to.
 	Time time.Time
 	// Status is what the client got or [Outcome] set. It is 0 if that is not
-	// known, as after a panic, a disconnect or a timeout.
+	// known, as after a panic or a timeout, or if the client left before it was written.
 	Status int
 }
 

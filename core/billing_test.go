@@ -405,5 +405,5 @@ func TestWhatBillingKeepsInRedis(t *testing.T) {
 	}
 	slices.Sort(names)
 	const main = "api:cal:744h0m0s:UTC:day17"
-	equal(t, "keys", fmt.Sprint(names), fmt.Sprint([]string{main, main + ":pending", main + ":warned0.25"}))
+	equal(t, "keys", fmt.Sprint(names), fmt.Sprint([]string{main, main + ":inflight", main + ":warned0.25"}))
 }

@@ -9,6 +9,7 @@ return {
 
   spend = token_bucket.spend,
   draw = token_bucket.draw,
+  shorten = token_bucket.shorten,
   restore = token_bucket.restore,
   refund = token_bucket.refund,
 
