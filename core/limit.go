@@ -54,10 +54,10 @@ func Cooldown(d time.Duration) Limit { return newLimit(limits.Cooldown, 1, d) }
 // handler has returned and any connection that it hijacked is closed.
 func Concurrency(n int64) Limit { return newLimit(limits.Concurrency, n, 0) }
 
-// Adaptive keeps a service at full output under overload, with no number to choose.
-// It finds how many requests in flight the service can use, from their latency and
-// throughput, and lets others wait briefly or refuses them with [ReasonOverloaded].
-// [Rule.Priority] and [Rule.FairBy] say which.
+// Adaptive sheds load, to keep a service at full output under overload with no number to
+// choose. It limits nothing until latency has doubled and requests pile up, or most clients
+// leave. It then finds how many requests in flight the routes that have slowed can use, and lets
+// others wait briefly or refuses them with [ReasonOverloaded]. [Rule.Priority] and [Rule.FairBy] say which.
 //
 // It counts in this process, whatever the store, and a rule's default key is then
 // [Global]. A request gives its slot up when its response is first flushed or hijacked.

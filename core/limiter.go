@@ -129,11 +129,22 @@ type RuleStats struct {
 type AdaptiveStats struct {
 	// Keys is how many keys have a limit of their own.
 	Keys int
-	// Limit is how many requests may be at work now, over all those keys.
+	// Limit is how many requests may be at work on Routes, over all those keys. A key
+	// that is not shedding adds its [Limit.Max], or nothing. So 0 means that there is no limit.
 	Limit int64
-	// Baseline is the mean latency when nothing queues, of the slowest key. It is 0
+	// Baseline is the median latency when nothing queues, of the slowest route. It is 0
 	// until a request has succeeded.
 	Baseline time.Duration
+	// Shedding says that the rule has found overload, and limits Routes. It has done so since Since.
+	Shedding bool
+	Since    time.Time
+	// Cause is the evidence: "queueing" if latency has doubled and requests pile up, "leaving"
+	// if most clients leave or time out, "latency" if it is over [Limit.Latency], or
+	// "pushback" if another service rejects outbound calls.
+	Cause string
+	// Routes has up to 32 of the limited routes, such as "/search" or "POST /orders", or the
+	// hosts of outbound calls. Requests with no route are "other".
+	Routes []string
 	// Shed counts the requests that were refused at each priority, or in shadow would
 	// have been. It has the first 32 priorities to be refused, and ShedOther the rest.
 	Shed      map[int]uint64
@@ -142,7 +153,7 @@ type AdaptiveStats struct {
 
 func (r *rule) stats() RuleStats {
 	stats := RuleStats{Rule: r.clone(), Slots: r.state.slots.Load(), Waiting: r.state.waiting.Load()}
-	found := AdaptiveStats(r.state.valves.Stats(cmp.Or(r.Limit.MaxInFlight(), strategy.MaxCount)))
+	found := AdaptiveStats(r.state.adaptive.Stats(r.Limit.MaxInFlight()))
 	if r.quotas.Base.IsAdaptive() || found.Keys > 0 && mayHave((*quota.Quota).IsAdaptive)(r) {
 		stats.Adaptive = &found
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/sluice/sluice/core/internal/outgoing"
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/respond"
+	"github.com/sluice/sluice/core/internal/shed"
 	"github.com/sluice/sluice/core/internal/slots"
-	"github.com/sluice/sluice/core/internal/valve"
 )
 
 // A step is one stage of the pipeline. It may refuse the request, which ends it.
@@ -131,8 +131,9 @@ type item struct {
 	overridden    bool
 	banCheck      *counters.Item // of a counter that an override has taken the place of, or nil
 	mayQueue      bool           // for its slot
+	lane          int64
 	rank          slots.Rank     // in that queue
-	valve         *valve.Valve   // if its limit is adaptive
+	route         *shed.Route    // if its limit is adaptive
 	excuse        *nested.Excuse // if it is among the excused
 }
 

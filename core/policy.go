@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/pattern"
-	"github.com/sluice/sluice/core/internal/valve"
+	"github.com/sluice/sluice/core/internal/shed"
 )
 
 // A Policy is all that a gate can change while it runs.
@@ -86,7 +86,7 @@ type ruleState struct {
 	claims         charges.Claims
 	reservations   charges.Reservations
 	slots, waiting atomic.Int64
-	valves         valve.Set
+	adaptive       shed.Set
 
 	// What has been logged.
 	refusals, timeouts, panics diag.Sampler
@@ -130,7 +130,7 @@ func (l *Limiter) register(p, old *compiledPolicy) error {
 
 	for name, signature := range signatures {
 		if l.states[name] == nil {
-			l.states[name] = &ruleState{id: rand.Uint64()}
+			l.states[name] = &ruleState{id: rand.Uint64(), adaptive: shed.Set{Rule: name, Log: l.log}}
 		}
 		l.states[name].signature = signature
 		l.states[name].gates++

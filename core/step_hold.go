@@ -29,8 +29,8 @@ func (a *admission) holdSlots() {
 	for i := range a.items {
 		switch it := &a.items[i]; {
 		case !it.quota.IsSlot() || !it.Result.Spent:
-		case it.valve != nil:
-			a.holdValve(it)
+		case it.route != nil:
+			a.holdAdaptive(it)
 		default:
 			a.work().Lease(a.limiter.slots).Add(&it.Item, it.rank.Tenant, &it.rule.state.slots)
 		}

@@ -162,8 +162,9 @@ func (a *admission) chooseLimit(it *item) {
 	a.req.unsure, a.inShadow = it.unsure, it.Shadow
 	it.quota = a.quotaFor(it)
 	it.Op.Op, it.Counter, it.Soft = it.quota.Op, it.quota.Account.Main, it.Shadow
+	it.lane = it.quota.Queue.Lane
 	if it.quota.IsAdaptive() {
-		it.adapt()
+		a.adapt(it)
 	}
 	if r.hasTimeout() && !it.exempt && (a.timed == nil || r.timeout < a.timed.timeout) {
 		a.timed = r

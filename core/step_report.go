@@ -37,7 +37,7 @@ func (a *admission) report() {
 		}
 		d.Reason, d.RetryAfter = it.reword(d.Reason, d.RetryAfter)
 		if d.Reason == ReasonOverloaded {
-			it.rule.state.valves.CountShed(it.rank.Priority)
+			it.rule.state.adaptive.CountShed(it.rank.Priority)
 		}
 		d.Allowed = d.Reason == ""
 		if it.mayQueue || it.hasTurn() || a.paused == it.rule.state {

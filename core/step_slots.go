@@ -1,12 +1,15 @@
 package core
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math/rand/v2"
+	"net/http"
 	"runtime"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/shed"
 	"github.com/sluice/sluice/core/internal/slots"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
@@ -14,10 +17,17 @@ import (
 
 // These are the parts of the steps that say how many slots there are, and who gets the next.
 
-// adapt gives an item with an adaptive limit its key's present number of slots.
-func (it *item) adapt() {
-	it.valve = it.rule.state.valves.Get(it.Key)
-	it.Local, it.Counter = true, it.valve.Counter(it.quota.Account.Main)
+// adapt gives an item with an adaptive limit its route's present number of slots.
+func (a *admission) adapt(it *item) {
+	name := shed.RouteName{Pattern: cmp.Or(a.req.Route(), a.host)}
+	if r := a.req.HTTP; r != nil && a.call == nil && name.Pattern != "" {
+		switch r.Method {
+		case http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete:
+			name.Method = r.Method
+		}
+	}
+	it.Local, it.route = true, it.rule.state.adaptive.Route(it.Key, name)
+	it.Counter, it.lane = it.route.Slots(it.quota.Account.Main)
 }
 
 // rank reads the item's priority and tenant. Requests with neither a tenant nor an IP are one tenant.
@@ -39,14 +49,10 @@ func (a *admission) rank(it *item) {
 func (a *admission) want(it *item) slots.Want {
 	w := slots.Want{Item: &it.Item, Queue: it.quota.Queue, Rank: it.rank}
 	w.Capacity = func() (*store.Counter, int64) { return a.capacity(it) }
-	w.Waiting = func(n int64) {
-		it.rule.state.waiting.Add(n)
-		if it.valve != nil {
-			it.valve.AddWaiting(n)
-		}
-	}
-	if it.valve != nil {
-		w.Queue = it.valve.Queue(w.Queue, it.rank.Priority)
+	w.Waiting = func(n int64) { it.rule.state.waiting.Add(n) }
+	w.Lane = it.lane
+	if it.route != nil {
+		w.Queue = it.route.Queue(w.Queue, it.rank.Priority)
 	}
 	return w
 }
@@ -69,8 +75,8 @@ func (a *admission) capacity(it *item) (_ *store.Counter, lane int64) {
 	case q.Account.Main.Name() == it.Counter.Name():
 		it.quota = a.asCalled(q)
 	}
-	if it.valve != nil {
-		return it.valve.Counter(it.quota.Account.Main), it.quota.Queue.Lane
+	if it.route != nil {
+		return it.route.Slots(it.quota.Account.Main)
 	}
 	return it.quota.Account.Main, it.quota.Queue.Lane
 }
@@ -95,11 +101,12 @@ func (l *Limiter) succeed(old, p *compiledPolicy) {
 	l.slots.Review()
 }
 
-// holdValve keeps an adaptive slot, in a lease of its own since a stream gives it up early.
-func (a *admission) holdValve(it *item) {
+// holdAdaptive keeps an adaptive slot, in a lease of its own since a stream gives it up early.
+func (a *admission) holdAdaptive(it *item) {
 	lease, work := a.limiter.slots.NewLease(), a.work()
 	lease.Add(&it.Item, it.rank.Tenant, &it.rule.state.slots)
-	work.Watch(it.valve.Start(&it.Item, lease, it.quota.Terms.Latency, &work.List))
+	terms := shed.Terms{MaxLatency: it.quota.Terms.Latency, Queued: !a.waitingSince.IsZero(), Outbound: a.call != nil}
+	work.Watch(it.route.Start(&it.Item, lease, terms, &work.List))
 	if !it.Shadow {
 		// Handlers that are bound by the CPU queue in the scheduler, before any middleware,
 		// where they hold no slot and add no latency. Going to the back of that queue with
@@ -111,7 +118,7 @@ func (a *admission) holdValve(it *item) {
 // reword returns the item's own words for a refusal. An adaptive limit has one reason for
 // want of a slot, and spreads its clients' retries.
 func (it *item) reword(reason Reason, retryAfter time.Duration) (Reason, time.Duration) {
-	if it.valve != nil && (reason == ReasonBusy || reason == ReasonDropped) {
+	if it.route != nil && (reason == ReasonBusy || reason == ReasonDropped) {
 		return ReasonOverloaded, guessedRetry + rand.N(4*guessedRetry)
 	}
 	return reason, retryAfter

@@ -36,7 +36,9 @@ func (a *admission) patience(it *item) time.Duration {
 func (a *admission) planSlots() {
 	for i := range a.items {
 		if it := &a.items[i]; it.quota.InLine() {
-			it.mayQueue = a.limiter.slots.Plan(&it.Item, &it.quota.Queue)
+			queue := it.quota.Queue
+			queue.Lane = it.lane
+			it.mayQueue = a.limiter.slots.Plan(&it.Item, &queue)
 		}
 	}
 }
@@ -105,8 +107,8 @@ func (a *admission) awaitSlots() {
 	}
 	bounds := slots.Stay{Start: a.waitingSince.Add(-a.stay.earlier), Deadline: a.deadline(), OnJoin: onwait.From(a.ctx), Crowded: a.stay.crowded}
 	i, failure := a.limiter.slots.Acquire(a.ctx, wants, bounds)
-	if failure != 0 && items[i].valve != nil {
-		items[i].valve.Missed(items[i].rank.Priority)
+	if failure != 0 && items[i].route != nil {
+		items[i].route.Missed(items[i].rank.Priority)
 	}
 	switch failure {
 	case slots.Busy:

@@ -1,198 +1,223 @@
-// Package adaptive finds how many requests a service should have in flight. It is
-// arithmetic on samples: it reads no clock and takes no lock.
+// Package adaptive is the controller of an adaptive concurrency limit. It reads no
+// clock, takes no lock and has no queue. Times are seconds of the wall clock.
 //
-// A service that completes X requests a second, each of which takes b seconds when
-// nothing queues, has work for X·b slots. More only lengthen a queue somewhere behind
-// it. The difficulty is b, the baseline, since latency alone cannot tell a queue from
-// slower work. Lowering the limit can: behind a queue latency falls, and otherwise
-// throughput does. So a controller is in one of three phases:
+// There is no limit until there is evidence of overload, so bursts and idle time cannot
+// lower one. The limit then binds only the routes that have slowed, and they share it.
 //
-//   - Open: there is no sign of overload, and the limit stays far above X·b.
-//   - Shedding: the limit is in use, and is held a little above X·b.
-//   - Probing: the limit is lowered for a round, to measure b.
-//
-// One replica's probe cannot drain a queue that it shares with others. Routine probes
-// therefore start at round times of the clock, which makes replicas probe together.
+// A route's baseline is its median latency when nothing queues. A rise is the natural
+// logarithm of a latency over its route's baseline, which makes routes comparable.
 package adaptive
 
 import (
 	"math"
-	"time"
+	"slices"
 )
 
 const (
-	// firstLimit is the limit at the start, and the least while there is no overload.
-	firstLimit = 32
-
-	// The limit, as a multiple of the slots that have work, in each phase.
-	openGain  = 5.0
-	shedGain  = 1.3
-	probeGain = 0.8
-
-	// Latency below quicker or above slower times the baseline is no accident of sampling.
-	quicker = 0.8
-	slower  = 1.5
-
-	// mostly is the share of a round for which an open limit must be in use to count as full.
-	mostly = 0.9
-	// calmRounds is how many rounds with free slots end an overload.
-	calmRounds = 5
-	// memory is how many seconds an open controller takes to forget a peak of
-	// throughput, or to believe another latency.
-	memory = 60.0
+	sampleSize = 16  // The requests that give a route's median.
+	noise      = 0.3 // A rise that may be chance.
+	hiccup     = 0.2 // The seconds that a pause may last, or replicas' clocks may differ.
+	// Slow routes are overloaded once they have this many times their usual number in flight.
+	crowding = 8
+	// A request is in no queue once later ones have overtaken it by this many latencies.
+	straggleLatencies = 20
 )
 
-type phase uint8
+// A Cause is the evidence for a limit.
+type Cause string
 
+// The causes.
 const (
-	open phase = iota
-	shedding
-	probing
+	Queueing Cause = "queueing" // Latency has doubled, and requests are piling up.
+	Leaving  Cause = "leaving"  // Most clients leave, or time out, before their answer.
+	TooSlow  Cause = "latency"  // Latency is over MaxLatency.
+	Pushback Cause = "pushback" // Another service rejects calls as too many.
 )
 
-// A Controller finds the limit of one service. Its times count from the Unix epoch,
-// and must not go back. The zero Controller has nothing in flight.
+// A Controller has one limit for all of its slow routes. The zero Controller is ready.
 type Controller struct {
-	now      time.Duration
-	inFlight int64
-	waiting  bool
+	// MaxLatency is the mean latency above which the limit falls, whatever that costs, or 0.
+	MaxLatency float64
 
-	phase    phase
-	limit    float64
-	baseline float64 // in seconds; 0 before the first sample
-	turnover float64 // of the last round
-	rate     float64 // of samples a second, over about the last turnover
+	slow     []*Route
+	inFlight float64 // on the slow routes
+	limit    limit   // zero while there is none
 
-	// Until the baseline has been measured, it is guessed from the requests that began
-	// before the limit first grew. Later ones may have met a queue.
-	measured bool
-	first    struct {
-		until       time.Duration
-		count, mean float64
+	lastStart float64  // on a slow route
+	lastEnded *Request // on a slow route
+	nextSweep int      // picks the route to search for stragglers
+}
+
+// Limit returns the limit of the slow routes and its cause, or 0 if there is none.
+func (c *Controller) Limit() (float64, Cause) { return c.limit.size, c.limit.cause }
+
+// Binds reports whether the limit applies to r.
+func (c *Controller) Binds(r *Route) bool { return r.slow && c.limit.size > 0 }
+
+// Room returns how many more requests may start on r, which is infinite if nothing
+// limits it. A request that finds none should wait, and ask again whenever another ends.
+func (c *Controller) Room(r *Route, now float64) float64 {
+	c.Advance(r, now)
+	room := r.pushback.room(r.inFlight)
+	if !c.Binds(r) {
+		return room
 	}
-
-	round  round
-	rounds int  // that have ended
-	recent load // of the last few
-	uncut  load // before the present run of cuts
-	calm   int  // rounds in a row with free slots
-	quick  int  // rounds in a row that were full, with no queue behind them
-
-	probes probes
-}
-
-// Limit returns how many requests may be in flight, which is at least 1.
-func (c *Controller) Limit() int64 {
-	if c.phase == open {
-		// This follows a surge at once, without waiting for a round to end.
-		return int64(max(c.limit, c.openLimit(c.rate)))
+	if c.lastEnded != nil {
+		c.nextSweep++
+		c.setAsideStragglers(c.slow[c.nextSweep%len(c.slow)], c.lastEnded)
 	}
-	return max(int64(c.limit+0.5), 1)
+	free := math.Round(c.limit.size - c.inFlight)
+	if free < 1 {
+		if now-c.lastStart >= straggleLatencies*r.Baseline() {
+			// Everything in flight may have hung, and only a newcomer can show that.
+			return min(room, 1)
+		}
+		c.limit.noteFull(now)
+	}
+	return min(room, free)
 }
 
-// openLimit leaves room for latency to rise several times over, and for chance.
-func (c *Controller) openLimit(throughput float64) float64 {
-	slots := openGain * throughput * c.baseline
-	return max(slots+2*math.Sqrt(slots), firstLimit)
-}
-
-// Baseline returns the mean latency without a queue, or 0 before the first sample.
-func (c *Controller) Baseline() time.Duration { return duration(c.baseline) }
-
-// SetWaiting says whether requests wait for a slot. The limit then counts as in use,
-// although a busy process may be slow to hand a free slot on.
-func (c *Controller) SetWaiting(waiting bool) { c.waiting = waiting }
-
-// Add changes the number of requests in flight, at the time of the last Advance.
-func (c *Controller) Add(n int64) {
-	c.inFlight += n
-	if c.first.until == 0 && c.inFlight > firstLimit {
-		c.first.until = c.now
+// Arrive counts a request once, whether it starts, waits or is refused.
+func (c *Controller) Arrive(r *Route) {
+	if r.slow {
+		c.limit.arrived++
 	}
 }
 
-// An End is how a request has ended.
-type End uint8
-
-// The ends.
-const (
-	Succeeded End = iota
-	Failed
-	Abandoned // it has timed out, or its client has left
-	Excused   // it has held its slot for something other than work
-)
-
-// A Sample is one request that has ended.
-type Sample struct {
-	Latency time.Duration
-	End     End
-	// Ceiling is the mean latency that is too high whatever its cause, or 0.
-	Ceiling time.Duration
+// Start begins q, which is a zero Request, on r.
+func (c *Controller) Start(q *Request, r *Route, now float64) {
+	q.route, q.start, q.peers = r, now, r.inFlight
+	r.active.push(q)
+	c.setCounted(q, true)
+	r.sample.add(q, sampleSize)
+	if c.Binds(r) {
+		c.lastStart = now
+		c.limit.started++
+		c.limit.round.add(q, c.limit.roundSize)
+	}
 }
 
-// Observe takes a sample, at the time of the last Advance.
-func (c *Controller) Observe(s Sample) {
-	if s.End != Succeeded && c.baseline == 0 { // measuring starts with the first success
-		c.round = round{from: c.now}
+// Pause stops q's clock while it waits for something other than the service.
+func (c *Controller) Pause(q *Request, now float64) {
+	if q.counted {
+		q.pausedAt = now
+		c.setCounted(q, false)
+	}
+}
+
+// Resume starts q's clock again.
+func (c *Controller) Resume(q *Request, now float64) {
+	if q.pausedAt > 0 && q.end == 0 {
+		q.idle += now - q.pausedAt
+		q.pausedAt = 0
+		c.setCounted(q, q.listed)
+	}
+}
+
+// End ends q.
+func (c *Controller) End(q *Request, now float64, outcome Outcome) {
+	c.Resume(q, now)
+	r := q.route
+	q.end = now
+	q.Classify(outcome)
+	r.noteOutcome(outcome, now)
+	r.active.remove(q)
+	if q.counted {
+		c.setCounted(q, false)
+		c.setAsideStragglers(r, q)
+		if r.slow {
+			c.lastEnded = q
+		}
+	}
+	c.Advance(r, now)
+}
+
+func (c *Controller) setCounted(q *Request, counted bool) {
+	if q.counted == counted {
 		return
 	}
-	latency, weight := max(s.Latency, time.Microsecond).Seconds(), 1.0
-	if s.End == Excused || s.End != Succeeded && latency < c.baseline/2 {
-		// This says nothing of how long work takes. It counts as the usual requests, or the
-		// part of one, that would have held its slot for as long in this round.
-		held := min(latency, max(c.now-c.round.from, time.Microsecond).Seconds())
-		latency, weight = c.baseline, held/c.baseline
+	q.counted = counted
+	change := -1.0
+	if counted {
+		change = 1
 	}
-	if c.now >= c.round.from {
-		c.round.add(latency, weight)
-		if s.End == Abandoned {
-			c.round.abandoned += weight
-		}
-		if ceiling := s.Ceiling.Seconds(); ceiling > 0 && (c.round.ceiling == 0 || ceiling < c.round.ceiling) {
-			c.round.ceiling = ceiling
-		}
+	q.route.inFlight += change
+	if q.route.slow {
+		c.inFlight += change
 	}
-	if c.rounds == 0 {
-		c.turnover = c.round.turnover()
-	}
-	if first := &c.first; !c.measured && (first.until == 0 || c.now-s.Latency <= first.until) {
-		first.count += weight
-		first.mean += (latency - first.mean) * weight / first.count
-		if c.probes.trusted == 0 {
-			c.baseline = first.mean
-		}
-	}
-	c.rate += weight / c.turnover
 }
 
-// Advance moves the controller's time to now, which may change the limit.
-func (c *Controller) Advance(now time.Duration) {
-	if c.now == 0 { // the first
-		c.now, c.round.from = now, now
-	}
-	if now <= c.now {
+// setAsideStragglers stops counting r's requests that have been overtaken by far. Going by
+// age alone would set a whole queue aside.
+func (c *Controller) setAsideStragglers(r *Route, overtaker *Request) {
+	oldest := r.active.first
+	if oldest == nil || r.samples == 0 || oldest.start >= overtaker.start {
 		return
 	}
-	if c.rate > 0 {
-		c.rate *= math.Exp(-(now - c.now).Seconds() / c.turnover)
-	}
-	r, limit := &c.round, c.Limit()
-	if c.phase != open && c.inFlight > limit && r.count == 0 { // still draining to a lower limit
-		r.from = max(r.from, now+duration(c.turnover/2))
-	}
-	if passed := (now - max(c.now, r.from)).Seconds(); passed > 0 {
-		r.area += passed * float64(c.inFlight)
-		if c.inFlight >= limit || c.waiting {
-			r.full += passed
-		}
-	}
-	before := c.now
-	c.now = now
-	if c.probeIsDue(before) {
-		c.startRoutineProbe()
-	} else if seconds := (now - r.from).Seconds(); r.isComplete(seconds) || c.isDecisive(seconds) {
-		c.endRound(seconds)
+	before := overtaker.start - straggleLatencies*r.Baseline()*max(overtaker.latency(0)/overtaker.route.Baseline(), 1)
+	for q := oldest; q != nil && q.start < before; q = r.active.first {
+		r.active.remove(q)
+		c.setCounted(q, false)
 	}
 }
 
-func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+// Advance brings the controller, and what it knows of r, up to now.
+func (c *Controller) Advance(r *Route, now float64) {
+	r.pushback.expire(now)
+	if c.limit.size > 0 {
+		c.steer(now)
+	}
+	if !c.Binds(r) {
+		c.watch(r, now)
+	}
+}
+
+// watch learns from a route that is not limited, and looks for evidence of overload.
+func (c *Controller) watch(r *Route, now float64) {
+	s, ok := r.sample.read(now)
+	if !ok {
+		return
+	}
+	deserted := r.isDeserted()
+	tooSlow := s.final && c.MaxLatency > 0 && s.mean > c.MaxLatency
+	// Three requests in four must take twice the baseline, so that a tail does not mislead.
+	slow := r.samples > 0 && s.quartile > math.Ln2 || s.final && deserted || tooSlow
+	if !slow && !s.final {
+		return
+	}
+	r.learn(s, slow, now)
+	joins := slow && !r.slow
+	c.setSlow(r, slow)
+	switch {
+	case joins && c.limit.size > 0:
+		c.probe(c.limit.size+min(r.usual, c.limit.size), now)
+	case !slow:
+	case deserted:
+		c.impose(Leaving, now)
+	case c.isCrowded():
+		c.impose(Queueing, now)
+	case tooSlow:
+		c.impose(TooSlow, now)
+	}
+}
+
+func (c *Controller) setSlow(r *Route, slow bool) {
+	switch {
+	case slow && !r.slow:
+		c.slow = append(c.slow, r)
+		c.inFlight += r.inFlight
+	case !slow && r.slow:
+		c.slow = slices.DeleteFunc(c.slow, func(other *Route) bool { return other == r })
+		c.inFlight -= r.inFlight
+	}
+	r.slow = slow
+}
+
+// isCrowded reports whether the slow routes have more in flight than a burst or a hiccup explains.
+func (c *Controller) isCrowded() bool {
+	most := float64(sampleSize)
+	for _, r := range c.slow {
+		most += r.usual * max(crowding, hiccup/r.Baseline())
+	}
+	return c.inFlight > most
+}

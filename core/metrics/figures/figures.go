@@ -55,8 +55,10 @@ var (
 	slots     = define(Level, "slots.in_use", "{slot}", "Concurrency slots that this process holds.", "rule")
 	queued    = define(Level, "queued_requests", "{request}", "Requests in this process that wait for quota or a slot.", "rule")
 
-	adaptiveLimit    = define(Level, "adaptive.limit", "{request}", "Requests that an adaptive rule now lets be at work in this process.", "rule")
-	adaptiveBaseline = define(Gauge, "adaptive.baseline", "s", "Mean latency that an adaptive rule expects when nothing queues.", "rule")
+	adaptiveLimit    = define(Level, "adaptive.limit", "{request}", "Requests that an adaptive rule now lets be at work in this process, or 0 while it has no limit.", "rule")
+	adaptiveBaseline = define(Gauge, "adaptive.baseline", "s", "Median latency of an adaptive rule's slowest route when nothing queues.", "rule")
+	adaptiveShedding = define(Gauge, "adaptive.shedding", "", "1 while an adaptive rule has found overload, otherwise 0.", "rule")
+	adaptiveRoutes   = define(Gauge, "adaptive.limited", "", "1 for each route that an adaptive rule now limits, with the evidence of overload.", "rule", "route", "cause")
 	adaptiveShed     = define(Counter, "adaptive.shed", "{request}", "Requests that an adaptive rule has refused, or in shadow would have.", "rule", "priority")
 
 	storeLatency  = define(Histogram, "store.call.duration", "s", "Time for each call to the shared store.")

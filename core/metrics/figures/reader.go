@@ -3,6 +3,7 @@ package figures
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/tally"
@@ -100,6 +101,14 @@ func (s sink) adaptive(rule string, stats *core.AdaptiveStats) {
 	}
 	s.gauge(adaptiveLimit, stats.Limit, rule)
 	s(Sample{Figure: adaptiveBaseline, Labels: []string{rule}, Value: stats.Baseline.Seconds()})
+	shedding := int64(0)
+	if stats.Shedding {
+		shedding = 1
+	}
+	s.gauge(adaptiveShedding, shedding, rule)
+	for _, route := range stats.Routes {
+		s.gauge(adaptiveRoutes, 1, rule, strings.ToValidUTF8(route, "?"), stats.Cause)
+	}
 	s.counter(adaptiveShed, stats.Shed[0], rule, "0") // always, so that a rate sees the first refusals
 	for priority, n := range stats.Shed {
 		if priority != 0 {

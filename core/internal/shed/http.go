@@ -1,4 +1,4 @@
-package valve
+package shed
 
 import (
 	"bufio"
@@ -7,33 +7,31 @@ import (
 	"net"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/sluice/sluice/internal/wrap"
 
-	"github.com/sluice/sluice/core/internal/adaptive"
 	"github.com/sluice/sluice/core/internal/body"
 	"github.com/sluice/sluice/core/internal/onwait"
 )
 
-// Context returns the context for the flight's work, under which a wait pauses it.
-func (f *Flight) Context(parent context.Context) context.Context {
-	return onwait.WithStopwatch(parent, f)
+// Context returns the context for the request's work, under which a wait pauses it.
+func (q *Request) Context(parent context.Context) context.Context {
+	return onwait.WithStopwatch(parent, q)
 }
 
-// Watch pauses the flight while the handler reads r's body or writes to w, which is at
+// Watch pauses the request while the handler reads r's body or writes to w, which is at
 // the client's pace, and ends it at the first flush or hijack. It changes r, and returns
 // the writer for the handler.
-func (f *Flight) Watch(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
+func (q *Request) Watch(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
 	if body.IsPending(r) {
-		r.Body = &upload{r.Body, f}
+		r.Body = &upload{r.Body, q}
 	}
-	return wrap.Around(w, &response{flight: f})
+	return wrap.Around(w, &response{request: q})
 }
 
 type response struct {
 	wrap.Base
-	flight    *Flight
+	request   *Request
 	status    int
 	streaming atomic.Bool
 }
@@ -45,8 +43,8 @@ func (s *response) WriteHeader(status int) {
 
 func (s *response) Write(p []byte) (int, error) {
 	if !s.streaming.Load() {
-		s.flight.Pause()
-		defer s.flight.Resume()
+		s.request.Pause()
+		defer s.request.Resume()
 	}
 	return s.ResponseWriter.Write(p)
 }
@@ -54,8 +52,8 @@ func (s *response) Write(p []byte) (int, error) {
 func (s *response) WriteString(text string) (int, error) { return s.Write([]byte(text)) }
 
 func (s *response) ReadFrom(src io.Reader) (int64, error) {
-	s.flight.Pause()
-	defer s.flight.Resume()
+	s.request.Pause()
+	defer s.request.Resume()
 	return s.Base.ReadFrom(src)
 }
 
@@ -72,32 +70,19 @@ func (s *response) DoHijack() (net.Conn, *bufio.ReadWriter, error) {
 	return conn, rw, err
 }
 
-// leastWork is the least time before a stream opens that is taken for work.
-const leastWork = time.Millisecond
-
 func (s *response) stream() {
 	if !s.streaming.Swap(true) {
-		s.flight.Stream(s.status)
-	}
-}
-
-// Stream ends the flight, as the rest of the response may take any time.
-func (f *Flight) Stream(status int) {
-	f.release()
-	if f.worked < leastWork { // which no longer changes
-		f.end(adaptive.Excused)
-	} else {
-		f.end(endOf(status))
+		s.request.Stream(s.status)
 	}
 }
 
 type upload struct {
 	io.ReadCloser
-	flight *Flight
+	request *Request
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	u.flight.Pause()
-	defer u.flight.Resume()
+	u.request.Pause()
+	defer u.request.Resume()
 	return u.ReadCloser.Read(p)
 }

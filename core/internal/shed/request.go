@@ -1,0 +1,126 @@
+package shed
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/adaptive"
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/finish"
+	"github.com/sluice/sluice/core/internal/slots"
+)
+
+// Terms say how one request is measured.
+type Terms struct {
+	// MaxLatency is the limit's bound on latency, or 0.
+	MaxLatency time.Duration
+	// Queued says that [Route.Queue] has counted the request.
+	Queued bool
+	// Outbound says that another service answers it, and may reject it as one too many.
+	Outbound bool
+}
+
+// A Request is one that holds an adaptive slot. It is safe for concurrent use.
+type Request struct {
+	route    *Route
+	lease    *slots.Lease
+	outbound bool
+
+	// The limiter's lock guards these.
+	state               *adaptive.Request // which a sample may keep for longer than the rest
+	pauses              int
+	released, streaming bool
+}
+
+// Start returns the request of the item, whose slot is all that lease holds. It is finished with the list.
+func (r *Route) Start(it *counters.Item, lease *slots.Lease, terms Terms, list *finish.List) *Request {
+	q := &Request{route: r, lease: lease, outbound: terms.Outbound, state: new(adaptive.Request)}
+	list.AtEnd((*atEnd)(q))
+	list.AtStatus((*atStatus)(q))
+	l := r.limiter
+	l.lock()
+	defer l.mu.Unlock()
+	if l.origin.IsZero() {
+		l.origin = time.Now()
+		l.epoch = max(float64(it.Result.Now)/1e6, 1)
+		l.now = l.epoch
+	}
+	l.held++
+	l.controller.MaxLatency = terms.MaxLatency.Seconds()
+	if !terms.Queued {
+		l.controller.Arrive(&r.state)
+	}
+	l.controller.Start(q.state, &r.state, l.now)
+	return q
+}
+
+// Pause implements [onwait.Stopwatch]. Until Resume, the request's slot is beyond the limit.
+func (q *Request) Pause() {
+	l := q.route.limiter
+	l.lock()
+	defer l.mu.Unlock()
+	q.pauses++
+	l.controller.Pause(q.state, l.now)
+}
+
+// Resume implements [onwait.Stopwatch].
+func (q *Request) Resume() {
+	l := q.route.limiter
+	l.lock()
+	defer l.mu.Unlock()
+	q.pauses--
+	if q.pauses == 0 {
+		l.controller.Resume(q.state, l.now)
+	}
+}
+
+// Stream ends the request, as the rest of the response may take any time.
+func (q *Request) Stream(status int) { q.release(finish.Outcome{Status: status}, true) }
+
+// release ends the request and gives its slot up, unless that has been done.
+func (q *Request) release(outcome finish.Outcome, streaming bool) {
+	l := q.route.limiter
+	l.lock()
+	if q.released {
+		l.mu.Unlock()
+		return
+	}
+	q.released, q.streaming = true, streaming
+	l.held--
+	l.controller.End(q.state, l.now, q.classify(outcome))
+	q.route.unlock()
+	q.lease.Finish(outcome)
+}
+
+func (q *Request) classify(outcome finish.Outcome) adaptive.Outcome {
+	switch status := outcome.Status; {
+	case outcome.End == finish.Left || outcome.End == finish.TimedOut:
+		return adaptive.Left
+	case q.outbound && (status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable):
+		return adaptive.Rejected
+	case outcome.End == finish.Panicked || status >= http.StatusBadRequest:
+		return adaptive.Failed
+	}
+	return adaptive.Answered
+}
+
+// A request is two tasks. Its slot is free as soon as the work ends, but a framework may give the status later.
+type (
+	atEnd    Request
+	atStatus Request
+)
+
+func (t *atEnd) Finish(outcome finish.Outcome) { (*Request)(t).release(outcome, false) }
+
+func (t *atStatus) Finish(outcome finish.Outcome) {
+	q := (*Request)(t)
+	if q.classify(outcome) != adaptive.Failed {
+		return
+	}
+	l := q.route.limiter
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if q.released && !q.streaming {
+		q.state.Classify(adaptive.Failed)
+	}
+}

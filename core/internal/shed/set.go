@@ -1,0 +1,96 @@
+package shed
+
+import (
+	"sync"
+
+	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/store"
+)
+
+const (
+	maxKeys = 1024
+	// Any routes beyond these numbers are measured together with the requests that have none.
+	maxRoutesOfKey  = 1024
+	maxRoutesOfRule = 8192
+	maxPriorities   = 32
+)
+
+// A Set is the adaptive limiters of one rule, by key. It is safe for concurrent use.
+type Set struct {
+	// Rule and Log must be set before the first request.
+	Rule string
+	Log  diag.Log
+
+	lines diag.Sampler
+
+	mu        sync.Mutex
+	byKey     map[store.Digest]*limiter
+	routes    int // of all keys
+	uses      uint64
+	shed      map[int]uint64 // by priority
+	shedOther uint64         // at priorities that came after the first maxPriorities
+}
+
+// Route returns the named route of a key. In a full set, a new key replaces one that has not been used lately.
+func (s *Set) Route(key store.Digest, name RouteName) *Route {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := s.byKey[key]
+	if l == nil {
+		l = s.add(key)
+	}
+	s.uses++
+	l.lastUse = s.uses
+	r := l.routes[name]
+	if r == nil && (len(l.routes) >= maxRoutesOfKey || s.routes >= maxRoutesOfRule) {
+		name = RouteName{}
+		r = l.routes[name]
+	}
+	if r == nil {
+		r = &Route{limiter: l, name: name, number: int64(len(l.routes))}
+		s.routes++
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.routes[name] = r
+	}
+	return r
+}
+
+func (s *Set) add(key store.Digest) *limiter {
+	if s.byKey == nil {
+		s.byKey, s.shed = map[store.Digest]*limiter{}, map[int]uint64{}
+	} else if len(s.byKey) == maxKeys {
+		s.evict()
+	}
+	l := &limiter{set: s, routes: map[RouteName]*Route{}}
+	s.byKey[key] = l
+	return l
+}
+
+// evict forgets the least recently used of a few keys. Its requests end as they would have.
+func (s *Set) evict() {
+	var victim store.Digest
+	oldest, left := s.uses+1, 8
+	for key, l := range s.byKey {
+		if l.lastUse < oldest {
+			victim, oldest = key, l.lastUse
+		}
+		left--
+		if left == 0 {
+			break
+		}
+	}
+	s.routes -= len(s.byKey[victim].routes)
+	delete(s.byKey, victim)
+}
+
+// CountShed counts a request of the priority that one of the set's limiters has refused.
+func (s *Set) CountShed(priority int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.shed[priority] > 0 || len(s.shed) < maxPriorities {
+		s.shed[priority]++
+	} else {
+		s.shedOther++
+	}
+}
