@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net/netip"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/store/redisstore"
+	"github.com/sluice/sluice/internal/logtest"
 	"github.com/sluice/sluice/internal/redistest"
 )
 
@@ -119,6 +122,60 @@ func TestAdaptiveKeepsWhatItFoundThroughAnUpdate(t *testing.T) {
 	})
 }
 
+func TestSheddingSaysWhenWhyAndWhere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log logtest.Buffer
+		d := newDoor(t, core.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, overload)
+		d.flood(50, 10*time.Second, workers(10))
+		equal(t, "at rest", fmt.Sprintln(d.found().Shedding, d.found().Limit, d.found().Routes, log.String()), "false 0 [] \n")
+
+		start := time.Now()
+		d.flood(300, 10*time.Second, workers(10))
+		found := d.found()
+		equal(t, "in overload", fmt.Sprintln(found.Shedding, found.Cause, found.Routes), "true queueing [other]\n")
+		between(t, "its start", found.Since.Sub(start), 0, 2*time.Second)
+
+		time.Sleep(time.Minute)
+		equal(t, "without traffic", fmt.Sprint(d.found().Shedding, d.found().Limit), "false 0")
+		for _, want := range []string{`load shedding has started" rule=overload cause=queueing routes=[other]`, `load shedding has ended" rule=overload`} {
+			equal(t, want, strings.Count(log.String(), want), 1)
+		}
+	})
+}
+
+func TestLatencyBoundsWhatIsInFlight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDoor(t, core.Config{}, core.Rule{Name: "overload", Limit: core.Adaptive().Latency(150 * time.Millisecond)})
+		var inFlight, total atomic.Int64
+		// Throughput never stops rising with the requests in flight, so only the bound limits them.
+		backend := func(context.Context, int) error {
+			defer inFlight.Add(-1)
+			took := time.Duration(100+2*inFlight.Add(1)) * time.Millisecond
+			total.Add(int64(took))
+			time.Sleep(took)
+			return nil
+		}
+		d.flood(300, 30*time.Second, backend)
+		total.Store(0)
+		served, _ := d.flood(300, 30*time.Second, backend)
+		between(t, "mean latency", time.Duration(total.Load()/int64(served)), 120*time.Millisecond, 155*time.Millisecond)
+	})
+}
+
+func TestAdaptiveTracksABoundedNumberOfRoutes(t *testing.T) {
+	d := newDoor(t, core.Config{}, overload)
+	visit := func(from, to int) uint64 {
+		for i := from; i < to; i++ {
+			d.enter(&core.Request{Parts: map[string]string{"route": fmt.Sprint("/", i)}}).Done(200)
+		}
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		return memory.HeapAlloc
+	}
+	between(t, "bytes for 50,000 more routes", -int64(visit(0, 2000))+int64(visit(2000, 52_000)), -1<<30, 4<<20)
+}
+
 func TestAdaptiveInShadowOnlyCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var reasons []core.Reason
@@ -196,8 +253,9 @@ func TestHungBackendGetsFewRequestsAndLongPollsBlockNone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := newDoor(t, core.Config{}, overload)
 		hang := func(context.Context, int) error { time.Sleep(10 * time.Minute); return nil }
+		d.flood(20, 10*time.Second, workers(20))
 		served, _ := d.flood(20, time.Minute, hang)
-		between(t, "sent to a backend that hangs", served, 32, 40)
+		between(t, "sent to a backend that hangs", served, 32, 90)
 
 		d = newDoor(t, core.Config{}, overload)
 		l := d.line()
@@ -273,8 +331,8 @@ func ExampleAdaptive() {
 	gate, _ := limiter.Gate(core.Rule{Name: "overload", Limit: core.Adaptive()})
 
 	err := gate.Do(context.Background(), nil, func(context.Context) error { return nil })
-	fmt.Println(err, limiter.Stats().Rules[0].Adaptive.Limit)
-	// Output: <nil> 32
+	fmt.Println(err, limiter.Stats().Rules[0].Adaptive.Shedding)
+	// Output: <nil> false
 }
 
 func BenchmarkAdaptive(b *testing.B) { benchEnter(b, benchGate(b, core.Config{}, overload)) }

@@ -105,7 +105,7 @@ func (l *Limiter) succeed(old, p *compiledPolicy) {
 func (a *admission) holdAdaptive(it *item) {
 	lease, work := a.limiter.slots.NewLease(), a.work()
 	lease.Add(&it.Item, it.rank.Tenant, &it.rule.state.slots)
-	terms := shed.Terms{MaxLatency: it.quota.Terms.Latency, Queued: !a.waitingSince.IsZero(), Outbound: a.call != nil}
+	terms := shed.Terms{Caller: a.ctx, MaxLatency: it.quota.Terms.Latency, Queued: !a.waitingSince.IsZero(), Priority: it.rank.Priority, Outbound: a.call != nil}
 	work.Watch(it.route.Start(&it.Item, lease, terms, &work.List))
 	if !it.Shadow {
 		// Handlers that are bound by the CPU queue in the scheduler, before any middleware,

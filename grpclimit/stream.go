@@ -20,6 +20,10 @@ type stream struct {
 func (s *stream) Context() context.Context { return s.ctx }
 
 func (s *stream) SendHeader(md metadata.MD) error {
+	// A header is an answer, after which the stream may wait for any time.
+	if err := s.call.rpc.Send(func() int64 { return 0 }); err != nil {
+		return s.call.status(err)
+	}
 	s.call.tell(true)
 	return s.ServerStream.SendHeader(md)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	pb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/status"
@@ -213,6 +214,26 @@ func TestBandwidth(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAHeaderIsAnAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := newGate(t, core.Config{}, core.Rule{Name: "overload", Limit: core.Adaptive().Max(10)})
+		subscribe := func(_ any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, _ grpc.StreamHandler) error {
+			err := stream.SendHeader(nil)
+			<-stream.Context().Done()
+			return err
+		}
+		s := start(t, append(limits(gate), grpc.ChainStreamInterceptor(subscribe))...)
+		for range 100 {
+			s.open()
+			synctest.Wait()
+		}
+		s.expect(codes.OK, nil)
+		if stats := gate.Limiter().Stats().Rules[0]; stats.Slots != 0 || len(stats.Adaptive.Shed) > 0 {
+			t.Errorf("got %+v, %+v", stats, stats.Adaptive)
+		}
+	})
 }
 
 func TestIdleStreamsAreNoLoad(t *testing.T) {

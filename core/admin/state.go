@@ -65,6 +65,8 @@ type adaptiveState struct {
 	BaselineSeconds float64        `json:"baseline_seconds"`
 	Shed            map[int]uint64 `json:"shed,omitempty"`
 	ShedOther       uint64         `json:"shed_other,omitempty"`
+	Cause           string         `json:"cause,omitempty"`
+	Routes          []string       `json:"routes,omitempty"`
 }
 
 var failureModes = map[core.FailureMode]string{core.FailLocal: "local", core.FailOpen: "open", core.FailClosed: "closed"}
@@ -113,7 +115,7 @@ func describeRule(stats *core.RuleStats, traffic trafficState) ruleState {
 		s.FairBy = r.FairBy.String()
 	}
 	if a := stats.Adaptive; a != nil {
-		s.Adaptive = &adaptiveState{a.Keys, a.Limit, a.Baseline.Seconds(), a.Shed, a.ShedOther}
+		s.Adaptive = &adaptiveState{a.Keys, a.Limit, a.Baseline.Seconds(), a.Shed, a.ShedOther, a.Cause, a.Routes}
 	}
 	return s
 }

@@ -9,6 +9,22 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
+func TestSheddingNamesItsRoutesAndCause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := start(t, core.Config{}, core.Rule{Name: "load", Limit: core.Adaptive().Latency(time.Millisecond)})
+		for range 17 {
+			pass, _ := s.Enter(t.Context(), &core.Request{Parts: map[string]string{"route": "/search"}})
+			time.Sleep(10 * time.Millisecond)
+			pass.Done(200)
+		}
+		for _, want := range []string{`sluice_adaptive_shedding{rule="load"} 1`, `sluice_adaptive_limited{cause="latency",route="/search",rule="load"} 1`} {
+			if text := s.scrape(); !strings.Contains(text, want+"\n") {
+				t.Errorf("no %s in\n%s", want, text)
+			}
+		}
+	})
+}
+
 func TestAdaptiveLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := start(t, core.Config{}, core.Rule{

@@ -75,7 +75,8 @@ function adaptiveLines(adaptive) {
   if (adaptive.shed_other) shed.push(`${whole(adaptive.shed_other)} at others`);
   const latency = baseline < 1 ? `${brief(1000 * baseline)} ms` : `${brief(baseline)} s`;
   return [
-    `limit now ${whole(limit)}${keys > 1 ? ` over ${counted(keys, "key")}` : ""} · ${baseline ? `baseline ${latency}` : "no baseline yet"}`,
+    ...(adaptive.cause ? [`shedding on ${adaptive.routes.join(", ")} · cause: ${adaptive.cause}`] : []),
+    `${limit ? `limit now ${whole(limit)}` : "no limit now"}${keys > 1 ? ` over ${counted(keys, "key")}` : ""} · ${baseline ? `baseline ${latency}` : "no baseline yet"}`,
     shed.length ? `shed ${shed.join(", ")}` : "nothing shed",
   ];
 }

@@ -113,15 +113,16 @@ func (r *Route) Slots(most *store.Counter) (_ *store.Counter, lane int64) {
 	return l.counter, lane
 }
 
-// Queue counts a request that has to wait, and returns q as it is for that request. Once
-// its priority is being shed the newest goes first, whose client is the likeliest still to be there.
+// Queue counts a request that has to wait, and returns q as it is for that request. In
+// overload the newest goes first, whose client is the likeliest still to be there.
 func (r *Route) Queue(q slots.Queue, priority int) slots.Queue {
 	l := r.limiter
 	l.lock()
 	defer l.mu.Unlock()
 	l.controller.Arrive(&r.state)
-	q.Hurried = l.now < l.shedUntil && priority <= l.shedPriority
-	if patience := r.patience(q.Hurried); q.Patience == 0 || patience < q.Patience {
+	shedding := l.now < l.shedUntil && priority <= l.shedPriority
+	q.Hurried = shedding || l.controller.Binds(&r.state)
+	if patience := r.patience(shedding); q.Patience == 0 || patience < q.Patience {
 		q.Patience = patience
 	}
 	return q
@@ -146,10 +147,13 @@ func (r *Route) baseline() time.Duration {
 // Missed notes that a request of the priority has gone without its slot: it was refused,
 // or its own time ran out first.
 func (r *Route) Missed(priority int) {
-	l := r.limiter
-	l.lock()
-	defer l.mu.Unlock()
-	if l.now >= l.shedUntil || priority >= l.shedPriority {
+	r.limiter.lock()
+	defer r.limiter.mu.Unlock()
+	r.missed(priority)
+}
+
+func (r *Route) missed(priority int) {
+	if l := r.limiter; l.now >= l.shedUntil || priority >= l.shedPriority {
 		l.shedUntil = l.now + (time.Second + r.patience(true)).Seconds()
 		l.shedPriority = priority
 	}

@@ -1,6 +1,7 @@
 package shed
 
 import (
+	"context"
 	"net/http"
 	"time"
 
@@ -12,19 +13,22 @@ import (
 
 // Terms say how one request is measured.
 type Terms struct {
+	// Caller is the context of whoever waits for the answer.
+	Caller context.Context
 	// MaxLatency is the limit's bound on latency, or 0.
 	MaxLatency time.Duration
 	// Queued says that [Route.Queue] has counted the request.
-	Queued bool
+	Queued   bool
+	Priority int
 	// Outbound says that another service answers it, and may reject it as one too many.
 	Outbound bool
 }
 
 // A Request is one that holds an adaptive slot. It is safe for concurrent use.
 type Request struct {
-	route    *Route
-	lease    *slots.Lease
-	outbound bool
+	route *Route
+	lease *slots.Lease
+	terms Terms
 
 	// The limiter's lock guards these.
 	state               *adaptive.Request // which a sample may keep for longer than the rest
@@ -34,7 +38,7 @@ type Request struct {
 
 // Start returns the request of the item, whose slot is all that lease holds. It is finished with the list.
 func (r *Route) Start(it *counters.Item, lease *slots.Lease, terms Terms, list *finish.List) *Request {
-	q := &Request{route: r, lease: lease, outbound: terms.Outbound, state: new(adaptive.Request)}
+	q := &Request{route: r, lease: lease, terms: terms, state: new(adaptive.Request)}
 	list.AtEnd((*atEnd)(q))
 	list.AtStatus((*atStatus)(q))
 	l := r.limiter
@@ -87,7 +91,11 @@ func (q *Request) release(outcome finish.Outcome, streaming bool) {
 	}
 	q.released, q.streaming = true, streaming
 	l.held--
-	l.controller.End(q.state, l.now, q.classify(outcome))
+	ended := q.classify(outcome)
+	if ended == adaptive.Left && q.terms.Queued {
+		q.route.missed(q.terms.Priority) // Its slot came too late.
+	}
+	l.controller.End(q.state, l.now, ended)
 	q.route.unlock()
 	q.lease.Finish(outcome)
 }
@@ -96,7 +104,9 @@ func (q *Request) classify(outcome finish.Outcome) adaptive.Outcome {
 	switch status := outcome.Status; {
 	case outcome.End == finish.Left || outcome.End == finish.TimedOut:
 		return adaptive.Left
-	case q.outbound && (status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable):
+	case (status == 0 || status >= http.StatusInternalServerError) && q.terms.Caller.Err() != nil:
+		return adaptive.Left
+	case q.terms.Outbound && (status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable):
 		return adaptive.Rejected
 	case outcome.End == finish.Panicked || status >= http.StatusBadRequest:
 		return adaptive.Failed
