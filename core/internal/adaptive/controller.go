@@ -43,9 +43,9 @@ type Controller struct {
 	inFlight float64 // on the slow routes
 	limit    limit   // zero while there is none
 
-	lastStart float64  // on a slow route
-	lastEnded *Request // on a slow route
-	nextSweep int      // picks the route to search for stragglers
+	lastStart float64 // on a slow route
+	lastEnded *Job    // on a slow route
+	nextSweep int     // picks the route to search for stragglers
 }
 
 // Limit returns the limit of the slow routes and its cause, or 0 if there is none.
@@ -84,80 +84,80 @@ func (c *Controller) Arrive(r *Route) {
 	}
 }
 
-// Start begins q, which is a zero Request, on r.
-func (c *Controller) Start(q *Request, r *Route, now float64) {
-	q.route, q.start, q.peers = r, now, r.inFlight
-	r.active.push(q)
-	c.setCounted(q, true)
-	r.sample.add(q, sampleSize)
+// Start begins j, which is a zero Job, on r.
+func (c *Controller) Start(j *Job, r *Route, now float64) {
+	j.route, j.start, j.peers = r, now, r.inFlight
+	r.active.push(j)
+	c.setCounted(j, true)
+	r.sample.add(j, sampleSize)
 	if c.Binds(r) {
 		c.lastStart = now
 		c.limit.started++
-		c.limit.round.add(q, c.limit.roundSize)
+		c.limit.round.add(j, c.limit.roundSize)
 	}
 }
 
-// Pause stops q's clock while it waits for something other than the service.
-func (c *Controller) Pause(q *Request, now float64) {
-	if q.counted {
-		q.pausedAt = now
-		c.setCounted(q, false)
+// Pause stops j's clock while it waits for something other than the service.
+func (c *Controller) Pause(j *Job, now float64) {
+	if j.counted {
+		j.pausedAt = now
+		c.setCounted(j, false)
 	}
 }
 
-// Resume starts q's clock again.
-func (c *Controller) Resume(q *Request, now float64) {
-	if q.pausedAt > 0 && q.end == 0 {
-		q.idle += now - q.pausedAt
-		q.pausedAt = 0
-		c.setCounted(q, q.listed)
+// Resume starts j's clock again.
+func (c *Controller) Resume(j *Job, now float64) {
+	if j.pausedAt > 0 && j.end == 0 {
+		j.idle += now - j.pausedAt
+		j.pausedAt = 0
+		c.setCounted(j, j.listed)
 	}
 }
 
-// End ends q.
-func (c *Controller) End(q *Request, now float64, outcome Outcome) {
-	c.Resume(q, now)
-	r := q.route
-	q.end = now
-	q.Classify(outcome)
+// End ends j.
+func (c *Controller) End(j *Job, now float64, outcome Outcome) {
+	c.Resume(j, now)
+	r := j.route
+	j.end = now
+	j.Classify(outcome)
 	r.noteOutcome(outcome, now)
-	r.active.remove(q)
-	if q.counted {
-		c.setCounted(q, false)
-		c.setAsideStragglers(r, q)
+	r.active.remove(j)
+	if j.counted {
+		c.setCounted(j, false)
+		c.setAsideStragglers(r, j)
 		if r.slow {
-			c.lastEnded = q
+			c.lastEnded = j
 		}
 	}
 	c.Advance(r, now)
 }
 
-func (c *Controller) setCounted(q *Request, counted bool) {
-	if q.counted == counted {
+func (c *Controller) setCounted(j *Job, counted bool) {
+	if j.counted == counted {
 		return
 	}
-	q.counted = counted
+	j.counted = counted
 	change := -1.0
 	if counted {
 		change = 1
 	}
-	q.route.inFlight += change
-	if q.route.slow {
+	j.route.inFlight += change
+	if j.route.slow {
 		c.inFlight += change
 	}
 }
 
 // setAsideStragglers stops counting r's requests that have been overtaken by far. Going by
 // age alone would set a whole queue aside.
-func (c *Controller) setAsideStragglers(r *Route, overtaker *Request) {
+func (c *Controller) setAsideStragglers(r *Route, overtaker *Job) {
 	oldest := r.active.first
 	if oldest == nil || r.samples == 0 || oldest.start >= overtaker.start {
 		return
 	}
 	before := overtaker.start - straggleLatencies*r.Baseline()*max(overtaker.latency(0)/overtaker.route.Baseline(), 1)
-	for q := oldest; q != nil && q.start < before; q = r.active.first {
-		r.active.remove(q)
-		c.setCounted(q, false)
+	for j := oldest; j != nil && j.start < before; j = r.active.first {
+		r.active.remove(j)
+		c.setCounted(j, false)
 	}
 }
 

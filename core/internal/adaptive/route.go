@@ -12,7 +12,7 @@ type Route struct {
 	slow        bool    // Its latency has risen, so the limit binds it.
 
 	inFlight float64
-	active   requestList // that have neither ended nor been set aside, oldest first
+	active   jobList // that have neither ended nor been set aside, oldest first
 	sample   sample
 	pushback pushback
 }

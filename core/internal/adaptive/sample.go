@@ -9,7 +9,7 @@ const maxSample = 4096
 // late, it does not favour quick ones, and it shows a stall while that lasts.
 type sample struct {
 	from, until float64 // It takes requests from the first time, and at least until the second.
-	requests    []*Request
+	requests    []*Job
 	due         float64 // when to read it next; 0 while it takes more
 }
 
@@ -18,14 +18,14 @@ func (s *sample) restart(from, until float64) {
 	*s = sample{from: from, until: until, requests: s.requests[:0]}
 }
 
-// add adds q, unless the sample has size requests and has lasted long enough.
-func (s *sample) add(q *Request, size float64) {
-	if s.due != 0 || q.start < s.from {
+// add adds j, unless the sample has size requests and has lasted long enough.
+func (s *sample) add(j *Job, size float64) {
+	if s.due != 0 || j.start < s.from {
 		return
 	}
-	s.requests = append(s.requests, q)
-	if n := len(s.requests); float64(n) >= size && q.start >= s.until || n == maxSample {
-		s.due = q.start
+	s.requests = append(s.requests, j)
+	if n := len(s.requests); float64(n) >= size && j.start >= s.until || n == maxSample {
+		s.due = j.start
 	}
 }
 
@@ -47,16 +47,16 @@ func (s *sample) read(now float64) (_ reading, ok bool) {
 	s.due = now + (now-last.start)/8
 	r, left := reading{peers: last.peers}, 0
 	rises, unfinished := make([]float64, 0, 2*sampleSize), make([]float64, 0, 2*sampleSize)
-	for _, q := range s.requests {
-		if q.ignored || q.pausedAt > 0 {
+	for _, j := range s.requests {
+		if j.ignored || j.pausedAt > 0 {
 			continue
 		}
-		rises = append(rises, q.rise(now))
-		r.mean += q.latency(now)
-		if q.counted {
-			unfinished = append(unfinished, q.rise(now))
+		rises = append(rises, j.rise(now))
+		r.mean += j.latency(now)
+		if j.counted {
+			unfinished = append(unfinished, j.rise(now))
 		}
-		if q.left {
+		if j.left {
 			left++
 		}
 	}
@@ -77,9 +77,9 @@ func (s *sample) read(now float64) (_ reading, ok bool) {
 // medianSoFar returns the median latency of the requests that have been answered, or 0.
 func (s *sample) medianSoFar() float64 {
 	latencies := make([]float64, 0, sampleSize)
-	for _, q := range s.requests {
-		if q.end > 0 && !q.ignored && !q.left {
-			latencies = append(latencies, q.latency(0))
+	for _, j := range s.requests {
+		if j.end > 0 && !j.ignored && !j.left {
+			latencies = append(latencies, j.latency(0))
 		}
 	}
 	if len(latencies) == 0 {

@@ -15,23 +15,23 @@ import (
 )
 
 // Context returns the context for the request's work, under which a wait pauses it.
-func (q *Request) Context(parent context.Context) context.Context {
+func (q *Slot) Context(parent context.Context) context.Context {
 	return onwait.WithStopwatch(parent, q)
 }
 
 // Watch pauses the request while the handler reads r's body or writes to w, which is at
 // the client's pace, and ends it at the first flush or hijack. It changes r, and returns
 // the writer for the handler.
-func (q *Request) Watch(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
+func (q *Slot) Watch(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
 	if body.IsPending(r) {
 		r.Body = &upload{r.Body, q}
 	}
-	return wrap.Around(w, &response{request: q})
+	return wrap.Around(w, &response{slot: q})
 }
 
 type response struct {
 	wrap.Base
-	request   *Request
+	slot      *Slot
 	status    int
 	streaming atomic.Bool
 }
@@ -43,8 +43,8 @@ func (s *response) WriteHeader(status int) {
 
 func (s *response) Write(p []byte) (int, error) {
 	if !s.streaming.Load() {
-		s.request.Pause()
-		defer s.request.Resume()
+		s.slot.Pause()
+		defer s.slot.Resume()
 	}
 	return s.ResponseWriter.Write(p)
 }
@@ -52,8 +52,8 @@ func (s *response) Write(p []byte) (int, error) {
 func (s *response) WriteString(text string) (int, error) { return s.Write([]byte(text)) }
 
 func (s *response) ReadFrom(src io.Reader) (int64, error) {
-	s.request.Pause()
-	defer s.request.Resume()
+	s.slot.Pause()
+	defer s.slot.Resume()
 	return s.Base.ReadFrom(src)
 }
 
@@ -72,17 +72,17 @@ func (s *response) DoHijack() (net.Conn, *bufio.ReadWriter, error) {
 
 func (s *response) stream() {
 	if !s.streaming.Swap(true) {
-		s.request.Stream(s.status)
+		s.slot.Stream(s.status)
 	}
 }
 
 type upload struct {
 	io.ReadCloser
-	request *Request
+	slot *Slot
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	u.request.Pause()
-	defer u.request.Resume()
+	u.slot.Pause()
+	defer u.slot.Resume()
 	return u.ReadCloser.Read(p)
 }

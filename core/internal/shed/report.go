@@ -34,10 +34,10 @@ type Stats struct {
 // Stats returns the set's state. most is the limit's own bound on a key's slots, or 0.
 func (s *Set) Stats(most int64) Stats {
 	s.mu.Lock()
-	limiters := slices.Collect(maps.Values(s.byKey))
-	stats := Stats{Keys: len(limiters), Shed: maps.Clone(s.shed), ShedOther: s.shedOther}
+	shedders := slices.Collect(maps.Values(s.byKey))
+	stats := Stats{Keys: len(shedders), Shed: maps.Clone(s.shed), ShedOther: s.shedOther}
 	s.mu.Unlock()
-	for _, l := range limiters {
+	for _, l := range shedders {
 		l.lock()
 		for _, r := range l.routes {
 			l.controller.Advance(&r.state, l.now) // Shedding also ends when the traffic does.
@@ -58,7 +58,7 @@ func (s *Set) Stats(most int64) Stats {
 }
 
 // status returns the sum of l's limits, their cause, and the routes that they bind. l is locked.
-func (l *limiter) status() (limit int64, cause adaptive.Cause, routes []string) {
+func (l *shedder) status() (limit int64, cause adaptive.Cause, routes []string) {
 	size, cause := l.controller.Limit()
 	for _, r := range l.routes {
 		if ceiling := r.state.Ceiling(); ceiling > 0 {
@@ -79,7 +79,7 @@ func firstSorted(routes []string) []string {
 }
 
 // unlockAndReport unlocks l, and logs it if shedding has started or ended. It returns when the last began.
-func (l *limiter) unlockAndReport() (since time.Time) {
+func (l *shedder) unlockAndReport() (since time.Time) {
 	limit, cause, routes := l.status()
 	starts, ends := l.cause == "" && cause != "", l.cause != "" && cause == ""
 	l.cause = cause

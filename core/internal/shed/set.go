@@ -15,7 +15,7 @@ const (
 	maxPriorities   = 32
 )
 
-// A Set is the adaptive limiters of one rule, by key. It is safe for concurrent use.
+// A Set is the shedders of one rule, by key. It is safe for concurrent use.
 type Set struct {
 	// Rule and Log must be set before the first request.
 	Rule string
@@ -24,7 +24,7 @@ type Set struct {
 	lines diag.Sampler
 
 	mu        sync.Mutex
-	byKey     map[store.Digest]*limiter
+	byKey     map[store.Digest]*shedder
 	routes    int // of all keys
 	uses      uint64
 	shed      map[int]uint64 // by priority
@@ -47,7 +47,7 @@ func (s *Set) Route(key store.Digest, name RouteName) *Route {
 		r = l.routes[name]
 	}
 	if r == nil {
-		r = &Route{limiter: l, name: name, number: int64(len(l.routes))}
+		r = &Route{shedder: l, name: name, number: int64(len(l.routes))}
 		s.routes++
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -56,13 +56,13 @@ func (s *Set) Route(key store.Digest, name RouteName) *Route {
 	return r
 }
 
-func (s *Set) add(key store.Digest) *limiter {
+func (s *Set) add(key store.Digest) *shedder {
 	if s.byKey == nil {
-		s.byKey, s.shed = map[store.Digest]*limiter{}, map[int]uint64{}
+		s.byKey, s.shed = map[store.Digest]*shedder{}, map[int]uint64{}
 	} else if len(s.byKey) == maxKeys {
 		s.evict()
 	}
-	l := &limiter{set: s, routes: map[RouteName]*Route{}}
+	l := &shedder{set: s, routes: map[RouteName]*Route{}}
 	s.byKey[key] = l
 	return l
 }
@@ -84,7 +84,7 @@ func (s *Set) evict() {
 	delete(s.byKey, victim)
 }
 
-// CountShed counts a request of the priority that one of the set's limiters has refused.
+// CountShed counts a request of the priority that one of the set's shedders has refused.
 func (s *Set) CountShed(priority int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -24,24 +24,24 @@ type Terms struct {
 	Outbound bool
 }
 
-// A Request is one that holds an adaptive slot. It is safe for concurrent use.
-type Request struct {
+// A Slot is the adaptive slot of one request. It is safe for concurrent use.
+type Slot struct {
 	route *Route
 	lease *slots.Lease
 	terms Terms
 
-	// The limiter's lock guards these.
-	state               *adaptive.Request // which a sample may keep for longer than the rest
+	// The shedder's lock guards these.
+	state               *adaptive.Job // which a sample may keep for longer than the rest
 	pauses              int
 	released, streaming bool
 }
 
-// Start returns the request of the item, whose slot is all that lease holds. It is finished with the list.
-func (r *Route) Start(it *counters.Item, lease *slots.Lease, terms Terms, list *finish.List) *Request {
-	q := &Request{route: r, lease: lease, terms: terms, state: new(adaptive.Request)}
+// Start returns the slot that the item has taken, which is all that lease holds. It is finished with the list.
+func (r *Route) Start(it *counters.Item, lease *slots.Lease, terms Terms, list *finish.List) *Slot {
+	q := &Slot{route: r, lease: lease, terms: terms, state: new(adaptive.Job)}
 	list.AtEnd((*atEnd)(q))
 	list.AtStatus((*atStatus)(q))
-	l := r.limiter
+	l := r.shedder
 	l.lock()
 	defer l.mu.Unlock()
 	if l.origin.IsZero() {
@@ -59,8 +59,8 @@ func (r *Route) Start(it *counters.Item, lease *slots.Lease, terms Terms, list *
 }
 
 // Pause implements [onwait.Stopwatch]. Until Resume, the request's slot is beyond the limit.
-func (q *Request) Pause() {
-	l := q.route.limiter
+func (q *Slot) Pause() {
+	l := q.route.shedder
 	l.lock()
 	defer l.mu.Unlock()
 	q.pauses++
@@ -68,8 +68,8 @@ func (q *Request) Pause() {
 }
 
 // Resume implements [onwait.Stopwatch].
-func (q *Request) Resume() {
-	l := q.route.limiter
+func (q *Slot) Resume() {
+	l := q.route.shedder
 	l.lock()
 	defer l.mu.Unlock()
 	q.pauses--
@@ -79,11 +79,11 @@ func (q *Request) Resume() {
 }
 
 // Stream ends the request, as the rest of the response may take any time.
-func (q *Request) Stream(status int) { q.release(finish.Outcome{Status: status}, true) }
+func (q *Slot) Stream(status int) { q.release(finish.Outcome{Status: status}, true) }
 
 // release ends the request and gives its slot up, unless that has been done.
-func (q *Request) release(outcome finish.Outcome, streaming bool) {
-	l := q.route.limiter
+func (q *Slot) release(outcome finish.Outcome, streaming bool) {
+	l := q.route.shedder
 	l.lock()
 	if q.released {
 		l.mu.Unlock()
@@ -100,7 +100,7 @@ func (q *Request) release(outcome finish.Outcome, streaming bool) {
 	q.lease.Finish(outcome)
 }
 
-func (q *Request) classify(outcome finish.Outcome) adaptive.Outcome {
+func (q *Slot) classify(outcome finish.Outcome) adaptive.Outcome {
 	switch status := outcome.Status; {
 	case outcome.End == finish.Left || outcome.End == finish.TimedOut:
 		return adaptive.Left
@@ -114,20 +114,20 @@ func (q *Request) classify(outcome finish.Outcome) adaptive.Outcome {
 	return adaptive.Answered
 }
 
-// A request is two tasks. Its slot is free as soon as the work ends, but a framework may give the status later.
+// A slot is two tasks. It is free as soon as the work ends, but a framework may give the status later.
 type (
-	atEnd    Request
-	atStatus Request
+	atEnd    Slot
+	atStatus Slot
 )
 
-func (t *atEnd) Finish(outcome finish.Outcome) { (*Request)(t).release(outcome, false) }
+func (t *atEnd) Finish(outcome finish.Outcome) { (*Slot)(t).release(outcome, false) }
 
 func (t *atStatus) Finish(outcome finish.Outcome) {
-	q := (*Request)(t)
+	q := (*Slot)(t)
 	if q.classify(outcome) != adaptive.Failed {
 		return
 	}
-	l := q.route.limiter
+	l := q.route.shedder
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if q.released && !q.streaming {

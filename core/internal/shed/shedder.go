@@ -27,8 +27,8 @@ const (
 	firstWait = 3 * time.Second
 )
 
-// A limiter limits one key of one rule.
-type limiter struct {
+// A shedder limits one key of one rule.
+type shedder struct {
 	set     *Set
 	lastUse uint64 // The set's lock guards this.
 
@@ -52,7 +52,7 @@ type limiter struct {
 
 // A Route is one route under one key of a rule. It is safe for concurrent use.
 type Route struct {
-	limiter *limiter
+	shedder *shedder
 	name    RouteName
 	number  int64
 	state   adaptive.Route
@@ -73,16 +73,16 @@ func (n RouteName) String() string {
 }
 
 // lock locks l, and reads the clock.
-func (l *limiter) lock() {
+func (l *shedder) lock() {
 	l.mu.Lock()
 	if !l.origin.IsZero() {
 		l.now = l.epoch + time.Since(l.origin).Seconds()
 	}
 }
 
-// unlock unlocks the route's limiter, and reports it if shedding has started or ended.
+// unlock unlocks the route's shedder, and reports it if shedding has started or ended.
 func (r *Route) unlock() {
-	l := r.limiter
+	l := r.shedder
 	if _, cause := l.controller.Limit(); cause == l.cause && r.state.Ceiling() == 0 || l.cause == adaptive.Pushback && r.state.Ceiling() > 0 {
 		l.mu.Unlock()
 		return
@@ -93,7 +93,7 @@ func (r *Route) unlock() {
 // Slots returns most, the counter of the most slots that there may be, with the number that
 // there now are for a request of the route. Requests that have the same lane wait in one queue.
 func (r *Route) Slots(most *store.Counter) (_ *store.Counter, lane int64) {
-	l := r.limiter
+	l := r.shedder
 	l.lock()
 	defer r.unlock()
 	room := l.controller.Room(&r.state, l.now)
@@ -116,7 +116,7 @@ func (r *Route) Slots(most *store.Counter) (_ *store.Counter, lane int64) {
 // Queue counts a request that has to wait, and returns q as it is for that request. In
 // overload the newest goes first, whose client is the likeliest still to be there.
 func (r *Route) Queue(q slots.Queue, priority int) slots.Queue {
-	l := r.limiter
+	l := r.shedder
 	l.lock()
 	defer l.mu.Unlock()
 	l.controller.Arrive(&r.state)
@@ -147,13 +147,13 @@ func (r *Route) baseline() time.Duration {
 // Missed notes that a request of the priority has gone without its slot: it was refused,
 // or its own time ran out first.
 func (r *Route) Missed(priority int) {
-	r.limiter.lock()
-	defer r.limiter.mu.Unlock()
+	r.shedder.lock()
+	defer r.shedder.mu.Unlock()
 	r.missed(priority)
 }
 
 func (r *Route) missed(priority int) {
-	if l := r.limiter; l.now >= l.shedUntil || priority >= l.shedPriority {
+	if l := r.shedder; l.now >= l.shedUntil || priority >= l.shedPriority {
 		l.shedUntil = l.now + (time.Second + r.patience(true)).Seconds()
 		l.shedPriority = priority
 	}
