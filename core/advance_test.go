@@ -161,7 +161,7 @@ func TestAdvanceRefusesNothingWithinTheLimit(t *testing.T) {
 					exact, drawing := newDoor(t, core.Config{}, plain), fleet(t, s, 1, ahead)[0]
 					admitted := int64(0)
 					for range 16 {
-						pace := []time.Duration{0, 1250, 1250, 2500, 16_000}[r.IntN(5)] * time.Microsecond
+						pace := time.Duration([]int{0, 1250, 1250, 2500, 16_000}[r.IntN(5)]) * time.Microsecond
 						for range r.IntN(600) {
 							request := &core.Request{IP: client.IP, Size: 1 + int64(seed%3)*r.Int64N(2)}
 							if exact.enter(request).Allowed {

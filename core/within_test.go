@@ -30,7 +30,7 @@ func TestNeitherOrderNorShadowChangesABodysCheck(t *testing.T) {
 			r := httptest.NewRequest(http.MethodPost, "/?org=acme", strings.NewReader(form))
 			r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 			var err error
-			newDoor(t, core.Config{}, rules...).Serve(httptest.NewRecorder(), r, plainAdapter{func(_ http.ResponseWriter, r *http.Request) int {
+			_ = newDoor(t, core.Config{}, rules...).Serve(httptest.NewRecorder(), r, plainAdapter{func(_ http.ResponseWriter, r *http.Request) int {
 				_, err = io.ReadAll(r.Body)
 				return 0
 			}})
