@@ -75,9 +75,7 @@ func (it *item) under(t limits.Terms) (*item, error) {
 	}
 	other := *it
 	other.quota, other.Counter, other.overridden = q, q.Account.Main, false
-	if q.IsAdaptive() {
-		other.adapt()
-	}
+	other.Local = other.Local || q.IsAdaptive()
 	return &other, nil
 }
 
