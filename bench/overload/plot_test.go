@@ -31,10 +31,10 @@ func TestPlot(t *testing.T) {
 	p.Y.Tick.Marker = plot.ConstantTicks{{Value: 0, Label: "0"}, {Value: 50, Label: "50"}, {Value: 100, Label: "100"}}
 	p.Legend.Top, p.Legend.Left = true, true
 	p.Add(plotter.NewGrid())
-	for i, who := range append([]contestant{sluice, noLimiter}, peers...) {
+	for i, who := range contestants {
 		var points plotter.XYs
 		for _, load := range []float64{0.25, 0.5, 0.75, 0.95, 1.2, 2, 5, 10} {
-			points = append(points, plotter.XY{X: load, Y: surge(load, 3*minute, 100, 600*ms).simulate(t, who, *seed).goodput})
+			points = append(points, plotter.XY{X: load, Y: surge(load, 3*minute, 100, 600*ms).simulate(t, who, minute).goodput})
 		}
 		t.Log(who.name, points)
 		line, marks, err := plotter.NewLinePoints(points)
