@@ -21,7 +21,7 @@ var (
 const leastLawful = 0.95
 
 // quickSeeds draw services that have few requests, and most features among them.
-var quickSeeds = []uint64{3, 13, 19, 25, 49, 61, 87}
+var quickSeeds = []uint64{3, 9, 13, 19, 25, 49, 61, 87}
 
 // TestLaws judges a limiter on services that are drawn at random.
 func TestLaws(t *testing.T) {

@@ -25,7 +25,7 @@ func (g target) check(t *testing.T, r result) {
 	if g.met(r) {
 		t.Log(g.show(r))
 	} else {
-		t.Errorf("got %s, want %s", g.show(r), g.text)
+		t.Errorf("got %s, want %s; in full, %+.5v", g.show(r), g.text, r)
 	}
 }
 
