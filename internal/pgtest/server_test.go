@@ -17,7 +17,7 @@ func TestServerAnswersUntilStopped(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer s.Stop()
+	defer func() { _ = s.Stop() }()
 	query := func() ([]byte, error) {
 		return exec.Command(filepath.Join(s.bin, "psql"), "-XAtc", "SELECT 6 * 7", s.URL).CombinedOutput()
 	}

@@ -114,4 +114,3 @@ func withServer(limited bool, f func(*openloop.Client)) (busy float64, _ error) 
 	c.Close()
 	return server.CPU.Seconds() / took.Seconds(), nil
 }
-
