@@ -139,7 +139,7 @@ func (l *Ledger) Learn(op *store.Op, d *strategy.Decision, ahead time.Duration) 
 	case op.Verb == strategy.Reset: // the store no longer counts what is left of them
 		a.draws, a.bucket = nil, bucket{}
 		a.resets++
-	case d.Ban > 0:
+	case d.Ban > 0, d.Used > op.Counter.Limit.Capacity: // a ban or a debt stops the key at once
 		a.endDraws()
 	case spent:
 		if span := spanOf(&op.Counter.Limit, ahead); !a.isUnder(op.Counter) || span != a.span {
