@@ -29,3 +29,12 @@ func TestEqualRefusalsIgnoreTheOrderOfRules(t *testing.T) {
 		})
 	}
 }
+
+func TestRepeatedRefusalKeepsTheGuessForASlot(t *testing.T) {
+	onEachStore(t, func(t *testing.T, d door) {
+		defer d.allows(client, 0).Done(200)
+		d.refuses(client, core.ReasonBusy, time.Second)
+		time.Sleep(10 * time.Millisecond)
+		d.refuses(client, core.ReasonBusy, time.Second)
+	}, core.Rule{Name: "rate", Limit: core.SlidingWindow(1, 500*time.Millisecond)}, core.Rule{Name: "slots", Limit: core.Concurrency(1)})
+}

@@ -75,6 +75,9 @@ func (m *refusals) recall(ops []store.Op, results []strategy.Decision) (q questi
 	for i, d := range r.results {
 		d.Now, d.Receipt = d.Now+age, 0 // only the first refusal started a ban
 		d.Wait, d.Reset, d.Ban = max(d.Wait-age, 0), max(d.Reset-age, 0), max(d.Ban-age, 0)
+		if isSlot(&ops[i]) && d.Verdict == strategy.Refused {
+			d.Wait = r.results[i].Wait // It is a guess, which does not run down.
+		}
 		results[i] = d
 	}
 	return q, true
