@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/strategy"
@@ -65,7 +66,11 @@ func (it *item) heedBanCheck() bool {
 // adoptBan copies such a ban to the item's own counter, where later requests meet it
 // before they spend anything.
 func (a *admission) adoptBan(it *item) {
-	if it.heedBanCheck() {
-		_ = a.limiter.counters.Complete(it.Then(it.Result.Hold())) // the check finds it again
+	if !it.heedBanCheck() {
+		return
+	}
+	_ = a.limiter.counters.Complete(it.Then(it.Result.Hold())) // the check finds it again
+	if it.Shadow {                                             // The request may go ahead, and then nothing else gives this back.
+		a.limiter.counters.GiveBack([]*counters.Item{&it.Item})
 	}
 }
