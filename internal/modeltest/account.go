@@ -89,7 +89,7 @@ func (a *account) hold(how action, now time.Time, d time.Duration) {
 func (m *model) strike(it *item, now time.Time) {
 	length, longest := it.ban, cmp.Or(it.banMax, it.ban)
 	switch {
-	case it.mayMiscountBans():
+	case it.lastBan > 0 && it.mayMiscountBans():
 		length = min(max(m.banEnd(it).Sub(now), it.ban), longest)
 	case now.Before(it.forgiven):
 		length = min(2*it.lastBan, longest)

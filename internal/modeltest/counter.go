@@ -9,9 +9,10 @@ import (
 
 // A charge is cost that a counter has taken.
 type charge struct {
-	at   time.Time
-	cost int64     // What is left of the charge after refunds.
-	end  time.Time // When its window ends. It is zero for a slot, and in a bucket.
+	at     time.Time
+	cost   int64     // What is left of the charge after refunds.
+	undone int64     // What a bucket counts as never charged.
+	end    time.Time // When its window ends. It is zero for a slot, and in a bucket.
 }
 
 // An entry is one change to a counter. The amount of a refund is negative.
@@ -19,12 +20,15 @@ type entry struct {
 	at     time.Time
 	amount int64
 	charge *charge
+	stale  bool // It refunds a charge that a reset has cleared, and should change nothing.
+	inFull bool // It is a refund that a bucket may take off its level in full.
 }
 
 // A counter is one key's history under the limits that share a count.
 type counter struct {
-	history []entry
-	limits  []core.Limit // The limits that have charged it.
+	history  []entry
+	limits   []core.Limit // The limits that have charged it.
+	requests []time.Time  // When each was admitted.
 	// prefetched is the last time at which the key was busy enough to prefetch.
 	prefetched time.Time
 	overdrawn  bool // A request has been settled at more than it had reserved.
@@ -62,7 +66,7 @@ func (c *counter) charge(l core.Limit, now time.Time, cost int64) *charge {
 	case fixedWindow, cooldown:
 		ch.end = now.Add(l.Window())
 		for _, e := range c.history {
-			if e.charge.end.After(now) && e.charge.cost > 0 {
+			if !e.stale && e.charge.end.After(now) && e.charge.cost > 0 {
 				ch.end = e.charge.end
 			}
 		}
@@ -71,20 +75,24 @@ func (c *counter) charge(l core.Limit, now time.Time, cost int64) *charge {
 		c.limits = append(c.limits, l)
 	}
 	if cost > 0 {
-		c.history = append(c.history, entry{now, cost, ch})
+		c.history = append(c.history, entry{at: now, amount: cost, charge: ch})
 	}
 	return ch
 }
 
-// refund gives back some of a charge, unless a reset has cleared it.
+// refund gives back some of a charge.
 func (c *counter) refund(ch *charge, now time.Time, amount int64) {
-	for _, e := range c.history {
-		if e.charge == ch && amount > 0 {
-			ch.cost -= amount
-			c.history = append(c.history, entry{now, -amount, ch})
-			return
-		}
+	e := entry{at: now, amount: -amount, charge: ch, stale: c.index(ch) < 0, inFull: c.mayRefundNewerUsage(ch)}
+	ch.cost -= amount
+	if !e.inFull {
+		ch.undone += amount
 	}
+	c.history = append(c.history, e)
+}
+
+// index returns the place of ch in the history, or -1 if a reset has cleared it.
+func (c *counter) index(ch *charge) int {
+	return slices.IndexFunc(c.history, func(e entry) bool { return e.charge == ch && e.amount > 0 })
 }
 
 // used returns the least and the most that the key can have used at t, in units of l.
@@ -95,6 +103,7 @@ func (c *counter) used(l core.Limit, t time.Time) (least, most int64) {
 	longAgo := t.Add(-c.lateness(l))
 	for _, e := range c.history {
 		switch ch := e.charge; {
+		case e.stale:
 		case ch.end.IsZero() || ch.end.After(t):
 			least += e.amount
 			most += e.amount
@@ -111,9 +120,11 @@ func (c *counter) leastLevel(l core.Limit, t time.Time) int64 {
 	one := unit(l)
 	var b bucket
 	for _, e := range c.history {
+		b.drain(e.at, rate)
 		if e.amount > 0 {
-			b.drain(e.at, rate)
-			b.level += e.charge.cost * one
+			b.level += (e.amount - e.charge.undone) * one
+		} else if e.inFull {
+			b.level = max(b.level+e.amount*one, 0)
 		}
 	}
 	b.drain(t, rate)
@@ -129,7 +140,7 @@ func (c *counter) mostLevel(l core.Limit, t time.Time) int64 {
 		b.drain(e.at, rate)
 		if e.amount > 0 {
 			b.level += e.amount * one
-		} else {
+		} else if !e.stale {
 			b.level = max(b.level-leastBucketRefund(e, one, fastest), 0)
 		}
 	}

@@ -1,6 +1,7 @@
 package modeltest
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -42,8 +43,24 @@ func leastBucketRefund(refund entry, unit, rate int64) int64 {
 	return max(-refund.amount*unit-refund.at.Sub(refund.charge.at).Microseconds()*rate, 0)
 }
 
+// mayRefundNewerUsage reports whether a refund of ch may lower a bucket in full, even if ch
+// has refilled. A bucket does not know that a reset or another refund has moved ch ahead.
+func (c *counter) mayRefundNewerUsage(ch *charge) bool {
+	i := c.index(ch)
+	return i < 0 || slices.ContainsFunc(c.history[i:], func(e entry) bool { return e.amount < 0 })
+}
+
 // busyRequests is how many requests within Advance may make a replica prefetch.
 const busyRequests = 12
+
+// noteRequest notes whether the key may prefetch: it has become busy, or has not been quiet since.
+func (c *counter) noteRequest(now time.Time, advance time.Duration) {
+	c.requests = append(c.requests, now)
+	since, n := now.Add(-2*advance), len(c.requests)
+	if advance > 0 && (c.prefetched.After(since) || n >= busyRequests && c.requests[n-busyRequests].After(since)) {
+		c.prefetched = now
+	}
+}
 
 // prefetchedQuota returns how much quota may count as used at t because so many replicas have
 // prefetched it. Each holds two lots of up to an eighth of the limit. A sliding window
@@ -66,10 +83,10 @@ func (m *model) prefetchedQuota(a *account, l core.Limit, t time.Time, replicas 
 }
 
 // mayOverspend reports whether a key may pass l at t, on quota that was prefetched before
-// a settlement, or a request under a larger limit, used up the rest.
+// a settlement on another replica, or a request under a larger limit, used up the rest.
 func (m *model) mayOverspend(a *account, l core.Limit, t time.Time) bool {
 	c := a.counter(l)
-	return m.shared && t.Sub(c.prefetched) <= a.advance && (c.overdrawn || c.largest(l) > capacity(l))
+	return m.shared && t.Sub(c.prefetched) <= a.advance && (c.overdrawn && m.replicas > 1 || c.largest(l) > capacity(l))
 }
 
 // mayMissBan reports whether a replica may still be spending what it had prefetched when
@@ -78,8 +95,8 @@ func (m *model) mayMissBan(a *account, l core.Limit, now time.Time) bool {
 	return now.Before(a.heldUntil()) && m.prefetchedQuota(a, l, now, m.replicas-1) > 0 && now.Sub(a.bannedAt) <= a.advance
 }
 
-// mayMiscountBans reports whether a key's next ban may be any from Ban to BanMax. Earlier
-// bans are remembered with a count, and the key has met limits that do not share one.
+// mayMiscountBans reports whether a key's next ban may be any from Ban to BanMax, and may begin
+// during another. Bans are remembered with a count, and the key has met limits that do not share one.
 func (a *account) mayMiscountBans() bool {
 	counts := 0
 	for name := range a.counters {
@@ -87,35 +104,46 @@ func (a *account) mayMiscountBans() bool {
 			counts++
 		}
 	}
-	return counts > 1 && a.lastBan > 0
+	return counts > 1
 }
 
 // propagation is how long an operator's change may take to reach another replica, before
 // any Advance. A scenario with several replicas lets it pass.
 const propagation = time.Second
 
+// overrideSkew is how early or late an override or a denial may end. A shared store keeps
+// its times in milliseconds. A scenario sends nothing so close to such an end.
+const overrideSkew = time.Millisecond
+
 // refusalLife is how long a replica may repeat a refusal without asking a shared store.
 const refusalLife = 100 * time.Millisecond
 
 // isRepeat reports whether an answer repeats a recent refusal by the same replica, which
-// has given no quota back since.
+// has given no quota back to those keys since. The answer may then be out of date.
 func (m *model) isRepeat(req request, got answer) bool {
-	for _, earlier := range m.refusals[req.replica] {
+	return m.shared && !got.pass.Allowed && slices.ContainsFunc(m.refusals, func(earlier *flight) bool {
 		age := got.at.Sub(earlier.at)
-		repeats := m.shared && !got.pass.Allowed && age < refusalLife
+		repeats := earlier.replica == req.replica && age < refusalLife && (got.pass.RetryAfter > 0 || got.pass.Reason == core.ReasonNeverFits)
 		for name, d := range got.decisions {
 			was := earlier.decisions[name]
-			repeats = repeats && d.Key == was.Key && d.Cost == was.Cost && d.Reason == was.Reason && d.RetryAfter == max(was.RetryAfter-age, 0)
+			onTime := d.RetryAfter == max(was.RetryAfter-age, 0) || d.RetryAfter == guessedRetry
+			repeats = repeats && onTime && d.Key == was.Key && d.Cost == was.Cost && d.Capacity == was.Capacity && d.Reason == was.Reason
 		}
-		if repeats {
-			return true
-		}
-	}
-	return false
+		return repeats
+	})
 }
 
-// slotRetry is the RetryAfter of a refusal for want of a slot, which nobody can know.
-const slotRetry = time.Second
+// guessedRetry is the RetryAfter of a request that waits for others to end, which nobody can know.
+const guessedRetry = time.Second
+
+// retryPrecision returns how much sooner than RetryAfter a request must not yet pass. It is
+// the clock's one microsecond, but for a bucket that has been prefetched from, which rounds.
+func (m *model) retryPrecision(it *item, now time.Time) time.Duration {
+	if isBucket(it.limit) && m.prefetchedQuota(it.account, it.limit, now, 1) > 0 {
+		return 10 * time.Microsecond
+	}
+	return time.Microsecond
+}
 
 // mayRetryLate reports whether RetryAfter may end at then, though the request would pass
 // sooner. A ban or a pause in a leaky bucket gives the time at which the queue is empty.

@@ -8,7 +8,7 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// A flight is a request that has been allowed, and has not ended.
+// A flight is a request with its answer. One that was allowed is in flight until it ends.
 type flight struct {
 	request
 	answer
@@ -25,9 +25,7 @@ func (m *model) admit(f *flight) {
 		}
 		c := it.counter(it.limit)
 		it.charge = c.charge(it.limit, f.at, it.cost)
-		if n := len(c.history); it.advance > 0 && n >= busyRequests && f.at.Sub(c.history[n-busyRequests].at) <= 2*it.advance {
-			c.prefetched = f.at
-		}
+		c.noteRequest(f.at, it.advance)
 	}
 }
 
@@ -45,7 +43,7 @@ func (m *model) settle(f *flight, now time.Time, actual int64) {
 			c.overdrawn = true
 		case actual < it.cost:
 			c.refund(it.charge, now, it.cost-actual)
-			delete(m.refusals, f.replica)
+			m.forgetRefusals(it)
 		}
 		it.cost = actual
 	}
@@ -94,11 +92,11 @@ func (m *model) close(f *flight, it *item, now time.Time, status int) int64 {
 	case it.charge == nil:
 	case resets:
 		it.clear()
-		delete(m.refusals, f.replica)
+		m.forgetRefusals(it)
 	case it.cost > 0:
 		it.counter(it.limit).refund(it.charge, now, it.cost)
 		if refunds {
-			delete(m.refusals, f.replica)
+			m.forgetRefusals(it)
 		}
 	}
 	return 0
@@ -109,10 +107,13 @@ func (m *model) keep(it *item, now time.Time, cost int64) {
 	kept := it.kept(it.limit)
 	kept.charge(it.limit, now, cost)
 	least, most := kept.used(it.limit, now)
-	if now.Before(it.bannedUntil) || fits(it.limit, most, cost) {
-		return
-	}
-	if !fits(it.limit, least, cost) || m.banEnd(it).After(now) {
+	switch {
+	case fits(it.limit, most, cost):
+	case now.Before(it.bannedUntil):
+		if it.mayMiscountBans() && m.banEnd(it).After(it.bannedUntil) {
+			m.strike(it, now)
+		}
+	case !fits(it.limit, least, cost) || m.banEnd(it).After(now):
 		m.strike(it, now)
 	}
 }

@@ -84,7 +84,7 @@ func (g *generator) rule(name string) rule {
 	if strategy != concurrency && strategy != leakyBucket {
 		r.costs = g.oneIn(2) || g.size > 100 && !g.busy
 		r.resets = r.advance == 0 && g.oneIn(6)
-		if r.advance == 0 || strategy != tokenBucket {
+		if r.advance == 0 || strategy != tokenBucket && strategy != fixedWindow {
 			r.refunds, r.settles = g.oneIn(3), g.oneIn(3)
 		}
 	}
@@ -135,7 +135,9 @@ func (g *generator) otherLimit(r rule) core.Limit {
 	switch {
 	case g.oneIn(6):
 		return core.Unlimited()
-	case strategy != concurrency && strategy != leakyBucket && g.oneIn(3):
+	case r.advance > 0 && g.oneIn(3):
+		return g.limit(pick(g, slidingWindow, calendar))
+	case r.advance == 0 && strategy != concurrency && strategy != leakyBucket && g.oneIn(3):
 		return g.limit(pick(g, slidingWindow, fixedWindow, calendar))
 	}
 	return g.limitOver(strategy, r.limit.Window())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -22,14 +23,14 @@ type model struct {
 	overrides map[string]override    // For every client, by rule.
 	denied    map[string]time.Time   // When each user's denial ends.
 	flights   []*flight
-	refusals  map[int][]answer // By replica, since it last gave quota back.
+	refusals  []*flight // Those that a replica may still repeat.
 }
 
 func newModel(rules []rule, replicas int, shared bool) *model {
 	return &model{
 		rules: rules, replicas: replicas, shared: shared,
 		accounts: map[[2]string]*account{}, overrides: map[string]override{},
-		denied: map[string]time.Time{}, refusals: map[int][]answer{},
+		denied: map[string]time.Time{},
 	}
 }
 
@@ -104,7 +105,8 @@ func (m *model) enter(req request, got answer) error {
 		return err
 	}
 	if !got.pass.Allowed {
-		m.refusals[req.replica] = append(m.refusals[req.replica], got)
+		m.refusals = slices.DeleteFunc(m.refusals, func(old *flight) bool { return got.at.Sub(old.at) >= refusalLife })
+		m.refusals = append(m.refusals, f)
 		return nil
 	}
 	if err := checkDelay(f); err != nil {
@@ -112,6 +114,13 @@ func (m *model) enter(req request, got answer) error {
 	}
 	m.admit(f)
 	return nil
+}
+
+// forgetRefusals notes that the item's replica has changed its key, and must ask the store again.
+func (m *model) forgetRefusals(it *item) {
+	m.refusals = slices.DeleteFunc(m.refusals, func(f *flight) bool {
+		return f.replica == it.request.replica && slices.ContainsFunc(f.items, func(other *item) bool { return other.account == it.account })
+	})
 }
 
 func (m *model) describe(it *item, now time.Time) string {
@@ -176,11 +185,11 @@ func (m *model) checkRetryAfter(it *item, d core.Decision, now time.Time) error 
 		ok = d.RetryAfter == 0
 	case it.limit.Strategy() == concurrency:
 		held := it.heldUntil().Sub(now)
-		ok = d.RetryAfter == max(held, slotRetry) || held > 0 && d.RetryAfter == held
+		ok = d.RetryAfter == max(held, guessedRetry) || held > 0 && d.RetryAfter == held
 	default:
 		then := now.Add(d.RetryAfter)
 		passesThen, _ := m.passes(it, then)
-		_, passesSooner := m.passes(it, then.Add(-time.Microsecond))
+		_, passesSooner := m.passes(it, then.Add(-m.retryPrecision(it, now)))
 		early := !then.Before(it.heldUntil()) && m.mayRetryEarly(it, now)
 		ok = d.RetryAfter > 0 && (!passesSooner || it.mayRetryLate(now, then)) && (passesThen || early)
 	}
@@ -254,8 +263,11 @@ func (m *model) peek(r rule, req request, now time.Time, got core.Usage) error {
 
 // operate takes in an operator's change.
 func (m *model) operate(r rule, s step, now time.Time) {
-	delete(m.refusals, s.replica)
-	switch it := m.item(r, s.request, now); s.action {
+	it := m.item(r, s.request, now)
+	if slices.Contains([]action{reset, unban, ban, pause}, s.action) {
+		m.forgetRefusals(it)
+	}
+	switch s.action {
 	case reset:
 		it.clear()
 		it.unban()

@@ -8,12 +8,13 @@
 // them. All such room is in exceptions.go.
 //
 // The model lacks Rule.Wait, queues for slots, warm-up, Adaptive, Bandwidth and outages.
+// It also lacks refunds in a fixed window under Advance, where prefetched quota can keep
+// open a window that refunds have emptied.
 package modeltest
 
 import (
 	"flag"
 	"fmt"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -73,12 +74,21 @@ func check(t *testing.T, open Opener, s scenario) error {
 	if err != nil {
 		return fmt.Errorf("in the second play: %w", err)
 	}
+	return compare(plain, varied)
+}
+
+func compare(plain, varied []result) error {
 	for i := range min(len(plain), len(varied)) {
-		if plain[i] != varied[i] {
-			return fmt.Errorf("the first play has %+v,\nbut the second has %+v", plain[i], varied[i])
+		a, b := plain[i], varied[i]
+		switch {
+		case a.step == b.step && a.verdict == b.verdict && a.retryAfter == b.retryAfter && a.delay == b.delay:
+		case a.repeat || b.repeat:
+			return nil // A repeated refusal may be out of date, and the plays go separate ways from there.
+		default:
+			return fmt.Errorf("the first play has %+v,\nbut the second has %+v", a, b)
 		}
 	}
-	if !slices.Equal(plain, varied) {
+	if len(plain) != len(varied) {
 		return fmt.Errorf("the first play has %d results, but the second has %d", len(plain), len(varied))
 	}
 	return nil

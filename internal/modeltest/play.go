@@ -19,6 +19,7 @@ type result struct {
 	verdict    string
 	retryAfter string
 	delay      string
+	repeat     bool // The answer may have come from a replica's memory of a refusal.
 }
 
 // A player runs a timeline on real gates, and tells the model what they do.
@@ -32,9 +33,10 @@ type player struct {
 	answer  answer
 	charges []core.Charge
 
-	refused request // The last that was refused.
-	retryAt time.Time
-	peekErr error
+	refused      request // The last that was refused.
+	retryAt      time.Time
+	peekErr      error
+	overrideEnds []time.Time
 }
 
 // play runs the scenario's timeline under rules, until the first disagreement with the model.
@@ -93,6 +95,7 @@ func wait(d time.Duration) {
 
 func (p *player) do(s step) error {
 	defer synctest.Wait()
+	p.avoidOverrideEnds()
 	s.replica %= p.replicas
 	switch s.action {
 	case send:
@@ -133,7 +136,15 @@ func (p *player) do(s step) error {
 	return nil
 }
 
+// avoidOverrideEnds moves the clock on until no override is about to end, or has just ended.
+func (p *player) avoidOverrideEnds() {
+	for p.shared && slices.ContainsFunc(p.overrideEnds, func(end time.Time) bool { return time.Since(end).Abs() <= overrideSkew }) {
+		wait(overrideSkew)
+	}
+}
+
 func (p *player) send(s step) error {
+	p.avoidOverrideEnds()
 	p.answer = answer{at: time.Now(), decisions: map[string]core.Decision{}}
 	pass, err := p.gates[s.replica].Enter(context.Background(), s.build())
 	if err != nil {
@@ -141,7 +152,7 @@ func (p *player) send(s step) error {
 	}
 	synctest.Wait()
 	p.answer.pass = pass
-	p.results = append(p.results, result{p.step, verdict(pass.Reason), pass.RetryAfter.String(), p.answer.delay.String()})
+	p.results = append(p.results, result{p.step, verdict(pass.Reason), pass.RetryAfter.String(), p.answer.delay.String(), p.isRepeat(s.request, p.answer)})
 	if len(p.charges) > 0 {
 		err = fmt.Errorf("OnCharge has %+v, and no request has ended", p.charges)
 	}
@@ -226,6 +237,9 @@ func (p *player) operate(r rule, s step) error {
 		err = limiter.ClearLimit(ctx, r.name, req)
 	}
 	p.model.operate(r, s, time.Now())
+	if s.span > 0 && (s.action == setLimit || s.action == deny) {
+		p.overrideEnds = append(p.overrideEnds, time.Now().Add(s.span))
+	}
 	wait(time.Microsecond) // No real clock stands still across a reset.
 	if p.replicas > 1 {
 		wait(propagation + r.advance)
@@ -236,6 +250,7 @@ func (p *player) operate(r rule, s step) error {
 // audit ends the requests in flight, and checks every key's usage. Each cost in the
 // model has been compared with OnCharge by then, so the charges add up to that usage.
 func (p *player) audit() error {
+	p.avoidOverrideEnds()
 	for len(p.flights) > 0 {
 		if err := p.finish(p.flights[0], 0); err != nil {
 			return err
