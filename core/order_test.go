@@ -31,7 +31,7 @@ func TestEqualRefusalsIgnoreTheOrderOfRules(t *testing.T) {
 }
 
 func TestRepeatedRefusalKeepsTheGuessForASlot(t *testing.T) {
-	onEachStore(t, func(t *testing.T, d door) {
+	onEachStore(t, func(_ *testing.T, d door) {
 		defer d.allows(client, 0).Done(200)
 		d.refuses(client, core.ReasonBusy, time.Second)
 		time.Sleep(10 * time.Millisecond)

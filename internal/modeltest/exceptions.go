@@ -44,10 +44,11 @@ func leastBucketRefund(refund entry, unit, rate int64) int64 {
 }
 
 // mayRefundNewerUsage reports whether a refund of ch may lower a bucket in full, even if ch
-// has refilled. A bucket does not know that a reset or another refund has moved ch ahead.
+// has refilled. A bucket does not know that a reset, another refund or a faster plan has
+// moved ch ahead.
 func (c *counter) mayRefundNewerUsage(ch *charge) bool {
 	i := c.index(ch)
-	return i < 0 || slices.ContainsFunc(c.history[i:], func(e entry) bool { return e.amount < 0 })
+	return i < 0 || len(c.limits) > 1 || slices.ContainsFunc(c.history[i:], func(e entry) bool { return e.amount < 0 })
 }
 
 // busyRequests is how many requests within Advance may make a replica prefetch.

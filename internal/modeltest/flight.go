@@ -83,7 +83,7 @@ func (m *model) finish(f *flight, now time.Time, status int, heard []core.Charge
 // close applies the outcome to one rule, and returns the request's final cost.
 func (m *model) close(f *flight, it *item, now time.Time, status int) int64 {
 	resets := it.resets && status == statusReset
-	refunds := it.refunds && core.Succeeded(status) && !(it.settles && f.settled)
+	refunds := it.refunds && core.Succeeded(status) && (!it.settles || !f.settled)
 	switch {
 	case !f.decisions[it.name].Allowed:
 		return 0

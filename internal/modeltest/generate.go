@@ -79,7 +79,7 @@ func (g *generator) rule(name string) rule {
 	strategy := r.limit.Strategy()
 	if strategy != concurrency && g.oneIn(3) {
 		r.ban = g.span()
-		r.banMax = r.ban * pick[time.Duration](g, 0, 3, 8)
+		r.banMax = pick(g, 0, 3*r.ban, 8*r.ban)
 	}
 	if strategy != concurrency && strategy != leakyBucket {
 		r.costs = g.oneIn(2) || g.size > 100 && !g.busy
