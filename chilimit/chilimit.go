@@ -37,7 +37,10 @@ func FromGate(gate *core.Gate) func(http.Handler) http.Handler {
 	if gate == nil {
 		panic("chilimit: the gate is nil; check the error from Limiter.Gate")
 	}
-	return func(next http.Handler) http.Handler { return &adapter{gate: gate, next: next} }
+	return func(next http.Handler) http.Handler {
+		gate.Mount()
+		return &adapter{gate: gate, next: next}
+	}
 }
 
 // Request returns r as a gate sees it, for [core.Limiter.Peek] and the like. It

@@ -39,12 +39,12 @@ func (g *Gate) Cover(routes []Route) Coverage {
 	})
 	var c Coverage
 	var parsed pattern.Set
-	rules := g.policy.Load().rules
+	rules := g.policy.Load().all.rules
 	for _, route := range slices.Compact(routes) {
 		covered := CoveredRoute{Route: route}
 		p := pattern.ParseRoute(route.Method, route.Path)
 		for _, r := range rules {
-			switch r.cover(p) {
+			switch extentOf(r, p) {
 			case pattern.All:
 				covered.Rules = append(covered.Rules, r.Name)
 			case pattern.Some:
@@ -68,7 +68,7 @@ func (g *Gate) Cover(routes []Route) Coverage {
 	return c
 }
 
-func (r *rule) cover(route *pattern.Pattern) pattern.Extent {
+func extentOf(r *rule, route *pattern.Pattern) pattern.Extent {
 	extent := r.scope.Cover(route)
 	if r.When != nil {
 		return min(extent, pattern.Some)

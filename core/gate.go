@@ -5,8 +5,8 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/core/internal/admit"
 	"github.com/sluice/sluice/core/internal/diag"
-	"github.com/sluice/sluice/core/internal/outgoing"
 )
 
 // A Gate holds rules and gives one verdict on all of them. Use [Gate.Do] around
@@ -16,7 +16,11 @@ type Gate struct {
 	limiter *Limiter
 	policy  atomic.Pointer[compiledPolicy]
 	routed  diag.Absence
+	mounts  atomic.Int32
+	sender
 }
+
+type sender = admit.Sender
 
 // Gate returns a gate with the rules, or an error that joins a [*RuleError] for
 // each mistake. A gate lasts as long as its limiter: make it once, at start-up.
@@ -25,6 +29,7 @@ func (l *Limiter) Gate(rules ...Rule) (*Gate, error) {
 		return nil, errors.New("sluice: the limiter is nil; make one with core.New, and check its error")
 	}
 	g := &Gate{limiter: l}
+	g.sender = admit.NewSender(g.send)
 	if err := g.Update(Policy{Rules: append([]Rule{}, rules...)}); err != nil {
 		return nil, err
 	}
@@ -37,7 +42,7 @@ func (g *Gate) Limiter() *Limiter { return g.limiter }
 // Rules returns the gate's rules.
 func (g *Gate) Rules() []Rule {
 	rules := []Rule{} // not nil, so that Update takes it
-	for _, r := range g.policy.Load().rules {
+	for _, r := range g.policy.Load().all.rules {
 		rules = append(rules, r.clone())
 	}
 	return rules
@@ -47,16 +52,13 @@ func (g *Gate) Rules() []Rule {
 // [Pass.Done] when the work is over. The error is ctx's, if it ends first; then
 // nothing is spent.
 func (g *Gate) Enter(ctx context.Context, r *Request) (Pass, error) {
-	a := g.begin(ctx)
-	defer a.end()
+	s := newScratch(ctx, g)
+	defer s.release()
 	if r != nil {
-		a.req = *r
+		s.request = *r
 	}
-	if call, ok := a.req.Source.(*outgoing.Call); ok {
-		return a.decideCall(call)
-	}
-	a.decide()
-	return a.pass, a.err
+	out := s.decide()
+	return out.pass(), out.verdict.Err
 }
 
 // Do runs f if r is allowed, and returns its error. Otherwise it returns a

@@ -80,9 +80,10 @@ func ByUser() Key { return part(keypart.User, func(r *Request) string { return r
 func ByRoute() Key { return partOf(keypart.Route, (*Request).lookUpRoute) }
 
 // ByEvent counts each event that one of the gate's rules lists in Events. All
-// other names share a counter, since the client chooses them.
+// other names share a counter, since the client chooses them. A shadow rule's
+// Events count only for other shadow rules.
 func ByEvent() Key {
-	return partOf(keypart.Event, func(r *Request) (string, bool) { return r.listedEvent, true })
+	return partOf(keypart.Event, func(r *Request) (string, bool) { return r.events.countedAs(r.Event, r.shadow), true })
 }
 
 // ByConnection counts each [Request.Connection]. A client that reconnects gets

@@ -21,11 +21,11 @@ var layers = []struct {
 	ordered  bool
 	packages string
 }{
-	{true, "core/strategy luascripts core/store undo adaptive tally diag mistake quantity limits finish keypart body clientip access pattern nested onwait internal/wrap intercept internal/echobase"},
+	{true, "core/strategy luascripts core/store remote adaptive tally diag quantity limits finish keypart body clientip access pattern nested internal/wrap internal/echobase"},
 	{true, "memory core/store/memstore core/store/redisstore core/store/storetest"},
 	{true, "backlog advance counters overrides"},
-	{false, "slots turns charges pace respond"},
-	{false, "quota work shed outgoing"},
+	{true, "charges respond work quota"},
+	{true, "turns slots pace shed admit"},
 	{true, "core core/metrics/figures"},
 	{false, "ginlimit echolimit echo5limit chilimit core/event core/outbound core/policy core/admin core/metrics grpclimit otelsluice"},
 }

@@ -3,7 +3,10 @@ package core
 import (
 	"time"
 
+	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/pace"
+	"github.com/sluice/sluice/core/internal/quota"
 )
 
 // A Limit says how much traffic a key may have. It is comparable, and its
@@ -15,6 +18,24 @@ type Limit struct{ terms limits.Terms }
 
 func newLimit(s *limits.Strategy, n int64, window time.Duration) Limit {
 	return Limit{limits.Terms{Strategy: s, Count: n, Window: window}}
+}
+
+// kindOf returns what a quota of the rule does beyond being counted, or nil for a plain rate.
+func kindOf(q *quota.Quota, r *rule, l *Limiter) quota.Kind {
+	switch {
+	case q.IsAdaptive():
+		return &r.state.adaptive
+	case q.InQueue():
+		return l.pipeline.Slots
+	case q.Delays():
+		return l.pipeline.Delays
+	case q.Paces():
+		return pace.Kind{Counters: l.counters, Refusal: func(refused *counters.Item) error {
+			reason, retryAfter := quota.Objection(refused)
+			return refusal(r, Reason(reason), retryAfter).Err()
+		}}
+	}
+	return nil
 }
 
 // SlidingWindow allows no more than n in any span of window. Choose it unless

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/access"
+	"github.com/sluice/sluice/core/internal/admit"
 	"github.com/sluice/sluice/core/internal/body"
 	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/nested"
 	"github.com/sluice/sluice/core/internal/overrides"
 	"github.com/sluice/sluice/core/internal/quota"
-	"github.com/sluice/sluice/core/internal/slots"
-	"github.com/sluice/sluice/core/internal/turns"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -36,16 +36,17 @@ type Limiter struct {
 
 	counters  *counters.Set
 	overrides *overrides.Table
-	turns     *turns.Lines
-	slots     *slots.Pool
-	lobby     *slots.Lobby
+	pipeline  *admit.Pipeline
+	marks     *nested.Marks
 	bodies    *body.Budget
 
 	observers atomic.Pointer[[]*observer] // nil while there are none
 
-	mu     sync.Mutex // guards gates, states, and changes to observers and to a gate's rules
-	gates  []*Gate
-	states map[string]*ruleState
+	mu    sync.Mutex // guards gates, and changes to observers
+	gates []*Gate
+
+	updating sync.Mutex // is held while a gate's rules change, and guards states
+	states   map[string]*ruleState
 }
 
 // New returns a limiter, or an error that names each mistake in config.
@@ -66,7 +67,7 @@ func New(config Config) (*Limiter, error) {
 	set := counters.New(config.Store, log)
 	l := &Limiter{
 		config: config, clients: clientip.Watcher{Finder: finder, Log: log}, lists: lists, log: log,
-		counters: set, turns: turns.NewLines(set), slots: slots.NewPool(set), lobby: slots.NewLobby(config.MaxWaiters),
+		counters: set, pipeline: admit.New(set, config.MaxWaiters, config.Sleep), marks: new(nested.Marks),
 		states:    map[string]*ruleState{},
 		overrides: overrides.Of(set.Store(), log), bodies: body.NewBudget(cmp.Or(config.MaxBody, defaultMaxBody)),
 	}
@@ -82,6 +83,7 @@ func (l *Limiter) Logger() *slog.Logger { return l.log.Logger() }
 // Identify returns r with IP, User and Plan filled in, as a gate would find them. It
 // serves a caller that asks about one client many times, as for a socket's events.
 func (l *Limiter) Identify(r Request) Request {
+	r.reader = nil
 	l.identify(&r, true, true)
 	return r
 }
@@ -151,10 +153,10 @@ type AdaptiveStats struct {
 	ShedOther uint64
 }
 
-func (r *rule) stats() RuleStats {
-	stats := RuleStats{Rule: r.clone(), Slots: r.state.slots.Load(), Waiting: r.state.waiting.Load()}
+func statsOf(r *rule) RuleStats {
+	stats := RuleStats{Rule: r.clone(), Slots: r.state.Slots.Load(), Waiting: r.state.Waiting.Load()}
 	found := AdaptiveStats(r.state.adaptive.Stats(r.Limit.MaxInFlight()))
-	if r.quotas.Base.IsAdaptive() || found.Keys > 0 && mayHave((*quota.Quota).IsAdaptive)(r) {
+	if r.quotas.Base.IsAdaptive() || found.Keys > 0 && (r.LimitFor != nil || r.quotas.Has((*quota.Quota).IsAdaptive)) {
 		stats.Adaptive = &found
 	}
 	return stats
@@ -168,7 +170,7 @@ func (l *Limiter) Stats() Stats {
 	for r := range l.rules {
 		if !seen[r.state] {
 			seen[r.state] = true
-			stats.Rules = append(stats.Rules, r.stats())
+			stats.Rules = append(stats.Rules, statsOf(r))
 		}
 	}
 	return stats
@@ -189,7 +191,7 @@ func (l *Limiter) rules(yield func(*rule, *compiledPolicy) bool) {
 	l.mu.Unlock()
 	for _, g := range gates {
 		p := g.policy.Load()
-		for _, r := range p.rules {
+		for _, r := range p.all.rules {
 			if !yield(r, p) {
 				return
 			}

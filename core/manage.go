@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
-	"github.com/sluice/sluice/core/internal/outgoing"
 	"github.com/sluice/sluice/core/internal/overrides"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
@@ -58,25 +58,27 @@ func WithRuleLimit(ctx context.Context, limit Limit) context.Context {
 	return context.WithValue(ctx, ruleLimitKey{}, limit)
 }
 
-// underRuleLimit returns the item under the limit from [WithRuleLimit], or as it is if that does not apply.
-func (it *item) underRuleLimit(ctx context.Context) (*item, error) {
+// underRuleLimit returns c under the limit from [WithRuleLimit], or as it is if that does not apply.
+func underRuleLimit(ctx context.Context, c *check) (*check, error) {
 	limit, _ := ctx.Value(ruleLimitKey{}).(Limit)
-	if limit == (Limit{}) || it.rule.LimitFor == nil || it.overridden {
-		return it, nil
+	if limit == (Limit{}) || c.rule.LimitFor == nil || c.overridden {
+		return c, nil
 	}
-	return it.under(limit.terms)
+	return under(c, limit.terms)
 }
 
-// under returns a copy of the item with a limit that its rule's LimitFor has chosen at another time.
-func (it *item) under(t limits.Terms) (*item, error) {
-	q, err := it.rule.quotas.Late(t, func(t limits.Terms) error { _, err := it.rule.checkLimit(t); return err })
+// under returns a copy of c with a limit that its rule's LimitFor has chosen at another time.
+func under(c *check, t limits.Terms) (*check, error) {
+	q, err := c.rule.quotas.Late(t, c.rule.validate)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalidOverride, err)
 	}
-	other := *it
-	other.quota, other.Counter, other.overridden = q, q.Account.Main, false
-	other.Local = other.Local || q.IsAdaptive()
-	return &other, nil
+	return &check{rule: c.rule, quota: q, key: c.key}, nil
+}
+
+// itemOf returns an item with c's key and counter, from which to make operations.
+func itemOf(c *check) *counters.Item {
+	return &counters.Item{Op: store.Op{Counter: c.quota.Account.Main, Key: c.key.Digest}, Mode: c.quota.Mode}
 }
 
 // Peek returns the usage of r's key under the named rule, and spends nothing.
@@ -86,27 +88,34 @@ func (it *item) under(t limits.Terms) (*item, error) {
 // replica. If it fails they return its error, and change nothing.
 func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, error) {
 	l.overrides.Freshen(ctx)
-	a, check, client, err := l.resolve(rule, r)
+	from, c, client, err := l.resolve(rule, r)
 	if err == nil {
-		check, err = check.underRuleLimit(ctx)
-	}
-	if err == nil {
-		// Soft, so that the answer is never a refusal that is repeated from memory.
-		check.Op.Op, check.Soft = strategy.Op{Verb: strategy.Check, Cost: 1}, true
-		items := []*counters.Item{&check.Item}
-		if check.banCheck != nil {
-			items = append(items, check.banCheck)
-		}
-		err = l.counters.Manage(ctx, items)
+		c, err = underRuleLimit(ctx, c)
 	}
 	if err != nil {
 		return Usage{}, ruleError(rule, err)
 	}
-	check.heedBanCheck()
-	d, u := &check.Result, Usage{Client: client, Limit: Limit{check.quota.Terms}, Overridden: check.overridden}
-	u.Denied, u.Allowed = a.isDenied(), a.isAllowed() && !check.rule.IgnoreAllow
-	u.Capacity, u.Used, u.Remaining = check.Counter.Limit.Capacity, d.Used, d.Remaining
-	u.RetryAfter, u.Reset = check.Wait(), time.UnixMicro(check.FullAt())
+	look := itemOf(c).Look() // That is never a refusal which is repeated from memory.
+	look.Cost = 1
+	items := []*counters.Item{look}
+	var banCheck *counters.Item
+	if c.overridden {
+		banCheck = c.rule.quotas.Base.Account.BanCheck(look)
+	}
+	if banCheck != nil {
+		items = append(items, banCheck)
+	}
+	if err := l.counters.Manage(ctx, items); err != nil {
+		return Usage{}, ruleError(rule, err)
+	}
+	charges.HeedBan(look, banCheck)
+	d := &look.Result
+	u := Usage{
+		Client: client, Limit: Limit{c.quota.Terms}, Overridden: c.overridden,
+		Denied: from.isDenied(), Allowed: from.isAllowed() && !c.rule.IgnoreAllow,
+		Capacity: look.Counter.Limit.Capacity, Used: d.Used, Remaining: d.Remaining,
+		RetryAfter: look.Wait(), Reset: time.UnixMicro(look.FullAt()),
+	}
 	if d.Paused {
 		u.PausedUntil = time.UnixMicro(d.Now + d.Ban)
 	} else if d.Ban > 0 {
@@ -121,16 +130,16 @@ func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, err
 // Reset gives r's key a fresh start under the named rule: no usage, no ban and
 // no record of earlier bans. Slots stay with the handlers that hold them.
 func (l *Limiter) Reset(ctx context.Context, rule string, r *Request) error {
-	return l.manage(ctx, overrides.Reset, rule, r, func(it *item) ([]*counters.Item, error) {
-		account := &it.quota.Account
-		return append(account.Resets(&it.Item), account.OnAll(&it.Item, strategy.Op{Verb: strategy.Unban})...), nil
+	return l.manage(ctx, overrides.Reset, rule, r, func(c *check) ([]*counters.Item, error) {
+		account := &c.quota.Account
+		return append(account.Resets(itemOf(c)), account.OnAll(itemOf(c), strategy.Op{Verb: strategy.Unban})...), nil
 	})
 }
 
 // Ban bans r's key from the named rule for d, unless a longer ban is running.
 // The rule need not have a Ban of its own. An [Unlimited] plan is never refused.
 func (l *Limiter) Ban(ctx context.Context, rule string, r *Request, d time.Duration) error {
-	return l.manage(ctx, overrides.Ban, rule, r, func(it *item) ([]*counters.Item, error) { return it.holdBack(strategy.Ban, d) })
+	return l.manage(ctx, overrides.Ban, rule, r, func(c *check) ([]*counters.Item, error) { return holdBack(c, strategy.Ban, d) })
 }
 
 // Pause lets no request of r's key pass the named rule for d, unless a longer pause is
@@ -138,54 +147,54 @@ func (l *Limiter) Ban(ctx context.Context, rule string, r *Request, d time.Durat
 // then take new turns at the rule's rate. The others are refused, as over the limit.
 // The key keeps its usage and earns no ban. [Limiter.Unban] ends a pause.
 func (l *Limiter) Pause(ctx context.Context, rule string, r *Request, d time.Duration) error {
-	return l.manage(ctx, "", rule, r, func(it *item) ([]*counters.Item, error) { return it.holdBack(strategy.Pause, d) })
+	return l.manage(ctx, "", rule, r, func(c *check) ([]*counters.Item, error) { return holdBack(c, strategy.Pause, d) })
 }
 
-// holdBack returns the operations that ban or pause the item's key under all of its rule's limits.
-func (it *item) holdBack(verb strategy.Verb, d time.Duration) ([]*counters.Item, error) {
+// holdBack returns the operations that ban or pause the check's key under all of its rule's limits.
+func holdBack(c *check, verb strategy.Verb, d time.Duration) ([]*counters.Item, error) {
 	if err := limits.CheckSpan(d); err != nil {
 		return nil, fmt.Errorf("%w: its length %w", ErrInvalidBan, err)
 	}
-	if it.quota.IsUnlimited() {
+	if c.quota.IsUnlimited() {
 		return nil, fmt.Errorf("%w: the limit is unlimited; use a deny list", ErrInvalidBan)
 	}
-	return it.quota.Account.OnAll(&it.Item, strategy.Op{Verb: verb, Span: d.Microseconds()}), nil
+	return c.quota.Account.OnAll(itemOf(c), strategy.Op{Verb: verb, Span: d.Microseconds()}), nil
 }
 
 // Unban lifts the ban or the pause on r's key under the named rule, and forgets earlier
 // ones. The key keeps its usage, which [Limiter.Reset] clears as well.
 func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
-	return l.manage(ctx, overrides.Unban, rule, r, func(it *item) ([]*counters.Item, error) {
-		return it.quota.Account.OnAll(&it.Item, strategy.Op{Verb: strategy.Unban}), nil
+	return l.manage(ctx, overrides.Unban, rule, r, func(c *check) ([]*counters.Item, error) {
+		return c.quota.Account.OnAll(itemOf(c), strategy.Op{Verb: strategy.Unban}), nil
 	})
 }
 
-// manage applies the operations that plan makes for r's item under the named rule,
+// manage applies the operations that plan makes for r's check under the named rule,
 // and records the action, if there is one and it is an operator's.
-func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, plan func(*item) ([]*counters.Item, error)) error {
+func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, plan func(*check) ([]*counters.Item, error)) error {
 	l.overrides.Freshen(ctx)
-	a, it, client, err := l.resolve(name, r)
+	from, c, client, err := l.resolve(name, r)
 	if err != nil {
 		return ruleError(name, err)
 	}
 	// The change must still hold when an override ends, and if LimitFor has changed its answer.
-	usual := *it
-	if it.overridden {
-		a.overridable, usual.overridden = false, false
-		a.chooseLimit(&usual)
+	usual := *c
+	if c.overridden {
+		usual.overridden = false
+		from.chooseOwnLimit(&usual)
 	}
-	own, err := usual.underRuleLimit(ctx)
+	own, err := underRuleLimit(ctx, &usual)
 	if err != nil {
 		return ruleError(name, err)
 	}
-	if !it.overridden {
-		it = own
+	if !c.overridden {
+		c = own
 	}
-	items, err := plan(it)
+	items, err := plan(c)
 	if err != nil {
 		return ruleError(name, err)
 	}
-	for _, other := range l.otherCounters(action, it, own, &usual) {
+	for _, other := range l.otherCounters(action, c, own, &usual) {
 		more, _ := plan(other) // its limit may be unlimited
 		items = append(items, more...)
 	}
@@ -193,35 +202,35 @@ func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, p
 		return ruleError(name, err)
 	}
 
-	c := &overrides.Change{Action: action, Subject: name, Key: it.Key}
+	change := &overrides.Change{Action: action, Subject: name, Key: c.key.Digest}
 	var ban time.Duration // a longer one may stand
 	if action == overrides.Ban {
 		for _, done := range items {
 			ban = max(ban, time.Duration(done.Result.Ban)*time.Microsecond)
 		}
-		if text, err := own.quota.Terms.Text(); err == nil && it.rule.LimitFor != nil {
-			c.Limit = text
+		if text, err := own.quota.Terms.Text(); err == nil && c.rule.LimitFor != nil {
+			change.Limit = text
 		}
 	}
-	if err := l.post(ctx, c, ban, describable(r, client)); err != nil {
+	if err := l.post(ctx, change, ban, describable(r, client)); err != nil {
 		l.Logger().Warn("sluice: an operator's change was made, but could not be listed", "action", action, "rule", name, "error", err)
 	}
 	return nil
 }
 
-// otherCounters returns the candidates that an action on the item would otherwise miss. An
-// action that ends a ban also gets the item under the limit that the ban was recorded with.
-func (l *Limiter) otherCounters(action string, it *item, candidates ...*item) []*item {
-	if it.rule.LimitFor == nil {
+// otherCounters returns the candidates that an action on the check would otherwise miss. An
+// action that ends a ban also gets the check under the limit that the ban was recorded with.
+func (l *Limiter) otherCounters(action string, c *check, candidates ...*check) []*check {
+	if c.rule.LimitFor == nil {
 		return nil // every account's family has all of the rule's own counters
 	}
 	endsBan := action == overrides.Unban || action == overrides.Reset
-	if t := l.overrides.BanLimit(it.rule.Name, it.Key); endsBan && t.Strategy != nil {
-		if banned, err := it.under(t); err == nil { // otherwise no request can have that limit now
+	if t := l.overrides.BanLimit(c.rule.Name, c.key.Digest); endsBan && t.Strategy != nil {
+		if banned, err := under(c, t); err == nil { // otherwise no request can have that limit now
 			candidates = append(candidates, banned)
 		}
 	}
-	return slices.DeleteFunc(candidates, func(other *item) bool { return other.quota == it.quota })
+	return slices.DeleteFunc(candidates, func(other *check) bool { return other.quota == c.quota })
 }
 
 func ruleError(name string, err error) error {
@@ -241,34 +250,34 @@ func (l *Limiter) named(name string) (found *rule, in *compiledPolicy) {
 	return found, in
 }
 
-// resolve finds r's key and limit under the named rule, by the pipeline's own
-// steps, and describes the key.
-func (l *Limiter) resolve(name string, r *Request) (_ *admission, _ *item, client string, _ error) {
-	a, it := &admission{limiter: l, overridable: true}, new(item)
-	if r != nil {
-		a.req = *r
-	}
-	req := &a.req
-	if it.rule, a.policy = l.named(name); it.rule == nil {
+// resolve finds r's key and limit under the named rule as a gate would, and describes the key.
+func (l *Limiter) resolve(name string, r *Request) (_ *resolver, _ *check, client string, _ error) {
+	rule, policy := l.named(name)
+	if rule == nil {
 		return nil, nil, "", ErrUnknownRule
 	}
-	it.Mode, a.host = it.rule.mode, outgoing.HostOf(req.HTTP, req.Parts)
-	req.noteEvent(a.policy.index)
-	a.findClient(it.rule.needsUser, it.rule.needsPlan)
+	from, c := &resolver{caller: caller{limiter: l}}, &check{rule: rule}
+	if r != nil {
+		from.request = *r
+	}
+	req := &from.request
+	req.reader, req.events = nil, policy.events
+	from.origin = origin{policy: policy, host: keypart.NamedHost(req.HTTP, req.Parts)}
+	from.identify(rule.needsUser, rule.needsPlan)
 	if req.Digest != (KeyDigest{}) {
-		it.Key = store.Digest(req.Digest)
-		a.chooseLimit(it)
-		return a, it, req.Digest.label(), nil
+		c.key.Digest = req.Digest
+		from.chooseLimit(c)
+		return from, c, req.Digest.label(), nil
 	}
-	a.readKey(it)
-	a.chooseLimit(it)
+	from.readKey(c, []byte{})
+	from.chooseLimit(c)
 	switch {
-	case req.unsure != nil:
-		return nil, nil, "", fmt.Errorf("%w: %w", ErrNoKey, req.unsure)
-	case it.keyState == keypart.Absent:
-		return nil, nil, "", fmt.Errorf("%w: the rule counts by %s, and Request.IP is not set", ErrNoKey, it.rule.Key)
+	case c.unsure != nil:
+		return nil, nil, "", fmt.Errorf("%w: %w", ErrNoKey, c.unsure)
+	case c.key.State == keypart.Absent:
+		return nil, nil, "", fmt.Errorf("%w: the rule counts by %s, and Request.IP is not set", ErrNoKey, rule.Key)
 	}
-	return a, it, it.rule.key.Label(a.key(it)), nil
+	return from, c, c.client(), nil
 }
 
 func (d KeyDigest) label() string { return fmt.Sprintf("#%x", d[:8]) }

@@ -68,10 +68,10 @@ func WithOperator(ctx context.Context, name, replica string) context.Context {
 // One for every client comes before a key's own, and both before [Rule.LimitFor].
 // A limit with the strategy and the window of the last keeps its count.
 func (l *Limiter) SetLimit(ctx context.Context, rule string, r *Request, limit Limit, d time.Duration) error {
-	return l.changeLimit(ctx, rule, r, d, func(it *item, c *overrides.Change) error {
+	return l.changeLimit(ctx, rule, r, d, func(target *check, c *overrides.Change) error {
 		text, err := limit.terms.Text()
 		if err == nil {
-			_, err = it.rule.override(limit.terms)
+			_, err = target.rule.quotas.Override(limit.terms, target.rule.validate)
 		}
 		c.Action, c.Limit = overrides.Limit, text
 		return cmp.Or(err, checkLife(d))
@@ -89,25 +89,25 @@ func (l *Limiter) ClearLimit(ctx context.Context, rule string, r *Request) error
 			return ruleError(rule, l.post(ctx, c, 0, ""))
 		}
 	}
-	return l.changeLimit(ctx, rule, r, 0, func(_ *item, c *overrides.Change) error {
+	return l.changeLimit(ctx, rule, r, 0, func(_ *check, c *overrides.Change) error {
 		c.Action = overrides.Clear
 		return nil
 	})
 }
 
 // changeLimit posts the change that fill makes for r's key under the named rule.
-func (l *Limiter) changeLimit(ctx context.Context, name string, r *Request, d time.Duration, fill func(*item, *overrides.Change) error) error {
-	it, client, err := new(item), "", error(nil)
+func (l *Limiter) changeLimit(ctx context.Context, name string, r *Request, d time.Duration, fill func(*check, *overrides.Change) error) error {
+	target, client, err := new(check), "", error(nil)
 	if r != nil {
-		_, it, client, err = l.resolve(name, r)
-	} else if it.rule, _ = l.named(name); it.rule == nil {
+		_, target, client, err = l.resolve(name, r)
+	} else if target.rule, _ = l.named(name); target.rule == nil {
 		err = ErrUnknownRule
 	}
 	if err != nil {
 		return ruleError(name, err)
 	}
-	c := &overrides.Change{Subject: name, Key: it.Key}
-	if err := fill(it, c); err != nil {
+	c := &overrides.Change{Subject: name, Key: target.key.Digest}
+	if err := fill(target, c); err != nil {
 		return ruleError(name, fmt.Errorf("%w: %w", ErrInvalidOverride, err))
 	}
 	return ruleError(name, l.post(ctx, c, d, describable(r, client)))

@@ -2,9 +2,10 @@ package core
 
 import (
 	"context"
+	"math"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/finish"
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/work"
 )
 
@@ -68,18 +69,41 @@ func (p Pass) Err() error {
 // [Settle] and [Outcome], and ends at a rule's Timeout, with a [*RefusedError]
 // as its [context.Cause]. Call cancel when the work is over.
 func (p Pass) Context(parent context.Context) (_ context.Context, cancel context.CancelFunc) {
-	if p.work == nil {
-		return parent, func() {}
-	}
 	return p.work.Context(parent)
 }
 
 // Done finishes the request: it releases its slots, and refunds or resets as
 // the rules say for status. Pass 0 if the outcome is not known; the charges are
 // then kept. Done is safe to call twice, and on a refused pass.
-func (p Pass) Done(status int) {
-	if p.work != nil {
-		p.work.Answer(status)
-		p.work.End(finish.Answered)
+func (p Pass) Done(status int) { p.work.Done(status) }
+
+// pass returns the outcome as a caller gets it.
+func (out *outcome) pass() (p Pass) {
+	v, shown := &out.verdict, out.verdict.Claim
+	switch c := v.check; {
+	case v.Allows():
+		p.Allowed, p.work = true, out.work
+		p.Capacity, p.Remaining = math.MaxInt64, math.MaxInt64
+		shown = out.batch.Tightest()
+	case c == nil:
+		p = refusal(nil, Reason(v.Reason), 0)
+	default:
+		p = refusal(c.rule, Reason(v.Reason), v.RetryAfter)
+		if shown == nil && c.unsure != nil && v.Reason != quota.TimedOut {
+			p.Status, p.Message = c.unsure.Status, "The request cannot be counted: "+c.unsure.Cause+"."
+		}
 	}
+	if shown != nil {
+		p.Rule = shown.Quota.Account.Name
+		p.Capacity, p.Remaining, p.Reset = shown.Figures()
+	}
+	return p
+}
+
+// err returns nil if the request is allowed, and otherwise its context's error or a [*RefusedError].
+func (out *outcome) err() error {
+	if v := &out.verdict; v.Allows() || v.Err != nil {
+		return v.Err
+	}
+	return &RefusedError{Pass: out.pass()}
 }

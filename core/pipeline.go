@@ -2,211 +2,206 @@ package core
 
 import (
 	"context"
-	"math/bits"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/body"
+	"github.com/sluice/sluice/core/internal/admit"
 	"github.com/sluice/sluice/core/internal/charges"
-	"github.com/sluice/sluice/core/internal/counters"
-	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/nested"
-	"github.com/sluice/sluice/core/internal/outgoing"
 	"github.com/sluice/sluice/core/internal/quota"
-	"github.com/sluice/sluice/core/internal/respond"
-	"github.com/sluice/sluice/core/internal/shed"
-	"github.com/sluice/sluice/core/internal/slots"
+	"github.com/sluice/sluice/core/internal/work"
+	"github.com/sluice/sluice/core/store"
 )
 
-// A step is one stage of the pipeline. It may refuse the request, which ends it.
-type step func(*admission)
-
-// pipeline is the one way in which a request is decided. A gate takes the steps
-// that one of its rules needs, so a plain rule is quick because it has few.
-var pipeline = [...]struct {
-	step
-	needed func(*rule) bool // nil if every gate takes the step
-}{
-	{(*admission).startClock, (*rule).hasTimeout},
-	{(*admission).identify, nil},
-	{(*admission).match, nil},
-	{(*admission).readKeys, nil},
-	{(*admission).priceEarly, func(r *rule) bool { return r.key.ReadsBody }},
-	{(*admission).chooseLimits, nil},
-	{(*admission).planCall, func(*rule) bool { return false }}, // see widen
-	{(*admission).planTurns, mayHave((*quota.Quota).Delays)},
-	{(*admission).planSlots, mayHave((*quota.Quota).IsSlot)},
-	{(*admission).planWarnings, (*rule).warns},
-	{(*admission).spend, nil},
-	{(*admission).awaitTurns, mayHave((*quota.Quota).Delays)},
-	{(*admission).awaitSlots, mayHave((*quota.Quota).IsSlot)},
-	{(*admission).heedPauses, mayHave((*quota.Quota).Waits)},
-	{(*admission).holdSlots, mayHave((*quota.Quota).IsSlot)},
-	{(*admission).holdMeters, mayHave((*quota.Quota).Paces)},
-	{(*admission).holdCharges, (*rule).needsBill},
-	{(*admission).holdTimeout, (*rule).hasTimeout},
-	{(*admission).warnOfSpends, (*rule).warns},
+// An origin is where a request comes from. Its entry point fixes that.
+type origin struct {
+	policy *compiledPolicy
+	rules  *ruleSet // those of the policy that may apply
+	view   quota.View
+	host   string              // of an outbound call, which stands in for the IP
+	outer  nested.Outer        // the gates that the request is inside already
+	writer http.ResponseWriter // nil outside Serve
 }
 
-// A stepSet has a bit for each line of the pipeline.
-type stepSet uint32
+// A caller is one request, with its context and its limiter.
+type caller struct {
+	limiter *Limiter
+	ctx     context.Context
+	request Request
+}
 
-// stepsFor returns the steps that the rules need.
-func stepsFor(rules []*rule) (steps stepSet) {
-	for i, s := range pipeline {
-		if s.needed == nil || slices.ContainsFunc(rules, s.needed) {
-			steps |= 1 << i
+// An outcome is what has been decided about one request.
+type outcome struct {
+	resolution
+	batch admit.Batch // has a claim for each check, in the same order
+	work  *work.Work  // nil if there is nothing to finish
+
+	waited   time.Duration
+	pausedBy *ruleState // whose pause the request has sat out, or nil
+}
+
+// A verdict is a refusal. The zero verdict allows the request.
+type verdict struct {
+	quota.Verdict
+	check *check // that refuses, or nil if a deny list or the context does
+}
+
+// A scratch is the memory of one decision. It is pooled, so nothing that outlasts the
+// entry point's use of the outcome may point into it.
+type scratch struct {
+	resolver
+	outcome outcome
+	budget  quota.Budget
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// newScratch returns memory for a request to the gate. The entry point must set its
+// request, adjust its origin, call decide, and release it.
+func newScratch(ctx context.Context, g *Gate) *scratch {
+	s := scratches.Get().(*scratch)
+	s.limiter = g.limiter
+	s.ctx = ctx
+	s.origin.policy = g.policy.Load()
+	s.origin.rules = &s.origin.policy.all
+	return s
+}
+
+func (s *scratch) release() {
+	s.resolver.reset()
+	s.budget = quota.Budget{}
+	s.outcome.work = nil
+	s.outcome.waited = 0
+	s.outcome.pausedBy = nil
+	s.outcome.resolution = resolution{}
+	scratches.Put(s)
+}
+
+// decide is the one way in which a request is decided.
+func (s *scratch) decide() *outcome {
+	out, pipeline := &s.outcome, s.limiter.pipeline
+	if err := s.ctx.Err(); err != nil && (err != context.Canceled || !s.mayHalfClose()) {
+		out.batch.Reset(0)
+		out.verdict.Verdict = quota.Cancel(err)
+		return out
+	}
+	budget := &s.budget
+	budget.Context = s.ctx
+	for {
+		lag := s.limiter.overrides.Freshen(s.ctx)
+		s.resolve(&out.resolution)
+		if !out.verdict.Allows() {
+			out.batch.Reset(0)
+			if early := s.body.refusal; early != nil {
+				out = early
+			}
+			break
+		}
+		claim(&out.batch, out.checks)
+		budget.Deadline = s.deadline(out.timed)
+		v := s.spend(&out.batch, budget, lag)
+		if v.Allows() && out.batch.Needs&quota.NeedsWait != 0 {
+			v = pipeline.Wait(&out.batch, budget, s.requote)
+		}
+		if v.Allows() {
+			break
+		}
+		if v.Reason != quota.TimedOut { // That keeps its charges, as it would in its handler.
+			pipeline.RollBack(&out.batch)
+			giveBackExcuses(out.excused)
+		}
+		after, over := pipeline.SitOut(v, budget)
+		if !over {
+			out.refuse(after)
+			break
+		}
+		out.pausedBy = out.checks[v.Claim.Index].rule.state
+	}
+	s.request.reader = nil // An observer that reads the body can no longer refuse the request.
+	out.waited = budget.Waited
+	if out.verdict.Allows() {
+		s.hold(out, budget)
+	}
+	if !out.verdict.Allows() || out.batch.Needs&quota.NeedsReport != 0 || out.uncounted != nil || s.limiter.observers.Load() != nil {
+		report(&s.caller, out)
+	}
+	return out
+}
+
+// claim fills the batch with a claim for each check.
+func claim(batch *admit.Batch, checks []check) {
+	batch.Reset(len(checks))
+	for i := range checks {
+		c := &checks[i]
+		added := batch.Add(c.quota, (*store.Digest)(&c.key.Digest), c.cost)
+		if c.quota.Needs&(quota.NeedsRank|quota.NeedsRoute) != 0 {
+			added.Rank, added.Route = c.rank, c.route
+		}
+		if c.overridden {
+			added.BanCheck = c.rule.quotas.Base.Account.BanCheck(&added.Item)
 		}
 	}
-	return steps
 }
 
-// An admission is one request on its way through the pipeline. It is pooled, so
-// nothing that outlasts the pipeline may point into it.
-type admission struct {
-	limiter *Limiter
-	policy  *compiledPolicy
-	ctx     context.Context
-	req     Request
-	outer   *nested.Scope       // of the gates that an HTTP request is inside already
-	writer  http.ResponseWriter // nil outside Serve
-	reading reading
-	call    *outgoing.Call // nil unless the request is one that this service sends
-	host    string         // that it goes to
-	crosses bool           // several limits may hold the call up
-	// eventsOnly leaves out the rules without Events, which the stream of this message has passed.
-	eventsOnly bool
-
-	arrived     time.Time // only if a rule of the gate has a Timeout
-	timed       *rule     // the one with the shortest that applies
-	allowListed bool
-	overridable bool          // some limit is overridden
-	lag         time.Duration // for which it has waited for the overrides, out of the store's timeout
-	inShadow    bool          // the key that is being read is a shadow rule's
-
-	due, later stepSet // the steps that it is still to take, and all that follow the present one
-
-	items   []item
-	excused []item // whose charge an outer gate has made
-	keys    []byte // the items' keys, one after another
-	batch   counters.Batch
-
-	waitingSince time.Time // zero unless it counts among the limiter's waiters
-	stay         *stay
-	waited       time.Duration
-	paused       *ruleState // whose pause it has sat out, or nil
-
-	pass    Pass
-	decider *item // that the pass speaks of, or nil
-	err     error // the context's, if that has ended first
-
-	matched []int // the rules whose scopes take the request in
-	asked   int   // how many of them match has dealt with
-
-	// Kept for their memory.
-	paid  map[*ruleState]bool // of the names that the gate repeats
-	shown []respond.Quota
-}
-
-// An item is what one rule asks of the request: an operation for the counters,
-// with the rule, key and limit that it comes from.
-type item struct {
-	counters.Item
-	rule  *rule
-	quota *quota.Quota
-
-	pending *counters.Item // that keeps its cost from a warning until the work ends, or nil
-
-	reserved charges.Reservation // until a bill has it
-
-	from, to int // its key, in admission.keys
-	keyState keypart.State
-	unsure   *body.Error // why the handler might read the request differently
-
-	keyed, priced bool  // how far it has come
-	fault         fault // once it is priced
-	exempt        bool  // it is there only so that the handler has something to settle
-	overridden    bool
-	banCheck      *counters.Item // of a counter that an override has taken the place of, or nil
-	mayQueue      bool           // for its slot
-	lane          int64
-	rank          slots.Rank     // in that queue
-	route         *shed.Route    // if its limit is adaptive
-	excuse        *nested.Excuse // if it is among the excused
-}
-
-var admissions = sync.Pool{New: func() any { return &admission{paid: map[*ruleState]bool{}} }}
-
-// maxPooledKeys keeps a key made of a whole body from staying in the pool.
-const maxPooledKeys = 4 << 10
-
-// begin returns an admission whose request is still to be set. The caller must end it.
-func (g *Gate) begin(ctx context.Context) *admission {
-	a := admissions.Get().(*admission)
-	a.limiter, a.policy, a.ctx = g.limiter, g.policy.Load(), ctx
-	return a
-}
-
-func (a *admission) end() {
-	a.stopWaiting()
-	if a.reading.begun {
-		a.reading.release()
-	}
-	if cap(a.keys) > maxPooledKeys {
-		a.keys = nil
-	}
-	a.ctx, a.req, a.outer, a.writer, a.err = nil, Request{}, nil, nil, nil
-	a.call, a.host, a.allowListed, a.waited, a.paused = nil, "", false, 0, nil
-	a.eventsOnly = false
-	a.rewind()
-	admissions.Put(a)
-}
-
-// rewind forgets what the steps have worked out.
-func (a *admission) rewind() {
-	if len(a.paid) > 0 {
-		clear(a.paid)
-	}
-	clear(a.excused) // they point at requests
-	a.items, a.excused, a.keys, a.batch.Items = a.items[:0], a.excused[:0], a.keys[:0], a.batch.Items[:0]
-	a.matched, a.asked, a.timed, a.pass, a.decider = a.matched[:0], 0, nil, Pass{}, nil
-}
-
-// decide runs the pipeline, and leaves the verdict in a.pass.
-func (a *admission) decide() {
-	a.pass.Allowed, a.req.admission = true, a
-	if err := a.ctx.Err(); err != nil && (err != context.Canceled || !a.mayHalfClose()) {
-		a.cancel(err)
-	}
-	for a.takeSteps(); a.sitsOutPause(); a.takeSteps() {
-		a.rewind()
-		a.pass.Allowed = true
-	}
-	a.stopWaiting()
-	a.req.admission = nil
-	if a.reading.begun {
-		a.endReading()
-	}
-	if !a.pass.Allowed {
-		a.giveBack()
-	}
-	a.setFigures()
-	a.report()
-}
-
-// takeSteps takes the gate's steps, until one refuses.
-func (a *admission) takeSteps() {
-	a.lag = a.limiter.overrides.Freshen(a.ctx)
-	a.overridable = a.limiter.overrides.HasLimits()
-	for a.due = a.policy.steps; a.due != 0 && a.pass.Allowed; {
-		i := bits.TrailingZeros32(uint32(a.due))
-		a.due, a.later = a.due&^(1<<i), stepSet(1<<len(pipeline)-2<<i)
-		pipeline[i].step(a)
+// refuse records a refusal of the outcome's batch.
+func (out *outcome) refuse(v quota.Verdict) {
+	out.verdict = verdict{Verdict: v}
+	switch {
+	case v.Claim != nil:
+		out.verdict.check = &out.checks[v.Claim.Index]
+	case v.Reason == quota.TimedOut:
+		out.verdict.check = out.timed
 	}
 }
 
-// widen has the request take all the steps that are still to come. It is for a limit
-// that does more than count, and that the gate could not foresee.
-func (a *admission) widen() { a.due = a.later }
+// spend applies the batch. lag is how much of the store's timeout the request has used already.
+func (s *scratch) spend(batch *admit.Batch, budget *quota.Budget, lag time.Duration) quota.Verdict {
+	ctx := s.ctx
+	if s.limiter.counters.HasShared() {
+		var cancel context.CancelFunc
+		ctx, cancel = s.storeContext()
+		defer cancel()
+	}
+	if lag > 0 {
+		ctx = store.WithSince(ctx, time.Now().Add(-lag))
+	}
+	return s.limiter.pipeline.Spend(ctx, batch, budget)
+}
+
+// hold gives an allowed request its work, if it has anything to finish.
+func (s *scratch) hold(out *outcome, budget *quota.Budget) {
+	const holds = quota.NeedsHold | quota.NeedsBill | quota.NeedsWarning
+	needs := out.batch.Needs
+	if needs&holds == 0 && out.timed == nil && out.excused == nil && s.body.hold == nil {
+		return
+	}
+	w := func() *work.Work {
+		if out.work == nil {
+			out.work = work.New(s.limiter.counters, budget.Deadline)
+		}
+		return out.work
+	}
+	if needs&quota.NeedsHold != 0 {
+		out.batch.Hold(budget, w())
+	}
+	for i := range out.checks {
+		if c, claim := &out.checks[i], &out.batch.Claims[i]; c.quota.IsOpen() || c.isReported() || claim.Pending != nil {
+			addCharge(w().Bill(), &s.caller, c, claim)
+		}
+	}
+	for i := range out.excused {
+		if c := &out.excused[i]; c.quota.IsOpen() {
+			w().Bill().AddExcused(charges.FromContext(s.ctx), c.rule.Name, c.key.Digest)
+		}
+	}
+	if out.timed != nil {
+		w().SetTimeout(newTimeout(&s.caller, out))
+	}
+	if hold := s.body.takeHold(); hold != nil {
+		w().AtEnd(hold)
+	}
+	if needs&quota.NeedsWarning != 0 {
+		warnOfSpends(&s.caller, out)
+	}
+}

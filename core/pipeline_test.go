@@ -1,34 +1,34 @@
 package core
 
 import (
-	"math/bits"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/quota"
 )
 
-func TestGateTakesOnlyTheStepsThatItNeeds(t *testing.T) {
-	const always = 5 // identify, match, key, limit and spend
+func TestAQuotaNeedsOnlyWhatItsRuleAsksFor(t *testing.T) {
 	rate := SlidingWindow(1, time.Minute)
 	for name, c := range map[string]struct {
 		rule  Rule
-		steps int
+		needs quota.Needs
 	}{
-		"plain":       {Rule{Limit: rate, Key: ByUser(), Routes: []string{"/a"}, Ban: time.Hour}, always},
-		"Wait":        {Rule{Limit: rate, Wait: time.Second}, always + 3},
-		"Refund":      {Rule{Limit: rate, Refund: Succeeded}, always + 1},
-		"WarnAt":      {Rule{Limit: rate, WarnAt: []float64{1}}, always + 3},
-		"a plan":      {Rule{Limit: rate, Plans: map[string]Limit{"a": Concurrency(1)}}, always + 3},
-		"shadow":      {Rule{Limit: LeakyBucket(1, time.Second), Timeout: time.Second, Shadow: true}, always},
-		"every limit": {Rule{Limit: rate, Key: ByBody(), Timeout: time.Second, WarnAt: []float64{1}, LimitFor: func(*Request) Limit { return rate }}, len(pipeline) - 1}, // all but planCall
+		"plain":    {Rule{Limit: rate, Key: ByUser(), Routes: []string{"/a"}, Ban: time.Hour}, 0},
+		"LimitFor": {Rule{Limit: rate, LimitFor: func(*Request) Limit { return Concurrency(1) }}, 0},
+		"a plan":   {Rule{Limit: rate, Plans: map[string]Limit{"a": Concurrency(1)}}, 0},
+		"Wait":     {Rule{Limit: rate, Wait: time.Second}, quota.NeedsPlan | quota.NeedsWait},
+		"Refund":   {Rule{Limit: rate, Refund: Succeeded}, quota.NeedsBill},
+		"WarnAt":   {Rule{Limit: rate, WarnAt: []float64{1}}, quota.NeedsWarning},
+		"shadow":   {Rule{Limit: LeakyBucket(1, time.Second), Timeout: time.Second, Shadow: true}, quota.NeedsReport},
 	} {
-		limiter, _ := New(Config{Observe: func(Decision) {}})
+		limiter, _ := New(Config{})
 		c.rule.Name = name
 		gate, err := limiter.Gate(c.rule)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := bits.OnesCount32(uint32(gate.policy.Load().steps)); got != c.steps {
-			t.Errorf("%s: %d steps, want %d", name, got, c.steps)
+		if got := gate.policy.Load().all.rules[0].quotas.Base.Needs; got != c.needs {
+			t.Errorf("%s: got %b, want %b", name, got, c.needs)
 		}
 	}
 }

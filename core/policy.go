@@ -1,17 +1,17 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/access"
 	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
-	"github.com/sluice/sluice/core/internal/pattern"
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/shed"
 )
 
@@ -31,62 +31,85 @@ func (g *Gate) Update(policy Policy) error {
 		return errors.New("sluice: Policy.Rules is nil, and Update replaces every rule; give gate.Rules() to keep them, or []core.Rule{} for none")
 	}
 	l := g.limiter
-	compiled, err := l.compilePolicy(policy)
+	l.updating.Lock()
+	defer l.updating.Unlock()
+	compiled, err := compilePolicy(g, policy)
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(compiled.rules, (*rule).hasRoutes) {
-		compiled.routed = &g.routed
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	old := g.policy.Load()
-	if err := l.register(compiled, old); err != nil {
+	if err := register(l.states, compiled, old); err != nil {
 		return err
 	}
 	g.policy.Store(compiled)
-	if old == nil {
-		l.gates = append(l.gates, g)
-	} else {
-		l.succeed(old, compiled)
+	if old != nil {
+		succeed(old, compiled)
+		l.pipeline.Slots.Review()
+		return nil
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.gates = append(l.gates, g)
 	return nil
 }
 
 // A compiledPolicy is a Policy that has been checked and made ready.
 type compiledPolicy struct {
-	rules  []*rule
-	index  *pattern.Index // of the rules' scopes
-	steps  stepSet
-	lists  access.Lists
-	routed *diag.Absence // the gate's, of a request with a route; nil if no rule has Routes
+	all      ruleSet
+	ofEvents ruleSet // the rules that have Events
+	events   listedEvents
+	lists    access.Lists
 
 	needsUser, needsPlan bool
 }
 
-func (l *Limiter) compilePolicy(policy Policy) (*compiledPolicy, error) {
+func compilePolicy(g *Gate, policy Policy) (*compiledPolicy, error) {
+	l := g.limiter
 	lists, err := access.NewLists("sluice: ", policy.Allow, policy.Deny)
-	p, errs := &compiledPolicy{lists: lists, needsUser: lists.HasUsers() || l.lists.HasUsers()}, []error{err}
-	var scopes []pattern.Scope
+	p := &compiledPolicy{lists: lists, needsUser: lists.HasUsers() || l.lists.HasUsers()}
+	errs, states := []error{err}, map[string]*ruleState{}
+	var all, ofEvents []*rule
 	for i, source := range policy.Rules {
-		r, mistakes := compileRule(i, source, l)
-		errs = append(errs, mistakes...)
-		if r != nil {
-			p.rules, scopes = append(p.rules, r), append(scopes, r.scope)
-			p.needsUser, p.needsPlan = p.needsUser || r.needsUser, p.needsPlan || r.needsPlan
+		r, invalid := compileRule(i, source)
+		errs = append(errs, invalid...)
+		if r == nil {
+			continue
 		}
+		r.state = cmp.Or(states[r.Name], l.states[r.Name])
+		if r.state == nil {
+			r.state = &ruleState{adaptive: shed.Set{Rule: r.Name, Log: l.log, Pool: l.pipeline.Slots}}
+			r.state.ID = rand.Uint64()
+		}
+		states[r.Name] = r.state
+		r.prepare(l)
+		all = append(all, r)
+		if len(r.Events) > 0 {
+			ofEvents = append(ofEvents, r)
+		}
+		p.needsUser = p.needsUser || r.needsUser
+		p.needsPlan = p.needsPlan || r.needsPlan
 	}
-	p.index, p.steps = pattern.NewIndex(scopes), stepsFor(p.rules)
+	p.all, p.ofEvents, p.events = newRuleSet(all, &g.routed), newRuleSet(ofEvents, &g.routed), listEvents(all)
 	return p, errors.Join(errs...)
+}
+
+// succeed hands the requests that wait under old's rules on to those of p.
+func succeed(old, p *compiledPolicy) {
+	byName := map[string]*rule{}
+	for _, r := range p.all.rules {
+		byName[r.Name] = r
+	}
+	for _, r := range old.all.rules {
+		r.successor.Store(byName[r.Name])
+	}
 }
 
 // A ruleState is what a limiter's rules of one name share, across gates and updates.
 type ruleState struct {
-	id             uint64 // stands for the name in an excuse
-	claims         charges.Claims
-	reservations   charges.Reservations
-	slots, waiting atomic.Int64
-	adaptive       shed.Set
+	quota.RuleState
+	gates    atomic.Int32 // that have the name
+	claims   charges.Claims
+	adaptive shed.Set
 
 	// What has been logged.
 	refusals, timeouts, panics diag.Sampler
@@ -95,27 +118,25 @@ type ruleState struct {
 	keys                       keypart.Watcher
 	warnings                   diag.Sampler
 
-	// Limiter.mu guards these.
-	gates     int // that have the name
-	signature string
+	signature string // Limiter.updating guards this.
 }
 
-// register gives the rules of p their states, in place of those of old, which may
+// register puts the states of p's rules among the limiter's, in place of those of old, which may
 // be nil. It changes nothing if a name would mean two things.
-func (l *Limiter) register(p, old *compiledPolicy) error {
+func register(states map[string]*ruleState, p, old *compiledPolicy) error {
 	had := map[string]*ruleState{}
 	if old != nil {
-		for _, r := range old.rules {
+		for _, r := range old.all.rules {
 			had[r.Name] = r.state
 		}
 	}
 	signatures, uses := map[string]string{}, map[string]int{}
 	var errs []error
-	for i, r := range p.rules {
+	for i, r := range p.all.rules {
 		ours := r.signature()
 		theirs, taken := signatures[r.Name]
 		uses[r.Name]++
-		if state := l.states[r.Name]; !taken && state != nil && (had[r.Name] == nil || state.gates > 1) {
+		if state := states[r.Name]; !taken && state != nil && (had[r.Name] == nil || state.gates.Load() > 1) {
 			theirs, taken = state.signature, true
 		}
 		if taken && ours != theirs {
@@ -128,21 +149,20 @@ func (l *Limiter) register(p, old *compiledPolicy) error {
 		return errors.Join(errs...)
 	}
 
-	for name, signature := range signatures {
-		if l.states[name] == nil {
-			l.states[name] = &ruleState{id: rand.Uint64(), adaptive: shed.Set{Rule: name, Log: l.log}}
+	for _, r := range p.all.rules {
+		r.repeated = uses[r.Name] > 1
+		r.state.signature = signatures[r.Name]
+		states[r.Name] = r.state
+	}
+	for name := range signatures {
+		if had[name] == nil {
+			states[name].gates.Add(1)
 		}
-		l.states[name].signature = signature
-		l.states[name].gates++
 	}
 	for name, state := range had {
-		state.gates--
-		if state.gates == 0 {
-			delete(l.states, name)
+		if uses[name] == 0 && state.gates.Add(-1) == 0 {
+			delete(states, name)
 		}
-	}
-	for _, r := range p.rules {
-		r.state, r.repeated = l.states[r.Name], uses[r.Name] > 1
 	}
 	return nil
 }

@@ -10,9 +10,6 @@ import (
 	"github.com/sluice/sluice/core/internal/respond"
 )
 
-// guessedRetry is the RetryAfter of a refusal whose end nobody knows.
-const guessedRetry = time.Second
-
 const neverFits = "This request can never fit within the limit."
 
 // wording returns a reason's status and message, and whether a rule's own replace them.
@@ -70,20 +67,20 @@ func prepareRefusal(r *rule, reason Reason) *respond.Body {
 // gateRefusals are the usual refusals that come from no rule.
 var gateRefusals = []*respond.Body{prepareRefusal(nil, ReasonDenied)}
 
-// prepareRefusals encodes the refusals that a flood would get from the rule.
-func (r *rule) prepareRefusals() {
-	if mayHave((*quota.Quota).IsRate)(r) {
-		r.refusals = append(r.refusals, prepareRefusal(r, ReasonLimit))
+// usualRefusals encodes the refusals that a flood would get from the rule.
+func usualRefusals(r *rule) (bodies []*respond.Body) {
+	add := func(reason Reason, such func(*quota.Quota) bool) {
+		if r.LimitFor != nil || r.quotas.Has(such) {
+			bodies = append(bodies, prepareRefusal(r, reason))
+		}
 	}
-	if mayHave((*quota.Quota).IsSlot)(r) {
-		r.refusals = append(r.refusals, prepareRefusal(r, ReasonBusy))
-	}
-	if mayHave((*quota.Quota).IsAdaptive)(r) {
-		r.refusals = append(r.refusals, prepareRefusal(r, ReasonOverloaded))
-	}
+	add(ReasonLimit, (*quota.Quota).IsRate)
+	add(ReasonBusy, (*quota.Quota).IsSlot)
+	add(ReasonOverloaded, (*quota.Quota).IsAdaptive)
 	if r.Ban > 0 {
-		r.refusals = append(r.refusals, prepareRefusal(r, ReasonBanned))
+		bodies = append(bodies, prepareRefusal(r, ReasonBanned))
 	}
+	return bodies
 }
 
 // body returns the refusal's problem details, which are encoded now unless they have been already.

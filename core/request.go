@@ -8,7 +8,6 @@ import (
 
 	"github.com/sluice/sluice/core/internal/body"
 	"github.com/sluice/sluice/core/internal/keypart"
-	"github.com/sluice/sluice/core/internal/pattern"
 )
 
 // A Request is whatever passes a gate: an HTTP request, a socket event, a job.
@@ -38,12 +37,15 @@ type Request struct {
 	// Digest, from a [Decision], names the whole key to those methods. A gate ignores it.
 	Digest KeyDigest
 
-	listedEvent string // Event, if one of the gate's rules lists it
-	route       string
-	routeState  routeState
-	maxBody     int64
-	admission   *admission  // while a gate decides
-	unsure      *body.Error // why the handler might read the request differently
+	route      string
+	routeState routeState
+	maxBody    int64
+
+	// A gate sets these while it resolves the request.
+	reader *bodyReader
+	events listedEvents
+	shadow bool        // The rule that is reading is in shadow.
+	unsure *body.Error // why the handler might read the request differently
 }
 
 // A Source is what a router knows of a request. One that is a [Detacher] also
@@ -175,8 +177,8 @@ func (r *Request) Body() ([]byte, error) {
 // plain returns the HTTP request as net/http reads it.
 func (r *Request) plain() body.Source {
 	s := body.Source{HTTP: r.HTTP, Limit: cmp.Or(r.maxBody, defaultMaxBody)}
-	if a := r.admission; a != nil {
-		s.Keeper, s.Passive = a, a.inShadow
+	if r.reader != nil {
+		s.Keeper, s.Passive = r.reader, r.shadow
 	}
 	return s
 }
@@ -203,17 +205,10 @@ func (r *Request) checked(value string, err *body.Error) string {
 	return value
 }
 
-// noteEvent sets what [ByEvent] counts r as, in a gate with the index.
-func (r *Request) noteEvent(index *pattern.Index) {
-	if r.Event != "" && index.Lists(r.Event) {
-		r.listedEvent = r.Event
-	}
-}
-
 // detached returns what identifies r, safe to keep after its handler has begun.
 func (r *Request) detached() Request {
 	return Request{
 		IP: r.IP, User: r.User, Plan: r.Plan, Event: r.Event, Connection: r.Connection, Size: r.Size,
-		listedEvent: r.listedEvent, route: r.Route(), routeState: r.routeState,
+		route: r.Route(), routeState: r.routeState,
 	}
 }

@@ -9,10 +9,11 @@ import (
 
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/nested"
+	"github.com/sluice/sluice/core/internal/pace"
 	"github.com/sluice/sluice/core/internal/respond"
 )
 
-// An RPC is a call that [Gate.ServeRPC] has allowed.
+// An RPC is a call that [Gate.ServeRPC] has allowed. It is only for those who write an adapter.
 type RPC struct {
 	gate    *Gate
 	pass    Pass
@@ -23,7 +24,7 @@ type RPC struct {
 	failure atomic.Pointer[error]
 }
 
-// ServeRPC is [Gate.Serve] for a protocol that has HTTP's paths and headers, but carries
+// ServeRPC is only for an adapter. It is [Gate.Serve] for a protocol that has HTTP's paths and headers, but carries
 // messages and answers with a gRPC code. It is all that package grpclimit needs.
 //
 // r.HTTP has the call's context, and its method as the path and the RequestURI. r.Size is the
@@ -52,7 +53,7 @@ func (g *Gate) ServeRPC(r *Request, header http.Header, handle func(context.Cont
 			c.stream.close(status)
 		}()
 		c.ctx = ctx
-		if c.fail(c.pass.work.Pace(ctx, true, size)) == nil {
+		if c.fail(pace.Of(c.pass.work).Pay(ctx, pace.Upload, size)) == nil {
 			status = respond.StatusOfCode(handle(ctx, c))
 		}
 		if refused, ok := errors.AsType[*RefusedError](c.err()); ok {
@@ -69,20 +70,18 @@ func (g *Gate) ServeRPC(r *Request, header http.Header, handle func(context.Cont
 }
 
 func (g *Gate) enterRPC(r *Request, header http.Header) (*RPC, error) {
-	a := g.begin(r.HTTP.Context())
-	defer a.end()
-	a.req, a.outer = *r, nested.Of(r.HTTP)
-	a.decide()
-	if a.err != nil {
-		return nil, a.err
+	s := newScratch(r.HTTP.Context(), g)
+	defer s.release()
+	s.request = *r
+	s.origin.outer.Scope = nested.Of(r.HTTP)
+	out := s.decide()
+	if err := out.err(); err != nil {
+		setHeaders(header, g.limiter.config.Headers, out, nil)
+		return nil, err
 	}
-	if !a.pass.Allowed {
-		a.setHeaders(header, new(respond.Values))
-		return nil, a.pass.Err()
-	}
-	c := &RPC{gate: g, pass: a.pass}
-	a.setHeaders(header, &c.values)
-	a.openScope(a.ctx, &c.scope, r.HTTP)
+	c := &RPC{gate: g, pass: out.pass()}
+	setHeaders(header, g.limiter.config.Headers, out, &c.values)
+	openScope(s.ctx, &c.scope, r.HTTP, s.origin.outer.Scope, out)
 	return c, nil
 }
 
@@ -104,10 +103,10 @@ func (c *RPC) Send(size func() int64) error {
 	if c.stream != nil && !c.stream.begun.Swap(true) {
 		w.Stream()
 	}
-	if !w.Paces(false) {
+	if !pace.Of(w).Paces(pace.Download) {
 		return nil
 	}
-	return c.fail(w.Pace(c.ctx, false, size()))
+	return c.fail(pace.Of(w).Pay(c.ctx, pace.Download, size()))
 }
 
 // fail ends the call with err, unless that is nil or the call has failed already. It returns err.

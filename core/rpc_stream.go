@@ -9,7 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/nested"
-	"github.com/sluice/sluice/core/internal/onwait"
+	"github.com/sluice/sluice/core/internal/pace"
+	"github.com/sluice/sluice/core/internal/work"
 )
 
 // MessageEvent is the event, in [Rule.Events], of each message that an RPC's stream receives.
@@ -55,15 +56,15 @@ func (c *RPC) Receive(read func() error, describe func() *Request) error {
 		return err
 	}
 	c.stream.hold(nil, nil, http.StatusOK)
-	resume := onwait.Pause(c.ctx)
+	resume := work.Pause(c.ctx)
 	err := read()
 	resume()
-	listed := c.gate.policy.Load().index.Lists(MessageEvent)
-	if err != nil || !listed && !c.pass.work.Paces(true) {
+	_, listed := c.gate.policy.Load().events[MessageEvent]
+	if err != nil || !listed && !pace.Of(c.pass.work).Paces(pace.Upload) {
 		return err
 	}
 	r := describe()
-	if err := c.pass.work.Pace(c.ctx, true, r.Size); err != nil || !listed {
+	if err := pace.Of(c.pass.work).Pay(c.ctx, pace.Upload, r.Size); err != nil || !listed {
 		return c.fail(err)
 	}
 	return c.fail(c.admit(r))
@@ -90,33 +91,32 @@ func (c *RPC) admit(r *Request) error {
 		cancel()
 		pass.Done(status)
 	}, excuses, 0)
-	if err := pass.work.Pace(ctx, true, r.Size); err != nil {
+	if err := pace.Of(pass.work).Pay(ctx, pace.Upload, r.Size); err != nil {
 		return err
 	}
-	return pass.work.Pace(ctx, false, r.Size)
+	return pace.Of(pass.work).Pay(ctx, pace.Download, r.Size)
 }
 
 func (c *RPC) enterMessage(r *Request) (Pass, *nested.Scope, error) {
-	s := c.stream
-	if s.client == nil {
+	stream := c.stream
+	if stream.client == nil {
 		found := c.gate.limiter.Identify(*r)
-		s.client = &Request{IP: found.IP, User: found.User, Plan: found.Plan, Connection: s.connection()}
+		stream.client = &Request{IP: found.IP, User: found.User, Plan: found.Plan, Connection: stream.connection()}
 	}
-	a := c.gate.begin(c.ctx)
-	defer a.end()
-	a.req, a.outer, a.eventsOnly = *r, s.outerExcuses(), true
-	a.req.IP, a.req.User, a.req.Plan = s.client.IP, s.client.User, s.client.Plan
-	a.req.Event, a.req.Connection = MessageEvent, s.client.Connection
-	a.decide()
-	if a.err != nil {
-		return Pass{}, nil, a.err
-	}
-	if !a.pass.Allowed {
-		return Pass{}, nil, a.pass.Err()
+	s := newScratch(c.ctx, c.gate)
+	defer s.release()
+	s.request = *r
+	s.request.IP, s.request.User, s.request.Plan = stream.client.IP, stream.client.User, stream.client.Plan
+	s.request.Event, s.request.Connection = MessageEvent, stream.client.Connection
+	s.origin.rules = &s.origin.policy.ofEvents // The stream has passed the others.
+	s.origin.outer.Scope = stream.outerExcuses()
+	out := s.decide()
+	if err := out.err(); err != nil {
+		return Pass{}, nil, err
 	}
 	excuses := new(nested.Scope)
-	a.openScope(r.HTTP.Context(), excuses, r.HTTP)
-	return a.pass, excuses, nil
+	openScope(r.HTTP.Context(), excuses, r.HTTP, s.origin.outer.Scope, out)
+	return out.pass(), excuses, nil
 }
 
 // connection names the stream, as any gate around this one has.

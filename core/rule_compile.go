@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,19 +8,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/sluice/sluice/core/internal/charges"
-	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
-	"github.com/sluice/sluice/core/internal/mistake"
 	"github.com/sluice/sluice/core/internal/pattern"
 	"github.com/sluice/sluice/core/internal/quota"
-	"github.com/sluice/sluice/core/internal/respond"
 )
 
 const (
@@ -30,34 +24,6 @@ const (
 )
 
 var headerSyntax = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
-
-// A rule is a Rule that has been checked and made ready.
-type rule struct {
-	Rule
-	state    *ruleState
-	repeated bool // another rule of its gate has its name
-	reported bool // the limiter has OnCharge
-
-	scope    pattern.Scope
-	key      *keypart.Reader[*Request]
-	fairBy   *keypart.Reader[*Request] // or nil
-	quotas   *quota.Set
-	mode     counters.Mode
-	timeout  time.Duration   // 0 in a shadow rule
-	headers  *respond.Family // nil unless it has its own
-	refusals []*respond.Body // its usual ones
-
-	needsUser, needsPlan bool
-
-	successor atomic.Pointer[rule] // that has replaced it in its gate, or nil
-}
-
-func (r *rule) hasTimeout() bool { return r.timeout > 0 }
-
-// mayHave returns a test for a rule that has such a quota, or may get one in traffic.
-func mayHave(such func(*quota.Quota) bool) func(*rule) bool {
-	return func(r *rule) bool { return r.LimitFor != nil || r.quotas.Has(such) }
-}
 
 // isSet reports whether k is other than the zero Key.
 func (k Key) isSet() bool { return k.key.Kind != keypart.ByIP || k.key.Name != "" }
@@ -69,9 +35,9 @@ func (r Rule) clone() Rule {
 	return r
 }
 
-// compileRule returns the rule, or its mistakes.
-func compileRule(index int, source Rule, l *Limiter) (*rule, []error) {
-	r := &rule{Rule: source.clone(), reported: l.config.OnCharge != nil}
+// compileRule returns the rule, which has yet to be prepared, or its validation errors.
+func compileRule(index int, source Rule) (*rule, []error) {
+	r := &rule{Rule: source.clone()}
 	if r.Limit.terms.Strategy == limits.Adaptive && !r.Key.isSet() {
 		r.Key = Global()
 	}
@@ -105,39 +71,7 @@ func compileRule(index int, source Rule, l *Limiter) (*rule, []error) {
 	if errs != nil {
 		return nil, errs
 	}
-	r.prepare(l.counters.Lease())
 	return r, nil
-}
-
-// prepare works out what the steps need of a valid rule.
-func (r *rule) prepare(lease time.Duration) {
-	r.mode = counters.Mode{Local: r.Local, OnFailure: counters.FailureMode(r.OnStoreError), Shadow: r.Shadow, Advance: r.Advance}
-	if !r.Shadow {
-		r.timeout = r.Timeout
-	}
-	if r.Header != "" {
-		r.headers = respond.NewFamily(r.Header)
-	}
-	// A function of the request may read its user and its plan.
-	r.needsPlan = r.LimitFor != nil || r.Cost != nil || r.When != nil || r.Priority != nil || len(r.Plans) > 0
-	for _, key := range []*keypart.Reader[*Request]{r.key, cmp.Or(r.fairBy, r.key)} {
-		r.needsPlan = r.needsPlan || key.Funcs > 0
-		r.needsUser = r.needsUser || r.needsPlan || slices.Contains(key.Parts, keypart.User)
-	}
-	plans := map[string]limits.Terms{}
-	for plan, limit := range r.Plans {
-		plans[plan] = limit.terms
-	}
-	account := charges.Account{Name: r.Name, Settle: r.Settle, Refund: r.Refund, ResetOn: r.ResetOn, Reported: r.reported}
-	options := quota.Options{
-		Account: account, Wait: r.Wait, Ban: r.Ban, BanMax: r.BanMax, Shadow: r.Shadow, Ranked: r.Priority != nil || r.fairBy != nil,
-		WarnAt: slices.Sorted(slices.Values(r.WarnAt)),
-	}
-	if !r.Local {
-		options.Lease = lease
-	}
-	r.quotas = quota.NewSet(options, r.Limit.terms, plans)
-	r.prepareRefusals()
 }
 
 func checkName(name string) error {
@@ -159,8 +93,8 @@ func (r *Rule) checkLimit(t limits.Terms) (conflict string, _ error) {
 	}
 	s := t.Strategy
 	if s == limits.Adaptive && !r.Key.isSet() {
-		return "", mistake.Errorf("strategy adaptive would find a limit for each IP; make it the rule's own %s, or set %s",
-			mistake.Field("Limit"), mistake.Field("Key"))
+		return "", limits.Errorf("strategy adaptive would find a limit for each IP; make it the rule's own %s, or set %s",
+			limits.Field("Limit"), limits.Field("Key"))
 	}
 	if err := r.checkAdvance(t); err != nil {
 		return "Advance", err
@@ -169,14 +103,14 @@ func (r *Rule) checkLimit(t limits.Terms) (conflict string, _ error) {
 		return "", nil
 	}
 	for _, field := range []struct {
-		name mistake.Field
+		name limits.Field
 		set  bool
 	}{
 		{"Cost", r.Cost != nil}, {"Settle", r.Settle}, {"Refund", r.Refund != nil}, {"ResetOn", r.ResetOn != nil},
 		{"Ban", r.Ban != 0}, {"WarnAt", len(r.WarnAt) > 0}, {"Wait", r.Wait != 0 && s.Counts == limits.Bytes},
 	} {
 		if field.set {
-			return string(field.name), mistake.Errorf("strategy %s cannot have %s; move that to a rule that counts requests", s.Name, field.name)
+			return string(field.name), limits.Errorf("strategy %s cannot have %s; move that to a rule that counts requests", s.Name, field.name)
 		}
 	}
 	return "", nil
@@ -184,16 +118,16 @@ func (r *Rule) checkLimit(t limits.Terms) (conflict string, _ error) {
 
 // checkAdvance returns why the limit's quota cannot be drawn ahead, if the rule asks for that.
 func (r *Rule) checkAdvance(t limits.Terms) error {
-	const advance = mistake.Field("Advance")
+	const advance = limits.Field("Advance")
 	switch s := t.Strategy; {
 	case r.Advance == 0 || s == limits.Unlimited:
 	case !s.Draws:
-		return mistake.Errorf("strategy %s cannot have %s; use a window or a token bucket", s.Name, advance)
+		return limits.Errorf("strategy %s cannot have %s; use a window or a token bucket", s.Name, advance)
 	case t.Has(limits.WarmUp):
-		return mistake.Errorf("a bucket with %s cannot have %s; remove one", mistake.Field("WarmUp"), advance)
+		return limits.Errorf("a bucket with %s cannot have %s; remove one", limits.Field("WarmUp"), advance)
 	case s == limits.TokenBucket && (r.Refund != nil || r.Settle):
-		return mistake.Errorf("a token bucket with %s could pass its limit by %s or %s; use a window",
-			advance, mistake.Field("Refund"), mistake.Field("Settle"))
+		return limits.Errorf("a token bucket with %s could pass its limit by %s or %s; use a window",
+			advance, limits.Field("Refund"), limits.Field("Settle"))
 	}
 	return nil
 }
@@ -208,10 +142,10 @@ func (r *Rule) checkFields(report func(field string, err error)) {
 		}
 	}
 	if r.BanMax > 0 && (r.Ban == 0 || r.BanMax < r.Ban) {
-		report("BanMax", mistake.Errorf("it is %v; set %s, the first ban, to that or less", r.BanMax, mistake.Field("Ban")))
+		report("BanMax", limits.Errorf("it is %v; set %s, the first ban, to that or less", r.BanMax, limits.Field("Ban")))
 	}
 	for _, field := range []struct {
-		name mistake.Field
+		name limits.Field
 		set  bool
 		why  string
 	}{
@@ -219,12 +153,12 @@ func (r *Rule) checkFields(report func(field string, err error)) {
 		{"ResetOn", r.ResetOn != nil, "would leave other replicas their draws"}, {"Local", r.Local, "has no store to draw from"},
 	} {
 		if field.set && r.Advance != 0 {
-			report("Advance", mistake.Errorf("it cannot go with %s, which %s; remove one", field.name, field.why))
+			report("Advance", limits.Errorf("it cannot go with %s, which %s; remove one", field.name, field.why))
 		}
 	}
 	queues := func(l Limit) bool { return quota.Queues(l.terms, r.Wait) }
 	if r.LimitFor == nil && !queues(r.Limit) && !slices.ContainsFunc(slices.Collect(maps.Values(r.Plans)), queues) {
-		noQueue := mistake.Errorf("no request waits for a slot; use strategy adaptive, or concurrency with %s", mistake.Field("Queue"))
+		noQueue := limits.Errorf("no request waits for a slot; use strategy adaptive, or concurrency with %s", limits.Field("Queue"))
 		if r.Priority != nil {
 			report("Priority", noQueue)
 		}
@@ -240,7 +174,7 @@ func (r *Rule) checkFields(report func(field string, err error)) {
 		report("OnStoreError", errors.New("it is unknown; use core.FailLocal, core.FailOpen or core.FailClosed"))
 	}
 	if r.Status != 0 && (r.Status < http.StatusBadRequest || r.Status > 599) {
-		report("Status", mistake.Errorf("it is %d; use one from 400 to 599, or %s for any other answer", r.Status, mistake.Field("OnRefuse")))
+		report("Status", limits.Errorf("it is %d; use one from 400 to 599, or %s for any other answer", r.Status, limits.Field("OnRefuse")))
 	}
 	if r.Header != "" && !headerSyntax.MatchString(r.Header) {
 		report("Header", fmt.Errorf(`%q cannot start a header's name; use letters, digits and hyphens, as in "X-Tokens"`, r.Header))

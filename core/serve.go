@@ -4,12 +4,13 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/sluice/sluice/core/internal/body"
 	"github.com/sluice/sluice/core/internal/nested"
 	"github.com/sluice/sluice/core/internal/respond"
 	"github.com/sluice/sluice/core/internal/work"
 )
 
-// An Adapter is a framework's side of [Gate.Serve].
+// An Adapter is a framework's side of [Gate.Serve]. It is only for those who write an adapter.
 type Adapter interface {
 	Source
 
@@ -19,23 +20,29 @@ type Adapter interface {
 
 	// Next runs the rest of the framework's chain, with w and r in place of
 	// those given to Serve. Unless done is nil, the adapter calls it with the
-	// status that the client gets, which may be after Next has returned. If no rule
-	// applies, r is the very request given to Serve and done is nil, so the adapter
-	// need only run the chain.
+	// status that the client gets, which may be after Next has returned. If r is the
+	// very request given to Serve, then w is the very writer and done is nil, so the
+	// adapter need only run the chain.
 	Next(w http.ResponseWriter, r *http.Request, done func(status int))
 }
 
-// Serve is [Gate.Enter] and [Pass.Done] for an HTTP request, with the headers,
-// the timeout and the pacing. It is all that an adapter needs.
+// Mount is only for an adapter, which calls it each time that it makes a middleware of the
+// gate. A gate that has exactly one spares most requests the copy that carries its context.
+func (g *Gate) Mount() { g.mounts.Add(1) }
+
+// Serve is only for an adapter, and is all that one needs. It is [Gate.Enter] and
+// [Pass.Done] for an HTTP request, with the headers, the timeout and the pacing.
 //
 // It returns nil if the handler has answered. Otherwise the adapter must stop
 // its chain and call the refusal's ServeHTTP.
 func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *RefusedError {
-	scope, allowed, refused := g.enterHTTP(w, r, adapter)
+	var marked nested.Marked
+	scope, allowed, refused := g.enterHTTP(w, r, adapter, &marked)
 	switch {
 	case refused != nil:
 		return refused
-	case scope == nil: // no rule applies
+	case scope == nil:
+		defer marked.Remove()
 		adapter.Next(w, r, nil)
 		return nil
 	}
@@ -48,87 +55,97 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *R
 	return nil
 }
 
-// enterHTTP decides on r and sets the headers. It returns either the refusal, or
-// the scope in which to run the handler and its work, if there is anything to finish.
-func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source) (*nested.Scope, *work.Work, *RefusedError) {
-	a := g.begin(r.Context())
-	defer a.end()
-	a.req.HTTP, a.req.Source, a.outer, a.writer = r, source, nested.Of(r), w
-	a.decide()
+// enterHTTP decides on r and sets the headers. It returns either the refusal, or the scope in
+// which to run the handler and its work. The scope is nil if marks on the response serve as well.
+func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source, marked *nested.Marked) (*nested.Scope, *work.Work, *RefusedError) {
+	s, h := newScratch(r.Context(), g), w.Header()
+	defer s.release()
+	s.request.HTTP = r
+	s.request.Source = source
+	s.origin.writer = w
+	s.origin.outer.Scope = nested.Of(r)
+	s.origin.outer.Response = g.limiter.marks.Of(h, r)
+	out := s.decide()
 
-	// Each answer's own memory is one allocation, with the headers' values in it.
-	if !a.pass.Allowed {
-		answer := new(struct {
+	if !out.verdict.Allows() {
+		answer := new(struct { // The refusal and its headers' values are one allocation.
 			RefusedError
 			respond.Values
 			retryAfter [1]string
 		})
-		answer.RefusedError = g.limiter.refused(&a.pass)
-		a.setHeaders(w.Header(), &answer.Values)
-		respond.SetRefusalHeaders(w.Header(), a.pass.RetryAfter, &answer.retryAfter)
-		if r.ProtoMajor == 1 && a.abandonsBody(r) {
-			w.Header().Set("Connection", "close") // or net/http would wait for the rest before it answers
+		answer.Pass = out.pass()
+		answer.onRefuse = onRefuseOf(g.limiter, answer.rule)
+		setHeaders(h, g.limiter.config.Headers, out, &answer.Values)
+		respond.SetRefusalHeaders(h, answer.RetryAfter, &answer.retryAfter)
+		if r.ProtoMajor == 1 && s.body.begun && body.IsPending(r) {
+			h.Set("Connection", "close") // Otherwise net/http would wait for the rest before it answers.
 		}
 		return nil, nil, &answer.RefusedError
 	}
-	if len(a.items)+len(a.excused) == 0 && a.pass.work == nil {
+	setHeaders(h, g.limiter.config.Headers, out, nil)
+	if out.work == nil && out.excused == nil && g.mark(&s.origin.outer.Response, out.checks, marked) {
 		return nil, nil, nil
 	}
-	answer := new(struct {
-		nested.Scope
-		respond.Values
-	})
-	a.setHeaders(w.Header(), &answer.Values)
 	// The work's context ends with the request's. Outer middleware may still use it.
-	ctx, _ := a.pass.Context(a.ctx)
-	a.openScope(ctx, &answer.Scope, r)
-	return &answer.Scope, a.pass.work, nil
+	ctx, _ := out.work.Context(s.ctx)
+	scope := new(nested.Scope)
+	openScope(ctx, scope, r, s.origin.outer.Scope, out)
+	return scope, out.work, nil
 }
 
-// setHeaders tells the client about its quotas.
-func (a *admission) setHeaders(h http.Header, room *respond.Values) {
-	a.shown = a.shown[:0]
-	for i := range a.items {
-		if it := &a.items[i]; it.quota.IsShown() && !it.Uncounted {
-			refuses := it == a.decider && !a.pass.Allowed
-			a.shown = append(a.shown, respond.Quota{Item: &it.Item, Policy: &it.quota.Policy, Family: it.rule.headers, Refuses: refuses})
+// mark leaves the checks' excuses on the response, and reports whether that has worked. It
+// does not try where set-up shows that a rule is mounted elsewhere too, perhaps behind another writer.
+func (g *Gate) mark(response *nested.Response, checks []check, marked *nested.Marked) bool {
+	for i := range checks {
+		if c := &checks[i]; g.mounts.Load() != 1 || c.rule.state.gates.Load() != 1 || !response.Add(marked, c.excuseID()) {
+			marked.Remove()
+			return false
 		}
 	}
-	style := a.limiter.config.Headers
-	if style == HeadersNone || len(a.shown) == 0 {
+	return true
+}
+
+// setHeaders tells the client about its quotas. room is memory for the values, or nil.
+func setHeaders(h http.Header, style HeaderStyle, out *outcome, room *respond.Values) {
+	if style == HeadersNone {
 		return
 	}
-	headers := respond.Headers{
-		X: style != HeadersIETF, IETF: style != HeadersX, Quotas: a.shown,
-		Waited: a.waited, RetryAfter: a.pass.RetryAfter, Inner: a.outer != nil,
+	shown := make([]respond.Quota, 0, 4)
+	for i := range out.checks {
+		if claim := &out.batch.Claims[i]; claim.Quota.IsShown() && !claim.Uncounted {
+			refuses := claim == out.verdict.Claim
+			shown = append(shown, respond.Quota{Item: &claim.Item, Policy: &claim.Quota.Policy, Family: out.checks[i].rule.headers, Refuses: refuses})
+		}
 	}
+	if len(shown) == 0 || out.verdict.Err != nil {
+		return
+	}
+	headers := respond.Headers{X: style != HeadersIETF, IETF: style != HeadersX, Quotas: shown, Waited: out.waited, RetryAfter: out.verdict.RetryAfter}
 	headers.Set(h, room)
 }
 
-// openScope gives inner gates an excuse for each rule that the request has passed.
-func (a *admission) openScope(ctx context.Context, scope *nested.Scope, r *http.Request) {
-	scope.Open(ctx, r, a.outer, len(a.items)+len(a.excused))
-	for i := range a.items {
-		scope.Add(a.items[i].excuseID(), nil)
+// openScope gives inner gates an excuse for each rule that the request has passed. The excuse
+// of a slot is only lent: a slot can serve one inner request after another, while a charge pays for one.
+func openScope(ctx context.Context, scope *nested.Scope, r *http.Request, outer *nested.Scope, out *outcome) {
+	ids := make([]uint64, 0, 8)
+	var lent []nested.Excuse
+	for i := range out.checks {
+		ids = append(ids, out.checks[i].excuseID())
 	}
-	for i := range a.excused {
-		scope.Add(a.excused[i].excuseID(), a.excused[i].lent())
+	for i := range out.excused {
+		c := &out.excused[i]
+		ids = append(ids, c.excuseID())
+		if c.quota.IsSlot() {
+			lent = append(lent, c.excuse)
+		}
 	}
+	scope.Open(ctx, r, outer, ids, lent)
 }
 
-// lent returns the item's excuse if that is only lent: a slot can serve one inner
-// request after another, while a charge pays for one.
-func (it *item) lent() *nested.Excuse {
-	if it.quota.IsSlot() {
-		return it.excuse
+// onRefuseOf returns the function that writes the refusals of r, which may be nil.
+func onRefuseOf(l *Limiter, r *rule) func(http.ResponseWriter, *http.Request, Pass) {
+	if r != nil && r.OnRefuse != nil {
+		return r.OnRefuse
 	}
-	return nil
-}
-
-// refused returns a refusal that can write itself.
-func (l *Limiter) refused(pass *Pass) RefusedError {
-	if pass.rule != nil && pass.rule.OnRefuse != nil {
-		return RefusedError{Pass: *pass, onRefuse: pass.rule.OnRefuse}
-	}
-	return RefusedError{Pass: *pass, onRefuse: l.config.OnRefuse}
+	return l.config.OnRefuse
 }

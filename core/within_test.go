@@ -39,6 +39,14 @@ func TestNeitherOrderNorShadowChangesABodysCheck(t *testing.T) {
 	}
 }
 
+func TestAShadowRulesEventsChangeNoOtherKey(t *testing.T) {
+	d := newDoor(t, core.Config{},
+		core.Rule{Name: "live", Limit: core.SlidingWindow(2, time.Minute), Key: core.ByEvent()},
+		core.Rule{Name: "shadow", Limit: core.SlidingWindow(2, time.Minute), Events: []string{"typing"}, Shadow: true})
+	d.allows(&core.Request{Event: "typing"}, 1)
+	d.allows(&core.Request{Event: "unlisted"}, 0)
+}
+
 var reserving = core.Rule{Name: "tokens", Limit: core.Calendar(100_000, core.Month, time.UTC), Settle: true, Cost: costOf(8000)}
 
 func (d door) settleAt(pass core.Pass, actual int64) {

@@ -35,6 +35,7 @@ func FromGate(gate *core.Gate) echo.MiddlewareFunc {
 	if gate == nil {
 		panic("echo5limit: the gate is nil; check the error from Limiter.Gate")
 	}
+	gate.Mount()
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c *echo.Context) error {
 			res := response(c)

@@ -30,6 +30,7 @@ func FromGate(gate *core.Gate) gin.HandlerFunc {
 	if gate == nil {
 		panic("ginlimit: the gate is nil; check the error from Limiter.Gate")
 	}
+	gate.Mount()
 	baseOffset() // a Gin that keeps its writer elsewhere must fail now, and not in traffic
 	return func(c *gin.Context) {
 		refused := gate.Serve(c.Writer, c.Request, (*adapter)(c))

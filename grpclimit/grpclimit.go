@@ -27,7 +27,7 @@ import (
 // Unary returns an interceptor that applies whatever rules the gate has to each
 // unary call. It panics if gate is nil.
 func Unary(gate *core.Gate) grpc.UnaryServerInterceptor {
-	mustHave(gate)
+	mount(gate)
 	return func(ctx context.Context, message any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		c := newCall(ctx, info.FullMethod)
 		c.carry(message)
@@ -52,7 +52,7 @@ func Unary(gate *core.Gate) grpc.UnaryServerInterceptor {
 // Rules whose Events list [core.MessageEvent] apply to each message that the
 // handler receives. A message that is refused ends its stream.
 func Stream(gate *core.Gate) grpc.StreamServerInterceptor {
-	mustHave(gate)
+	mount(gate)
 	return func(service any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 		c := newCall(ss.Context(), info.FullMethod)
 		// That is how an UnknownServiceHandler is called, for any name that a client makes up.
@@ -64,10 +64,11 @@ func Stream(gate *core.Gate) grpc.StreamServerInterceptor {
 	}
 }
 
-func mustHave(gate *core.Gate) {
+func mount(gate *core.Gate) {
 	if gate == nil {
 		panic("grpclimit: the gate is nil; check the error from Limiter.Gate")
 	}
+	gate.Mount()
 }
 
 // Message returns the decoded message that a rule's function is asked about: that of

@@ -8,8 +8,8 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/clientip"
-	"github.com/sluice/sluice/core/internal/intercept"
-	"github.com/sluice/sluice/core/internal/onwait"
+	"github.com/sluice/sluice/core/internal/work"
+	"github.com/sluice/sluice/internal/wrap"
 )
 
 // maxDeciding caps the connections that a listener is asking the store about.
@@ -117,7 +117,7 @@ func (l *listener) admit(conn net.Conn) {
 	if peer := conn.RemoteAddr(); peer != nil {
 		request.IP = clientip.Parse(peer.String())
 	}
-	pass, err := l.gate.Enter(onwait.With(l.ctx, decided), &request)
+	pass, err := l.gate.Enter(work.WithOnQueued(l.ctx, decided), &request)
 	if decided(); err == nil && pass.Allowed {
 		conn = hold(conn, pass)
 		accepted = send(l.ctx, l.allowed, conn)
@@ -132,7 +132,7 @@ func hold(conn net.Conn, pass core.Pass) net.Conn {
 		_ = conn.Close()
 		pass.Done(0)
 	})
-	return intercept.OnClose(conn, func() {
+	return wrap.OnClose(conn, func() {
 		stop()
 		cancel()
 		pass.Done(0)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/internal/onwait"
+	"github.com/sluice/sluice/core/internal/work"
 )
 
 // noticeGrace is how long a client that is slow to take a timeout's notice can
@@ -49,7 +49,7 @@ func (t *task) run() (err error) {
 	request.Event, request.Size = t.event.Name, int64(t.event.Size)
 	ctx := g.ctx
 	if t.yields {
-		ctx = onwait.With(ctx, t.yield)
+		ctx = work.WithOnQueued(ctx, t.yield)
 	}
 	err = g.sockets.config.Events.Do(ctx, &request, t.handle)
 	refused, ok := errors.AsType[*core.RefusedError](err)

@@ -9,14 +9,20 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
+// shedding returns a service whose adaptive rule limits a route. It needs a bubble.
+func shedding(t *testing.T) service {
+	s := start(t, core.Config{}, core.Rule{Name: "load", Limit: core.Adaptive().Latency(time.Millisecond)})
+	for range 17 {
+		pass, _ := s.Enter(t.Context(), &core.Request{Parts: map[string]string{"route": "/search"}})
+		time.Sleep(10 * time.Millisecond)
+		pass.Done(200)
+	}
+	return s
+}
+
 func TestSheddingNamesItsRoutesAndCause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := start(t, core.Config{}, core.Rule{Name: "load", Limit: core.Adaptive().Latency(time.Millisecond)})
-		for range 17 {
-			pass, _ := s.Enter(t.Context(), &core.Request{Parts: map[string]string{"route": "/search"}})
-			time.Sleep(10 * time.Millisecond)
-			pass.Done(200)
-		}
+		s := shedding(t)
 		for _, want := range []string{`sluice_adaptive_shedding{rule="load"} 1`, `sluice_adaptive_limited{cause="latency",route="/search",rule="load"} 1`} {
 			if text := s.scrape(); !strings.Contains(text, want+"\n") {
 				t.Errorf("no %s in\n%s", want, text)

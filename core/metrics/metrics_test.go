@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -184,7 +185,8 @@ func TestDocsNameEveryMetricAndNoOther(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	text := start(t, core.Config{}, core.Rule{Name: "api", Limit: core.Adaptive()}).scrape()
+	var text string
+	synctest.Test(t, func(t *testing.T) { text = shedding(t).scrape() })
 	name := regexp.MustCompile(`sluice_\w+`)
 	for _, used := range name.FindAllString(string(doc), -1) {
 		if !strings.Contains(text, "# TYPE "+used+" ") {

@@ -16,9 +16,9 @@ type body struct {
 	end func()
 }
 
-// newBody returns source, paced by meter, and made to call end once: when it is closed,
+// newBody returns source, paced by its meters, and made to call end once: when it is closed,
 // when it is dropped without that, or when ctx ends, which breaks the connection.
-func newBody(ctx context.Context, source io.ReadCloser, meter *pace.Meter, end func()) io.ReadCloser {
+func newBody(ctx context.Context, source io.ReadCloser, meters *pace.Meters, end func()) io.ReadCloser {
 	if source == nil { // some transports leave that for an empty one
 		source = http.NoBody
 	}
@@ -28,7 +28,7 @@ func newBody(ctx context.Context, source io.ReadCloser, meter *pace.Meter, end f
 	if isUpgraded { // the connection outlives its request's context
 		stop()
 	}
-	b := &body{pace.Body(ctx, source, meter), func() { stop(); end() }}
+	b := &body{meters.Body(ctx, pace.Download, source), func() { stop(); end() }}
 	runtime.AddCleanup(b, func(end func()) { go end() }, b.end)
 	if isUpgraded {
 		return struct {

@@ -11,7 +11,7 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/internal/outgoing"
+	"github.com/sluice/sluice/core/internal/admit"
 	"github.com/sluice/sluice/core/internal/pace"
 )
 
@@ -51,19 +51,19 @@ func (t *transport) CloseIdleConnections() {
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	caller, call := r.Context(), new(outgoing.Call)
+	caller := r.Context()
 	r = r.WithContext(caller) // a key may replace the copy's body
-	pass, err := t.enter(r, call)
+	call, err := t.enter(r)
 	if err != nil {
 		if r.Body != nil {
 			_ = r.Body.Close() // a transport must, and err says more
 		}
 		return nil, err
 	}
-	ctx, cancel := pass.Context(caller)
+	ctx, cancel := call.Work.Context(caller)
 	status := 0
 	end := func() {
-		pass.Done(status)
+		call.Work.Done(status)
 		cancel()
 	}
 	var resp *http.Response
@@ -73,7 +73,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 	}()
 	r = r.WithContext(ctx)
-	r.Body = pace.Body(ctx, r.Body, call.Up)
+	r.Body = pace.Of(call.Work).Body(ctx, pace.Upload, r.Body)
 	answer, err := t.next().RoundTrip(r)
 	if err != nil {
 		return nil, timeoutOr(ctx, err)
@@ -82,20 +82,16 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		call.Pause(d)
 	}
 	resp, status = answer, answer.StatusCode
-	resp.Body = newBody(ctx, resp.Body, call.Down, end)
+	resp.Body = newBody(ctx, resp.Body, pace.Of(call.Work), end)
 	return resp, nil
 }
 
-// enter returns an allowed call's pass, or why it is not sent.
-func (t *transport) enter(r *http.Request, call *outgoing.Call) (core.Pass, error) {
+// enter returns an allowed call, or why it is not sent.
+func (t *transport) enter(r *http.Request) (admit.Call, error) {
 	if r.URL == nil || r.URL.Host == "" {
-		return core.Pass{}, errors.New("outbound: the request's URL has no host")
+		return admit.Call{}, errors.New("outbound: the request's URL has no host")
 	}
-	pass, err := t.gate.Enter(r.Context(), &core.Request{HTTP: r, Source: call})
-	if err != nil {
-		return pass, err
-	}
-	return pass, pass.Err()
+	return admit.Send(t.gate, r)
 }
 
 // timeoutOr returns the refusal with which a rule's Timeout has ended ctx, or else err.

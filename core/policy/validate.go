@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/internal/mistake"
+	"github.com/sluice/sluice/core/internal/limits"
 )
 
 // checkRules has the core check the rules, on a gate that is then dropped.
@@ -58,7 +58,7 @@ func (r *ruleReader) report(e *core.RuleError) {
 
 // inFileWords returns err's text, with the fields that it names as the file spells them.
 func inFileWords(err error) string {
-	if e, ok := errors.AsType[*mistake.Error](err); ok {
+	if e, ok := errors.AsType[*limits.Error](err); ok {
 		return e.Spelled(fieldName)
 	}
 	return err.Error()
@@ -66,7 +66,7 @@ func inFileWords(err error) string {
 
 // nodeOf returns the value in m of the field that err names, or else whole.
 func nodeOf(err error, m mapping, whole *yaml.Node) *yaml.Node {
-	if e, ok := errors.AsType[*mistake.Error](err); ok {
+	if e, ok := errors.AsType[*limits.Error](err); ok {
 		return cmp.Or(m[fieldName(string(e.Field()))], whole)
 	}
 	return whole

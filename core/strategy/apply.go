@@ -91,12 +91,19 @@ type Decision struct {
 	Receipt   int64 // names the charge, or the ban that a Spend has started
 }
 
-// Hold returns the operation that gives another counter the ban or the pause in d.
-func (d *Decision) Hold() Op {
-	if d.Paused {
-		return Op{Verb: Pause, Span: d.Ban}
+// SetBan makes d a refusal for the ban or the pause that another decision shows. A cost
+// that never fits keeps that verdict.
+func (d *Decision) SetBan(other *Decision) {
+	d.Ban, d.Paused = other.Ban, other.Paused
+	d.Remaining = 0
+	if d.Verdict == Never {
+		return
 	}
-	return Op{Verb: Ban, Span: d.Ban}
+	d.Verdict = Banned
+	if d.Paused {
+		d.Verdict = Paused
+	}
+	d.Wait = max(d.Wait, d.Ban)
 }
 
 // Before lets a store decide several spends of one key as a single sum, and still

@@ -49,6 +49,9 @@ func TestBatchPaysForItsRequests(t *testing.T) {
 			}, 4},
 		} {
 			t.Run(kind+"/"+way, func(t *testing.T) {
+				if rule.Refund == nil { // With nothing to finish, the batch's charge pays for none of its requests.
+					c.runs = 4
+				}
 				var router http.Handler
 				var ran atomic.Int64
 				everywhere(rule).on("GET /", "GET /batch").serving(func(w http.ResponseWriter, r *http.Request) {

@@ -19,8 +19,7 @@ type Account struct {
 
 	Counters
 	// Family has one entry for each distinct counter among this limit and the
-	// rule's others. A ban is kept with a key's count, so that checking it costs
-	// nothing, and is therefore written to each of them.
+	// rule's others. A ban is written to each of them.
 	Family []Counters
 }
 
@@ -38,14 +37,6 @@ type Counters struct {
 // Open reports whether a charge to the account may change after it is made.
 func (a *Account) Open() bool { return a.Settle || a.Refund != nil || a.ResetOn != nil }
 
-// OnAll returns op for the key of it, on each of the family's main counters.
-func (a *Account) OnAll(it *counters.Item, op strategy.Op) (items []*counters.Item) {
-	for _, c := range a.Family {
-		items = append(items, it.On(c.Main, op))
-	}
-	return items
-}
-
 // Resets returns the operations that clear the usage of its key, and its warnings.
 // Slots are left to the handlers that hold them.
 func (a *Account) Resets(it *counters.Item) (items []*counters.Item) {
@@ -62,12 +53,4 @@ func (a *Account) Resets(it *counters.Item) (items []*counters.Item) {
 		}
 	}
 	return items
-}
-
-// SpreadBan copies a ban that the item has started to the family's other counters.
-func (a *Account) SpreadBan(set *counters.Set, it *counters.Item) {
-	started := it.Result.Ban > 0 && !it.Result.Paused && (it.Result.Receipt != 0 || it.Verb == strategy.Strike)
-	if started && len(a.Family) > 1 {
-		_ = set.Complete(a.OnAll(it, it.Result.Hold())...) // after a failure it holds here, and is written back
-	}
 }

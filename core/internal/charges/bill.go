@@ -16,9 +16,8 @@ import (
 type Bill struct {
 	counters *counters.Set
 	charges  []charge
-	room     [1]charge      // for the usual number
-	excused  []*charge      // of outer bills
-	places   map[string]int // of the charges by their rules' names, once they are many
+	room     [1]charge // for the usual number
+	excused  []*charge // of outer bills
 
 	mu     sync.Mutex // guards status and the charges' state; held during no call out
 	status int        // that the handler has set, or 0
@@ -53,22 +52,11 @@ func (b *Bill) Add(account *Account, it *counters.Item, wholeKey bool, reserved 
 	c := &b.charges[len(b.charges)-1]
 	c.bill, c.account, c.spend, c.counted, c.cost, c.noReset = b, account, *it, counted, it.Cost, !wholeKey
 	c.reserved = reserved
-	if len(b.charges) == manyCharges {
-		b.places = map[string]int{}
-	}
-	for i := len(b.places); b.places != nil && i < len(b.charges); i++ {
-		b.places[b.charges[i].account.Name] = i
-	}
 }
-
-const manyCharges = 16
 
 // named returns the charge under the named rule, of which there is at most one, or nil.
 func (b *Bill) named(name string) *charge {
-	if i, ok := b.places[name]; ok {
-		return &b.charges[i]
-	}
-	for i := 0; b.places == nil && i < len(b.charges); i++ {
+	for i := range b.charges {
 		if b.charges[i].account.Name == name {
 			return &b.charges[i]
 		}
@@ -175,26 +163,4 @@ func (c *charge) release() {
 
 func (c *charge) refund(cost int64) *counters.Item {
 	return c.spend.Then(strategy.Op{Verb: strategy.Refund, Cost: cost, Receipt: c.spend.Result.Receipt})
-}
-
-// A keptCharge is an item that has charged its account's Kept counter.
-type keptCharge struct {
-	account *Account
-	*counters.Item
-}
-
-// strike bans the keys whose kept charges leave no room for another.
-func (b *Bill) strike(kept []keptCharge) {
-	var strikes []*counters.Item
-	var accounts []*Account
-	for _, k := range kept {
-		if k.Result.Spent && k.Result.Remaining < k.Cost {
-			strikes = append(strikes, k.On(k.account.Main, strategy.Op{Verb: strategy.Strike}))
-			accounts = append(accounts, k.account)
-		}
-	}
-	_ = b.counters.Complete(strikes...) // after a failure they hold here, and are written back
-	for i, it := range strikes {
-		accounts[i].SpreadBan(b.counters, it)
-	}
 }

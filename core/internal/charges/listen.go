@@ -84,8 +84,8 @@ func (c *charge) prepareClosing(items []*counters.Item, cost int64, status int) 
 		items = append(items, pending.Refund())
 	}
 	look := func(it *counters.Item) *counters.Item {
-		check := it.Then(strategy.Op{Verb: strategy.Check})
-		check.Soft, check.Shadow = true, true
+		check := it.Look()
+		check.Shadow = true
 		return check
 	}
 	r := Reading{Main: look(&c.spend), Pending: look(pending), Added: cost}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
-	"github.com/sluice/sluice/core/internal/undo"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/store/memstore"
 	"github.com/sluice/sluice/core/strategy"
@@ -145,8 +145,7 @@ func (s *Set) Manage(ctx context.Context, items []*Item) error {
 	change, look := &Batch{Items: items}, new(Batch)
 	for _, it := range items {
 		if it.Verb != strategy.Check {
-			check := it.Then(strategy.Op{Verb: strategy.Check})
-			check.Soft, look.Items = true, append(look.Items, check)
+			look.Items = append(look.Items, it.Look())
 		}
 	}
 	for _, b := range []*Batch{look, change} {
@@ -186,7 +185,7 @@ func (s *Set) GiveBack(items []*Item) {
 	}
 	var spent Batch
 	spent.load(items)
-	undo.Spends(spent.ops, spent.results, func(ops []store.Op, of []int) []strategy.Decision {
+	remote.RollBack(spent.ops, spent.results, func(ops []store.Op, of []int) []strategy.Decision {
 		var refunds Batch
 		for n, i := range of {
 			refunds.Items = append(refunds.Items, items[i].Then(ops[n].Op))

@@ -49,6 +49,13 @@ type Item struct {
 // Then returns an item for a later operation on the same key and counter.
 func (it *Item) Then(op strategy.Op) *Item { return it.On(it.Counter, op) }
 
+// Look returns an item that reads the same key, and cannot stop its batch.
+func (it *Item) Look() *Item {
+	check := it.Then(strategy.Op{Verb: strategy.Check})
+	check.Soft = true
+	return check
+}
+
 // Refund returns the item that gives back all that it has spent.
 func (it *Item) Refund() *Item {
 	return it.Then(strategy.Op{Verb: strategy.Refund, Cost: it.Cost, Receipt: it.Result.Receipt})

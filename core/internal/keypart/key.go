@@ -188,6 +188,13 @@ const (
 	Absent         // and there is no IP
 )
 
+// A Value is one request's key.
+type Value struct {
+	Bytes  []byte
+	Digest [16]byte // zero until the key has been read
+	State  State
+}
+
 // Append adds the request's key to b.
 func (r *Reader[R]) Append(b []byte, request R, c *Client) ([]byte, State) {
 	return r.key.append(b, request, c)

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice/core/internal/mistake"
 	"github.com/sluice/sluice/core/internal/quantity"
 )
 
@@ -28,7 +27,7 @@ const (
 // A Modifier is a term that only some strategies take.
 type Modifier struct {
 	Bit  Modifiers
-	Name mistake.Field
+	Name Field
 
 	words string // in the text form
 	// parse reads its value into the terms, and format writes it. They are nil
@@ -72,7 +71,7 @@ func (m *Modifier) Mismatch(s *Strategy, owner string) error {
 			names = append(names, other.Name)
 		}
 	}
-	return mistake.Errorf("%s needs strategy %s, but this %s is %s", m.Name, strings.Join(names, " or "), owner, s.Name)
+	return Errorf("%s needs strategy %s, but this %s is %s", m.Name, strings.Join(names, " or "), owner, s.Name)
 }
 
 func parseBurst(t *Terms, text string) (err error) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/mistake"
 	"github.com/sluice/sluice/core/internal/quantity"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -59,7 +58,7 @@ func (t Terms) Check() error {
 	case s.Takes&Zone != 0 && t.Zone == nil:
 		return errors.New("the zone is nil; use time.UTC, or one from time.LoadLocation")
 	case t.Has(StartDay) && t.Period != Month:
-		return mistake.Errorf("%s needs a limit by the month, but this one is by the %s", mistake.Field("StartDay"), t.Period)
+		return Errorf("%s needs a limit by the month, but this one is by the %s", Field("StartDay"), t.Period)
 	case t.Has(StartDay) && (t.StartDay < 1 || t.StartDay > lastDay):
 		return fmt.Errorf("the start day is %d; it must be from 1 to 31", t.StartDay)
 	case t.Has(Burst) && (t.Burst < 1 || t.Burst > strategy.MaxCount):
@@ -67,7 +66,7 @@ func (t Terms) Check() error {
 	case t.Queue < 0 || t.Queue > strategy.MaxCount:
 		return fmt.Errorf("the queue is %d; it must be from 0 to 10^15", t.Queue)
 	case t.Has(DropOldest) && t.Queue == 0:
-		return mistake.Errorf("%s needs a queue to drop from; add one with %s", mistake.Field("DropOldest"), mistake.Field("Queue"))
+		return Errorf("%s needs a queue to drop from; add one with %s", Field("DropOldest"), Field("Queue"))
 	case t.Has(WarmUp) && CheckSpan(t.WarmUp) != nil:
 		return fmt.Errorf("the warm-up %w", CheckSpan(t.WarmUp))
 	case t.Has(Max) && (t.Max < 1 || t.Max > strategy.MaxCount):

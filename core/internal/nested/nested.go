@@ -5,12 +5,16 @@
 // gate, and only until the handler returns. That gate's scope has a new one, so
 // a chain of any length costs one charge, while a handler that sends many
 // requests through the router pays for all but the first.
+//
+// A gate that has one mount, and nothing to finish, leaves its excuses in [Marks] instead.
 package nested
 
 import (
 	"context"
 	"net/http"
 	"reflect"
+	"slices"
+	"sort"
 	"sync/atomic"
 )
 
@@ -23,20 +27,26 @@ type Scope struct {
 	outer   *Scope
 	uri     string
 	header  http.Header
-	excuses []Excuse
-	room    [1]Excuse      // for the usual number
-	places  map[uint64]int // of the excuses by id, if they are many
+	excuses []excuse  // in order of id
+	room    [1]excuse // for the usual number
+	lent    []Excuse  // Outer ones that are free again when this scope closes.
 	closed  atomic.Bool
 }
 
-// An Excuse stands for a request's passing one rule with one key.
-type Excuse struct {
-	id    uint64
-	taken atomic.Bool
-	lent  *Excuse // an outer one that is free again when this scope closes
+// An excuse stands for a request's passing one rule with one key. Its mark is odd while it is free.
+type excuse struct {
+	id   uint64
+	mark atomic.Uint64
 }
 
-const manyExcuses = 16
+// An Excuse is one that an inner gate has taken.
+type Excuse struct {
+	place *atomic.Uint64
+	mark  uint64
+}
+
+// GiveBack lets another inner gate take the excuse.
+func (e Excuse) GiveBack() { e.place.CompareAndSwap(e.mark-1, e.mark) }
 
 type scopeKey struct{}
 
@@ -65,75 +75,52 @@ func sameMap(a, b http.Header) bool {
 	return a != nil && reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
 }
 
-// Open makes s the scope of r and a child of ctx, inside outer, with room for n excuses.
-func (s *Scope) Open(ctx context.Context, r *http.Request, outer *Scope, n int) {
-	s.Context, s.outer, s.uri, s.header = ctx, outer, r.RequestURI, r.Header
+// Open makes s the scope of r and a child of ctx, inside outer. It has an excuse for each of
+// the ids, which it sorts, and gives the lent excuses back when it closes.
+func (s *Scope) Open(ctx context.Context, r *http.Request, outer *Scope, ids []uint64, lent []Excuse) {
+	s.Context, s.outer, s.lent = ctx, outer, lent
+	s.uri, s.header = r.RequestURI, r.Header
 	s.Request = *r.WithContext(s)
-	s.excuses = s.room[:0]
-	if n > len(s.room) {
-		s.excuses = make([]Excuse, 0, n)
-	}
-	if n > manyExcuses {
-		s.places = make(map[uint64]int, n)
+	s.excuses = slices.Grow(s.room[:0], len(ids))[:len(ids)]
+	slices.Sort(ids)
+	for i, id := range ids {
+		s.excuses[i].id = id
+		s.excuses[i].mark.Store(1)
 	}
 }
 
-// Add gives the scope an excuse. lent is an outer excuse to give back when the
-// scope closes, or nil.
-func (s *Scope) Add(id uint64, lent *Excuse) {
-	if s.places != nil {
-		s.places[id] = len(s.excuses)
-	}
-	s.excuses = append(s.excuses, Excuse{id: id, lent: lent})
+// An Outer is the gates that a request is inside already. The zero Outer is none.
+type Outer struct {
+	Scope    *Scope
+	Response Response
 }
 
-// find returns the open scope's own excuse with the id, or nil.
-func (s *Scope) find(id uint64) *Excuse {
-	if s.closed.Load() {
-		return nil
-	}
-	if i, ok := s.places[id]; ok {
-		return &s.excuses[i]
-	}
-	for i := 0; s.places == nil && i < len(s.excuses); i++ {
-		if s.excuses[i].id == id {
-			return &s.excuses[i]
+// find returns a free excuse with the id, or the zero Excuse.
+func (o *Outer) find(id uint64) Excuse {
+	for s := o.Scope; s != nil; s = s.outer {
+		i := sort.Search(len(s.excuses), func(i int) bool { return s.excuses[i].id >= id })
+		if i < len(s.excuses) && s.excuses[i].id == id && s.excuses[i].mark.Load() == 1 && !s.closed.Load() {
+			return Excuse{&s.excuses[i].mark, 1}
 		}
 	}
-	return nil
+	return o.Response.find(id)
 }
 
 // Has reports whether Take would find an excuse now.
-func (s *Scope) Has(id uint64) bool {
-	for ; s != nil; s = s.outer {
-		if e := s.find(id); e != nil && !e.taken.Load() {
-			return true
-		}
-	}
-	return false
-}
+func (o *Outer) Has(id uint64) bool { return o.find(id).place != nil }
 
-// Take returns an excuse with the id from s or a scope around it, or nil if none is free.
-func (s *Scope) Take(id uint64) *Excuse {
-	for ; s != nil; s = s.outer {
-		if e := s.find(id); e != nil && e.taken.CompareAndSwap(false, true) {
-			return e
-		}
-	}
-	return nil
+// Take takes an excuse with the id, if one is free.
+func (o *Outer) Take(id uint64) (_ Excuse, ok bool) {
+	e := o.find(id)
+	return e, e.place != nil && e.place.CompareAndSwap(e.mark, e.mark-1)
 }
-
-// GiveBack lets another inner gate take the excuse.
-func (e *Excuse) GiveBack() { e.taken.Store(false) }
 
 // Close ends the scope's excuses, and shows the owner of r what the handler has
 // put in the copy. net/http removes a form's temporary files only if it finds them there.
 func (s *Scope) Close(r *http.Request) {
 	s.closed.Store(true)
-	for i := range s.excuses {
-		if lent := s.excuses[i].lent; lent != nil {
-			lent.GiveBack()
-		}
+	for _, lent := range s.lent {
+		lent.GiveBack()
 	}
 	inner := &s.Request
 	if r.Form == nil && inner.Form != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/finish"
 	"github.com/sluice/sluice/core/internal/limits"
-	"github.com/sluice/sluice/core/internal/onwait"
+	"github.com/sluice/sluice/core/internal/work"
 	"github.com/sluice/sluice/core/strategy"
 )
 
@@ -34,12 +34,12 @@ type Meter struct {
 	credit, block int64
 }
 
-// NewMeter returns a meter with no limits.
-func NewMeter(set *counters.Set) *Meter { return &Meter{counters: set, maxBlock: strategy.MaxCount} }
+// newMeter returns a meter with no limits.
+func newMeter(set *counters.Set) *Meter { return &Meter{counters: set, maxBlock: strategy.MaxCount} }
 
-// Add makes the stream pay the item's counter too, which has the terms. If that
+// add makes the stream pay the item's counter too, which has the terms. If that
 // refuses, as for a ban, refusal gives the stream's error.
-func (m *Meter) Add(it *counters.Item, terms limits.Terms, refusal func(*counters.Item) error) {
+func (m *Meter) add(it *counters.Item, terms limits.Terms, refusal func(*counters.Item) error) {
 	m.batch.Items = append(m.batch.Items, it.Then(strategy.Op{Span: strategy.MaxSpan}))
 	m.refusals = append(m.refusals, refusal)
 	m.maxBlock = min(m.maxBlock, terms.AmountIn(blockTime))
@@ -106,7 +106,7 @@ func (m *Meter) take(ctx context.Context, want int, pause func(time.Duration)) (
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	defer onwait.Pause(ctx)()
+	defer work.Pause(ctx)()
 	select {
 	case <-time.After(d):
 		return nil
@@ -115,8 +115,8 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// Pay waits until n bytes may pass, for a message that cannot be sent in parts.
-func (m *Meter) Pay(ctx context.Context, n int) error {
+// pay waits until n bytes may pass, for a message that cannot be sent in parts.
+func (m *Meter) pay(ctx context.Context, n int) error {
 	for n > 0 {
 		paid, err := m.take(ctx, n, func(time.Duration) {})
 		if err != nil {

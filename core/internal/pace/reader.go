@@ -3,17 +3,10 @@ package pace
 import (
 	"context"
 	"io"
-	"net/http"
 	"time"
 )
 
-// Body returns body, paced by m unless that is nil.
-func Body(ctx context.Context, body io.ReadCloser, m *Meter) io.ReadCloser {
-	if m == nil || body == nil || body == http.NoBody {
-		return body
-	}
-	return &reader{body, ctx, m, func(time.Duration, bool) {}}
-}
+func ignorePause(time.Duration, bool) {}
 
 type reader struct {
 	io.ReadCloser

@@ -10,9 +10,9 @@ import (
 	"github.com/sluice/sluice/internal/wrap"
 )
 
-// Stream paces the response with down and r's body with up; either may be nil.
+// wrapStream paces the response with down and r's body with up; either may be nil.
 // It changes r, and returns the writer for the handler.
-func Stream(w http.ResponseWriter, r *http.Request, down, up *Meter) http.ResponseWriter {
+func wrapStream(w http.ResponseWriter, r *http.Request, down, up *Meter) http.ResponseWriter {
 	s := &stream{ctx: r.Context()}
 	if server, ok := s.ctx.Value(http.ServerContextKey).(*http.Server); ok {
 		s.reading.timeout, s.writing.timeout = server.ReadTimeout, server.WriteTimeout

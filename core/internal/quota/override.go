@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/limits"
-	"github.com/sluice/sluice/core/store"
 )
 
 // Override is [Set.Late] for an operator's limit, which must count what the rule's own do.
@@ -22,15 +20,4 @@ func (s *Set) Override(t limits.Terms, check func(limits.Terms) error) (*Quota, 
 		return nil, fmt.Errorf("%s does not count what the rule's own %s does", t, s.fixed[i].Terms)
 	}
 	return q, nil
-}
-
-// BansOutside returns a counter that has the rule's bans from before q applied, or
-// nil if q's own has them.
-func (s *Set) BansOutside(q *Quota) *store.Counter {
-	family := s.Base.Account.Family
-	shared := func(c charges.Counters) bool { return c.Main.Hash() == q.Account.Main.Hash() }
-	if q.IsUnlimited() || len(family) == 0 || slices.ContainsFunc(family, shared) {
-		return nil
-	}
-	return family[0].Main
 }

@@ -1,16 +1,18 @@
 // Package quota makes a limit ready for requests. A quota is one limit of one
-// rule, with all that the steps of the pipeline need of the two worked out ahead.
+// rule, with all that a request needs of the two worked out ahead. A claim is what one
+// request asks of one quota.
 package quota
 
 import (
 	"cmp"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/charges"
+	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/internal/quantity"
 	"github.com/sluice/sluice/core/internal/respond"
-	"github.com/sluice/sluice/core/internal/slots"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -27,25 +29,63 @@ type Options struct {
 	Wait, Ban, BanMax time.Duration
 	// Lease is how long a shared store keeps what a dead replica has left in flight, or 0.
 	Lease time.Duration
-	// Shadow makes quotas that only count: they delay, queue, pace and show nothing.
-	Shadow bool
+	// Mode says where the quotas are counted. In shadow they only count: they delay, queue, pace and show nothing.
+	Mode counters.Mode
 	// Ranked says that requests have priorities or tenants.
 	Ranked bool
+	Rule   *RuleState
+	// KindOf returns a quota's kind, or nil. It may be nil.
+	KindOf func(*Quota) Kind
+}
+
+// A RuleState is what the quotas of a rule's name share, across gates and updates.
+type RuleState struct {
+	ID             uint64 // This is random.
+	Slots, Waiting atomic.Int64
+	Reservations   charges.Reservations
 }
 
 // A Quota does not change once it is made.
 type Quota struct {
-	Terms   limits.Terms
-	Op      strategy.Op // what a request asks at the gate, before its cost is known
+	Needs Needs
+	Op    strategy.Op // what a request asks at the gate, before its cost is known
+	Mode  counters.Mode
+	unit  limits.Unit
+	live  bool // not in shadow
+
 	Account charges.Account
 	Policy  respond.Policy
-	Room    int         // how many of one key's requests may wait
-	Queue   slots.Queue // if it counts slots
+	Terms   limits.Terms
+	Kind    Kind // nil for a plain rate
+	View    View
+	Rule    *RuleState
 
-	unit   limits.Unit
-	live   bool // not in shadow
-	inLine bool
+	Room    int   // how many of one key's requests may wait
+	Queue   Queue // if it is taken in one
+	inQueue bool
+	kindOf  func(*Quota) Kind
 }
+
+// A Queue says how requests wait for the slots of one limit.
+type Queue struct {
+	// Lane is the limit's size, if it has one. A key has a queue for each.
+	Lane int64
+	// Room is how many requests may wait in a queue. If it is 0, none does.
+	Room int
+	// Ranked makes a full queue refuse the request that it would serve last, and not the
+	// newcomer. Drop makes it refuse the one of that rank that has waited longest.
+	Ranked, Drop bool
+	// LongestWait is 0 if there is no bound.
+	LongestWait time.Duration
+	// NewestFirst puts a request ahead of those of its rank that came earlier.
+	NewestFirst bool
+}
+
+// Displaces reports whether a newcomer to a full queue may take another request's place.
+func (q *Queue) Displaces() bool { return q.Ranked || q.Drop }
+
+// Limits reports whether q can hold a request up at the gate.
+func (q *Quota) Limits() bool { return q.live && (q.IsRate() || q.IsSlot()) }
 
 // IsRate reports whether q allows so much in a span of time.
 func (q *Quota) IsRate() bool { return q.unit == limits.Requests }
@@ -62,26 +102,29 @@ func (q *Quota) IsUnlimited() bool { return q.unit == limits.Nothing }
 // IsOpen reports whether a charge may change after it is made.
 func (q *Quota) IsOpen() bool { return q.Account.Open() }
 
+// IsReported reports whether OnCharge hears of a charge.
+func (q *Quota) IsReported() bool { return q.Account.Reported && (q.IsRate() || q.IsUnlimited()) }
+
 // IsShown reports whether q belongs in the response's headers.
 func (q *Quota) IsShown() bool { return q.live && q.IsRate() }
 
 // Delays reports whether a request may have to wait for its turn.
 func (q *Quota) Delays() bool { return q.live && q.IsRate() && q.Op.Span > 0 }
 
-// InLine reports whether a request takes what it needs of q only as it goes ahead, and
-// so waits for it in a line, and not for a reserved turn.
-func (q *Quota) InLine() bool { return q.inLine }
+// InQueue reports whether a request takes what it needs of q only as it goes ahead, and
+// so waits for it in a queue, and not for a reserved time.
+func (q *Quota) InQueue() bool { return q.inQueue }
 
 // Waits reports whether a request may wait for q, in either way.
 func (q *Quota) Waits() bool { return q.Room > 0 && q.unit != limits.Bytes }
 
-// Patience returns the longest that a request waits for q.
-func (q *Quota) Patience() time.Duration {
+// longestWait returns the longest that a request waits for q.
+func (q *Quota) longestWait() time.Duration {
 	switch {
 	case !q.Waits():
 		return 0
-	case q.inLine:
-		return cmp.Or(q.Queue.Patience, quantity.MaxSpan)
+	case q.inQueue:
+		return cmp.Or(q.Queue.LongestWait, quantity.MaxSpan)
 	}
 	return time.Duration(q.Op.Span) * time.Microsecond
 }
@@ -91,7 +134,8 @@ func (q *Quota) Paces() bool { return q.live && q.unit == limits.Bytes }
 
 // newQuota makes valid terms ready. The account's family is left to the caller.
 func (o *Options) newQuota(t limits.Terms) *Quota {
-	q := &Quota{Terms: t, Op: firstOp(t, o.Wait), Account: o.Account, unit: t.Strategy.Counts, live: !o.Shadow}
+	q := &Quota{Terms: t, Op: firstOp(t, o.Wait), Account: o.Account, unit: t.Strategy.Counts, live: !o.Mode.Shadow, Mode: o.Mode, Rule: o.Rule, kindOf: o.KindOf}
+	q.Mode.Local = q.Mode.Local || q.IsAdaptive()
 	name, refunds := o.Account.Name, o.Account.Refund != nil
 
 	p := t.Parameters()
@@ -107,8 +151,9 @@ func (o *Options) newQuota(t limits.Terms) *Quota {
 	if q.live {
 		q.Room = roomFor(t, o.Wait)
 	}
-	if q.inLine = q.IsSlot(); q.inLine {
-		q.Queue = slots.Queue{Lane: p.N, Room: q.Room, Ranked: o.Ranked || q.IsAdaptive(), Drop: t.Has(limits.DropOldest), Patience: o.Wait}
+	q.inQueue = q.IsSlot()
+	if q.inQueue {
+		q.Queue = Queue{Lane: p.N, Room: q.Room, Ranked: o.Ranked || q.IsAdaptive(), Drop: t.Has(limits.DropOldest), LongestWait: o.Wait}
 	}
 	if q.IsShown() {
 		window := t.Window
@@ -117,7 +162,16 @@ func (o *Options) newQuota(t limits.Terms) *Quota {
 		}
 		q.Policy = respond.NewPolicy(name, t.Count, p.Capacity, window)
 	}
+	q.classify()
 	return q
+}
+
+// classify sets q's kind and its needs from its other fields.
+func (q *Quota) classify() {
+	if q.kindOf != nil {
+		q.Kind = q.kindOf(q)
+	}
+	q.Needs = q.needs()
 }
 
 func firstOp(t limits.Terms, wait time.Duration) strategy.Op {

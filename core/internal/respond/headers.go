@@ -48,15 +48,13 @@ type Headers struct {
 	Quotas  []Quota
 	// Waited is how long ago the quotas were read, and RetryAfter is a refusal's.
 	Waited, RetryAfter time.Duration
-	// Inner says that an outer gate may have set headers for the same request.
-	Inner bool
 }
 
 // Values is memory for one family's values. It lets a caller that allocates
 // anyway spare Set an allocation.
 type Values [3]string
 
-// Set sets the headers. The first family's values go in room.
+// Set sets the headers. The first family's values go in room, unless that is nil.
 func (hs *Headers) Set(h http.Header, room *Values) {
 	if hs.IETF {
 		hs.addIETF(h)
@@ -88,10 +86,10 @@ func (hs *Headers) Set(h http.Header, room *Values) {
 		}
 	}
 	for n, q := range leaders {
-		if hs.Inner && !q.Refuses && q.isOutdone(h) {
+		if !q.Refuses && q.isOutdone(h) { // An outer gate has shown a tighter quota.
 			continue
 		}
-		if n > 0 {
+		if n > 0 || room == nil {
 			room = new(Values)
 		}
 		q.set(h, room)

@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/wrap"
-
-	"github.com/sluice/sluice/core/internal/intercept"
 )
 
 // flushGrace is how long an expired response may take to send what it has.
@@ -115,7 +113,7 @@ func (t *Timeout) expire() {
 
 	if t.body != nil && !was.hijacked {
 		<-t.work.Done() // first, since a failed read would cancel it for another cause
-		intercept.StopReading(t.ResponseWriter, t.body)
+		wrap.StopReading(t.ResponseWriter, t.body)
 	}
 	rc := http.NewResponseController(t.ResponseWriter)
 	if was.begun && !was.hijacked {

@@ -11,22 +11,22 @@ import (
 	"github.com/sluice/sluice/internal/wrap"
 
 	"github.com/sluice/sluice/core/internal/body"
-	"github.com/sluice/sluice/core/internal/onwait"
+	"github.com/sluice/sluice/core/internal/work"
 )
 
 // Context returns the context for the request's work, under which a wait pauses it.
-func (q *Slot) Context(parent context.Context) context.Context {
-	return onwait.WithStopwatch(parent, q)
+func (s *Slot) Context(parent context.Context) context.Context {
+	return work.WithStopwatch(parent, s)
 }
 
-// Watch pauses the request while the handler reads r's body or writes to w, which is at
+// Wrap pauses the request while the handler reads r's body or writes to w, which is at
 // the client's pace, and ends it at the first flush or hijack. It changes r, and returns
 // the writer for the handler.
-func (q *Slot) Watch(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
+func (s *Slot) Wrap(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
 	if body.IsPending(r) {
-		r.Body = &upload{r.Body, q}
+		r.Body = &upload{r.Body, s}
 	}
-	return wrap.Around(w, &response{slot: q})
+	return wrap.Around(w, &response{slot: s})
 }
 
 type response struct {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/adaptive"
@@ -67,9 +68,13 @@ func (l *shedder) status() (limit int64, cause adaptive.Cause, routes []string) 
 		} else if !l.controller.Binds(&r.state) {
 			continue
 		}
-		routes = append(routes, diag.Clip(r.name.String()))
+		routes = append(routes, r.label())
 	}
 	return int64(math.Round(size)), cause, firstSorted(routes)
+}
+
+func (r *Route) label() string {
+	return diag.Clip(strings.TrimSpace(r.name.Method + " " + cmp.Or(r.name.Pattern, "other")))
 }
 
 func firstSorted(routes []string) []string {

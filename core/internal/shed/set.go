@@ -4,6 +4,8 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/quota"
+	"github.com/sluice/sluice/core/internal/slots"
 	"github.com/sluice/sluice/core/store"
 )
 
@@ -17,9 +19,10 @@ const (
 
 // A Set is the shedders of one rule, by key. It is safe for concurrent use.
 type Set struct {
-	// Rule and Log must be set before the first request.
+	// These must be set before the first request.
 	Rule string
 	Log  diag.Log
+	Pool *slots.Pool
 
 	lines diag.Sampler
 
@@ -31,8 +34,8 @@ type Set struct {
 	shedOther uint64         // at priorities that came after the first maxPriorities
 }
 
-// Route returns the named route of a key. In a full set, a new key replaces one that has not been used lately.
-func (s *Set) Route(key store.Digest, name RouteName) *Route {
+// route returns the named route of a key. In a full set, a new key replaces one that has not been used lately.
+func (s *Set) route(key store.Digest, name quota.Route) *Route {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := s.byKey[key]
@@ -43,7 +46,7 @@ func (s *Set) Route(key store.Digest, name RouteName) *Route {
 	l.lastUse = s.uses
 	r := l.routes[name]
 	if r == nil && (len(l.routes) >= maxRoutesOfKey || s.routes >= maxRoutesOfRule) {
-		name = RouteName{}
+		name = quota.Route{}
 		r = l.routes[name]
 	}
 	if r == nil {
@@ -62,7 +65,7 @@ func (s *Set) add(key store.Digest) *shedder {
 	} else if len(s.byKey) == maxKeys {
 		s.evict()
 	}
-	l := &shedder{set: s, routes: map[RouteName]*Route{}}
+	l := &shedder{set: s, routes: map[quota.Route]*Route{}}
 	s.byKey[key] = l
 	return l
 }
@@ -84,8 +87,9 @@ func (s *Set) evict() {
 	delete(s.byKey, victim)
 }
 
-// CountShed counts a request of the priority that one of the set's shedders has refused.
-func (s *Set) CountShed(priority int) {
+// Shed implements [quota.Sizer].
+func (r *Route) Shed(priority int) {
+	s := r.shedder.set
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.shed[priority] > 0 || len(s.shed) < maxPriorities {

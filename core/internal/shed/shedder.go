@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/adaptive"
-	"github.com/sluice/sluice/core/internal/slots"
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/store"
 )
 
@@ -34,7 +34,7 @@ type shedder struct {
 
 	mu         sync.Mutex
 	controller adaptive.Controller
-	routes     map[RouteName]*Route // Both locks are held to change it.
+	routes     map[quota.Route]*Route // Both locks are held to change it.
 	// The controller's clock is the store's, which showed epoch at the time origin.
 	origin time.Time
 	epoch  float64
@@ -53,23 +53,9 @@ type shedder struct {
 // A Route is one route under one key of a rule. It is safe for concurrent use.
 type Route struct {
 	shedder *shedder
-	name    RouteName
+	name    quota.Route
 	number  int64
 	state   adaptive.Route
-}
-
-// A RouteName is a router's pattern, with its method if that is one that writes. The
-// zero RouteName stands for all requests that have no route.
-type RouteName struct{ Method, Pattern string }
-
-func (n RouteName) String() string {
-	switch {
-	case n.Pattern == "":
-		return "other"
-	case n.Method == "":
-		return n.Pattern
-	}
-	return n.Method + " " + n.Pattern
 }
 
 // lock locks l, and reads the clock.
@@ -115,20 +101,20 @@ func (r *Route) Slots(most *store.Counter) (_ *store.Counter, lane int64) {
 
 // Queue counts a request that has to wait, and returns q as it is for that request. In
 // overload the newest goes first, whose client is the likeliest still to be there.
-func (r *Route) Queue(q slots.Queue, priority int) slots.Queue {
+func (r *Route) Queue(q quota.Queue, priority int) quota.Queue {
 	l := r.shedder
 	l.lock()
 	defer l.mu.Unlock()
 	l.controller.Arrive(&r.state)
 	shedding := l.now < l.shedUntil && priority <= l.shedPriority
-	q.Hurried = shedding || l.controller.Binds(&r.state)
-	if patience := r.patience(shedding); q.Patience == 0 || patience < q.Patience {
-		q.Patience = patience
+	q.NewestFirst = shedding || l.controller.Binds(&r.state)
+	if longestWait := r.longestWait(shedding); q.LongestWait == 0 || longestWait < q.LongestWait {
+		q.LongestWait = longestWait
 	}
 	return q
 }
 
-func (r *Route) patience(shedding bool) time.Duration {
+func (r *Route) longestWait(shedding bool) time.Duration {
 	switch baseline := r.baseline(); {
 	case shedding:
 		return max(shedLatencies*baseline, shedWait)
@@ -154,7 +140,7 @@ func (r *Route) Missed(priority int) {
 
 func (r *Route) missed(priority int) {
 	if l := r.shedder; l.now >= l.shedUntil || priority >= l.shedPriority {
-		l.shedUntil = l.now + (time.Second + r.patience(true)).Seconds()
+		l.shedUntil = l.now + (time.Second + r.longestWait(true)).Seconds()
 		l.shedPriority = priority
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/finish"
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/strategy"
 )
 
@@ -38,13 +39,13 @@ func (p *Pool) NewLease() *Lease {
 	return l
 }
 
-// Add adds the slot that the item has taken, and until its release counts it in held,
-// and as the tenant's.
-func (l *Lease) Add(it *counters.Item, tenant uint64, held *atomic.Int64) {
+// Add adds the slot that the claim has taken, and counts it as its rule's and its tenant's until its release.
+func (l *Lease) Add(c *quota.Claim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.slots = append(l.slots, slot{*it, tenant, held})
-	l.pool.lines.countHeld(holder{it.CounterKey(), tenant}, 1)
+	held := &c.Quota.Rule.Slots
+	l.slots = append(l.slots, slot{c.Item, c.Rank.Tenant, held})
+	l.pool.lines.countHeld(holder{c.CounterKey(), c.Rank.Tenant}, 1)
 	held.Add(1)
 	l.renewLater()
 }

@@ -5,15 +5,9 @@ import (
 	"container/heap"
 	"container/list"
 	"slices"
-)
 
-// A Rank is what decides a request's place in a line, apart from its arrival.
-type Rank struct {
-	// Priority is higher for a request that goes sooner.
-	Priority int
-	// Tenant names who shares the slots evenly with others. It is 0 if nobody does.
-	Tenant uint64
-}
+	"github.com/sluice/sluice/core/internal/quota"
+)
 
 // An order decides who in a line goes next: the highest priority, then the tenant
 // that holds the fewest slots, then the tenant whose turn it is, then the place with
@@ -28,7 +22,7 @@ type order struct {
 
 // A flow is the places of one rank. It exists only while it has some.
 type flow struct {
-	Rank
+	quota.Rank
 	places list.List // of *place, by number
 	held   int       // slots that its tenant holds
 	turn   int64     // among flows that are otherwise equal, the lowest goes first

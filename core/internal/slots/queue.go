@@ -103,14 +103,14 @@ func (ls *lines) join(w *Want, arrival *int64, mayGrow bool) *place {
 		*arrival = ls.serial
 	}
 	p.number = *arrival
-	if w.Hurried {
+	if w.NewestFirst {
 		p.number = -p.number
 	}
 	ls.add(p)
 	l := p.line
 	if l.length > w.Room || !mayGrow {
 		victim := p
-		if w.displaces() {
+		if w.Displaces() {
 			victim = l.victim(w.Drop)
 		}
 		close(victim.dropped)

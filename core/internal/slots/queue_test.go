@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -24,8 +25,8 @@ func TestOrderAgreesWithASearch(t *testing.T) {
 		for range 20_000 {
 			switch n := rng.IntN(10); {
 			case n < 5:
-				w := &Want{Item: item, Rank: Rank{rng.IntN(3), 1 + rng.Uint64N(tenants)}}
-				w.Queue = Queue{Room: room, Ranked: true, Drop: rng.IntN(2) == 0, Hurried: rng.IntN(2) == 0}
+				w := &Want{Item: item, Rank: quota.Rank{Priority: rng.IntN(3), Tenant: 1 + rng.Uint64N(tenants)}}
+				w.Queue = quota.Queue{Room: room, Ranked: true, Drop: rng.IntN(2) == 0, NewestFirst: rng.IntN(2) == 0}
 				if p := ls.join(w, new(int64), true); p != nil {
 					waiting = append(waiting, p)
 				}

@@ -2,16 +2,17 @@
 // them, renews their leases and releases them.
 //
 // A request first asks for its slots in the gate's one batch, beside its other
-// rules. Only one that does not get them there goes on to [Pool.Acquire]. A rate's
+// rules. Only one that does not get them there goes on to [Pool.Wait]. A rate's
 // quota can be waited for in the same way, where it must be taken with the slots.
 package slots
 
 import (
 	"context"
-	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -39,83 +40,34 @@ func NewPool(set *counters.Set) *Pool {
 // Review has every request that waits ask for its limit again, as that may have changed.
 func (p *Pool) Review() { p.lines.markStale() }
 
-// A Queue says how requests wait for the slots of one limit.
-type Queue struct {
-	// Lane is the limit's size, if it has one. A key has a line for each.
-	Lane int64
-	// Room is how many requests may wait in a line. If it is 0, none does.
-	Room int
-	// Ranked makes a full line refuse the request that it would serve last, and not the
-	// newcomer. Drop makes it refuse the one of that rank that has waited longest.
-	Ranked, Drop bool
-	// Patience is the longest wait, or 0 for no bound.
-	Patience time.Duration
-	// Hurried puts a request ahead of those of its rank that came earlier.
-	Hurried bool
-}
-
-func (q *Queue) displaces() bool { return q.Ranked || q.Drop }
-
 // A Want is one slot that a request needs.
 type Want struct {
 	*counters.Item
-	Queue
-	Rank
-	// Capacity returns the counter of as many slots as there now are for the request,
+	quota.Queue
+	quota.Rank
+	// capacity returns the counter of as many slots as there now are for the request,
 	// whose name does not change, and its lane. It is asked before each try for a slot.
-	Capacity func() (_ *store.Counter, lane int64)
-	// Waiting is called with 1 when the request joins its line, and with -1 when it leaves.
-	Waiting func(int64)
+	capacity func() (_ *store.Counter, lane int64)
+	waiting  *atomic.Int64 // counts the request while it is in its line
 }
 
-func (w *Want) refresh() { w.Counter, w.Lane = w.Capacity() }
-
-// Plan makes the item ask for a new slot, and reports whether it may queue for it.
-// If so, its refusal does not stop the batch. In no case does it take a slot ahead of
-// those that wait.
-func (p *Pool) Plan(it *counters.Item, q *Queue) (mayQueue bool) {
-	it.Receipt = 1 + rand.Int64N(1<<52) // the slot's name
-	waiting := p.lines.ahead(it, q.Lane)
-	if waiting > 0 {
-		it.Verb = strategy.Check
-	}
-	if q.Room == 0 || waiting >= q.Room && !q.displaces() {
-		return false
-	}
-	it.Soft = true
-	return true
-}
-
-// Lacks reports whether an item has come out of its batch without a slot.
-func Lacks(it *counters.Item) bool {
-	return it.Result.Verdict == strategy.Refused || it.Verb == strategy.Check
-}
+func (w *Want) refresh() { w.Counter, w.Lane = w.capacity() }
 
 // A Stay is the bounds of one request's wait.
 type Stay struct {
-	Start    time.Time // from which a queue's Patience counts
-	Deadline time.Time // zero if there is none
-	OnJoin   func()    // called when the request has its place in a line
+	Start time.Time // from which a queue's LongestWait counts
 	// Crowded says that the lobby had no place for it, so it can only take another's.
 	Crowded bool
+
+	deadline time.Time // zero if there is none
+	onJoin   func()    // called when the request has its place in a line
 }
 
-// A Failure is why a request has left a line without its slot.
-type Failure uint8
-
-// The failures.
-const (
-	Busy     Failure = iota + 1 // the line is full, or its Patience has passed
-	Dropped                     // a newcomer has pushed it out
-	TimedOut                    // the stay's Deadline has passed
-	Left                        // its context has ended
-)
-
-// Acquire takes all the slots at once, waiting in line for whichever is lacking,
+// acquire takes all the slots at once, waiting in line for whichever is lacking,
 // and holds none meanwhile. It returns the index of the want that the request
-// has given up on, and why. If that is 0, the items' results are the verdict,
+// has given up on, and why. If that is "", the items' results are the verdict,
 // which may be a refusal that no wait can mend.
-func (p *Pool) Acquire(ctx context.Context, wants []Want, stay Stay) (int, Failure) {
+func (p *Pool) acquire(ctx context.Context, wants []Want, stay Stay) (int, quota.Reason) {
 	var batch counters.Batch
 	lacking := -1
 	for i := range wants {
@@ -130,7 +82,7 @@ func (p *Pool) Acquire(ctx context.Context, wants []Want, stay Stay) (int, Failu
 	defer waiter.leave(false)
 	for {
 		if lacking >= 0 {
-			if failure := waiter.await(ctx, &wants[lacking]); failure != 0 {
+			if failure := waiter.await(ctx, &wants[lacking]); failure != "" {
 				return lacking, failure
 			}
 		}
@@ -140,12 +92,12 @@ func (p *Pool) Acquire(ctx context.Context, wants []Want, stay Stay) (int, Failu
 			}
 		}
 		if p.counters.Apply(ctx, &batch) != nil {
-			return max(lacking, 0), Left
+			return max(lacking, 0), quota.Canceled
 		}
 		lacking = nextToAwait(wants, lacking)
 		if lacking < 0 {
 			waiter.leave(true)
-			return 0, 0
+			return 0, ""
 		}
 		if w := &wants[lacking]; !w.IsSlot() { // the store knows when there will be room
 			waiter.poll = min(w.Wait(), lastPoll)
@@ -181,28 +133,28 @@ type waiter struct {
 func (w *waiter) leave(served bool) {
 	if w.place != nil {
 		w.lines.leave(w.place, served)
-		w.place.want.Waiting(-1)
+		w.place.want.waiting.Add(-1)
 		w.place, w.poll = nil, 0
 	}
 }
 
 // await waits in want's line until it is worth asking for the slot.
-func (w *waiter) await(ctx context.Context, want *Want) Failure {
+func (w *waiter) await(ctx context.Context, want *Want) quota.Reason {
 	if w.place == nil || w.place.want != want {
 		w.leave(false)
 		w.place, w.Crowded = w.lines.join(want, &w.arrival, !w.Crowded), false
 		if w.place == nil {
-			return Busy
+			return quota.Busy
 		}
-		want.Waiting(1)
-		w.OnJoin()
+		want.waiting.Add(1)
+		w.onJoin()
 	}
 	var patience, deadline <-chan time.Time
-	if want.Patience > 0 {
-		patience = time.After(time.Until(w.Start.Add(want.Patience)))
+	if want.LongestWait > 0 {
+		patience = time.After(time.Until(w.Start.Add(want.LongestWait)))
 	}
-	if !w.Deadline.IsZero() {
-		deadline = time.After(time.Until(w.Deadline))
+	if !w.deadline.IsZero() {
+		deadline = time.After(time.Until(w.deadline))
 	}
 	for {
 		var poll <-chan time.Time
@@ -215,17 +167,17 @@ func (w *waiter) await(ctx context.Context, want *Want) Failure {
 		case <-poll:
 			w.poll = min(2*w.poll, lastPoll)
 		case <-w.place.dropped:
-			return Dropped
+			return quota.Dropped
 		case <-patience:
-			return Busy
+			return quota.Busy
 		case <-deadline:
-			return TimedOut
+			return quota.TimedOut
 		case <-ctx.Done():
-			return Left
+			return quota.Canceled
 		}
 		want.refresh()
 		if w.lines.review(w.place) {
-			return 0
+			return ""
 		}
 		w.poll = 0 // the order has put another ahead of it
 	}

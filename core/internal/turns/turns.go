@@ -5,10 +5,10 @@ package turns
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/strategy"
 )
 
@@ -16,42 +16,35 @@ import (
 // for concurrent use.
 type Lines struct {
 	counters *counters.Set
+	sleep    func(context.Context, time.Duration) // replaces waiting, or is nil
 
 	mu    sync.Mutex
 	byKey map[counters.Key]*line
 }
 
 // NewLines returns the lines for turns that set has reserved.
-func NewLines(set *counters.Set) *Lines {
-	return &Lines{counters: set, byKey: map[counters.Key]*line{}}
+func NewLines(set *counters.Set, sleep func(context.Context, time.Duration)) *Lines {
+	return &Lines{counters: set, sleep: sleep, byKey: map[counters.Key]*line{}}
 }
 
-// A Want is an item that has been allowed for a later time.
-type Want struct {
-	*counters.Item
-	Room    int           // how many requests of its key may wait
-	Waiting *atomic.Int64 // counts the request while it does
-}
-
-// Await waits until the last of the turns, and calls onJoin once it is in every
-// line. If one of those is full, it returns that want's index at once, and
-// otherwise -1. The error is ctx's, and then the turns have been offered back.
-func (ls *Lines) Await(ctx context.Context, wants []Want, onJoin func()) (full int, _ error) {
+// await waits until the last of the claims' turns, and calls onJoin once it is in every
+// line. If one of those is full, it refuses the request at once. If ctx ends, the turns are offered back.
+func (ls *Lines) await(ctx context.Context, claims []*quota.Claim, onJoin func()) quota.Verdict {
 	now, moved := time.Now(), make(chan struct{}, 1)
 	var turns []*turn
 	defer func() {
 		for i, t := range turns {
 			ls.leave(t)
-			wants[i].Waiting.Add(-1)
+			claims[i].Quota.Rule.Waiting.Add(-1)
 		}
 	}()
-	for i, w := range wants {
-		t := &turn{due: now.Add(w.Wait()), receipt: w.Result.Receipt, length: drainTime(w.Item), moved: moved}
-		if !ls.join(w.CounterKey(), t, w.Room) {
-			return i, nil
+	for _, c := range claims {
+		t := &turn{due: now.Add(c.Wait()), receipt: c.Result.Receipt, length: drainTime(&c.Item), moved: moved}
+		if !ls.join(c.CounterKey(), t, c.Quota.Room) {
+			return c.Refuse(quota.Busy, c.Wait())
 		}
 		turns = append(turns, t)
-		w.Waiting.Add(1)
+		c.Quota.Rule.Waiting.Add(1)
 	}
 	onJoin()
 
@@ -60,14 +53,14 @@ func (ls *Lines) Await(ctx context.Context, wants []Want, onJoin func()) (full i
 	for {
 		select {
 		case <-timer.C:
-			return -1, nil
+			return quota.Verdict{}
 		case <-moved:
 			timer.Reset(ls.untilLast(turns))
 		case <-ctx.Done():
 			for i, t := range turns {
-				ls.cancel(t, wants[i].Item)
+				ls.cancel(t, &claims[i].Item)
 			}
-			return -1, ctx.Err()
+			return quota.Cancel(ctx.Err())
 		}
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice/core/internal/finish"
-	"github.com/sluice/sluice/core/internal/intercept"
-	"github.com/sluice/sluice/core/internal/pace"
 	"github.com/sluice/sluice/core/internal/respond"
 )
 
@@ -43,12 +41,11 @@ func (w *Work) Serve(client context.Context, writer http.ResponseWriter, r *http
 	if w.NeedsStatus() {
 		rpc = respond.NewRPC(r)
 	}
-	paced := w.down != nil || w.up != nil
-	if w.lease != nil || w.timeout != nil || paced || w.NeedsStatus() || w.watchers != nil {
+	if w.Connection != nil || w.timeout != nil || w.Pacing != nil || w.NeedsStatus() || w.watchers != nil {
 		writer = chain.Base(writer)
 	}
-	if w.lease != nil {
-		writer = intercept.OnHijack(writer, w.lease)
+	if w.Connection != nil {
+		writer = w.Connection.Wrap(writer, r)
 	}
 	if w.timeout != nil {
 		var watch *respond.Timeout
@@ -59,11 +56,11 @@ func (w *Work) Serve(client context.Context, writer http.ResponseWriter, r *http
 			}
 		}()
 	}
-	if paced {
-		writer = pace.Stream(writer, r, w.down, w.up)
+	if w.Pacing != nil {
+		writer = w.Pacing.Wrap(writer, r)
 	}
 	for _, watcher := range w.watchers {
-		writer = watcher.Watch(writer, r)
+		writer = watcher.Wrap(writer, r)
 	}
 	var done func(status int)
 	if rpc != nil {

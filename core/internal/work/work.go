@@ -10,22 +10,35 @@ import (
 	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/finish"
-	"github.com/sluice/sluice/core/internal/pace"
-	"github.com/sluice/sluice/core/internal/slots"
 )
 
 // Work is one request's. Everything that it holds is on its list of things to
 // finish; the other fields are for those that also take part in the work.
 type Work struct {
 	finish.List
-	counters *counters.Set
+	// Connection wraps the writer beneath the timeout's, and Pacing above it. Either may be nil.
+	Connection, Pacing Wrapper
 
-	lease    *slots.Lease
-	down, up *pace.Meter
+	counters *counters.Set
 	bill     *charges.Bill
 	timeout  Timeout
 	watchers []Watcher
-	response response // used only by Serve; it is here to save an allocation
+	response response // Only Serve uses this, which is here to save an allocation.
+}
+
+// A Wrapper stands between a handler and its client.
+type Wrapper interface {
+	// Wrap returns the writer for the handler, and may change its request.
+	Wrap(http.ResponseWriter, *http.Request) http.ResponseWriter
+}
+
+// A Watcher follows the work as it runs. It is the wrapper that is nearest to the handler.
+type Watcher interface {
+	Wrapper
+	// Context returns the context for the work.
+	Context(parent context.Context) context.Context
+	// Stream says that the answer has begun with the status, and may go on for any time.
+	Stream(status int)
 }
 
 // A Timeout is what happens when the work's deadline passes.
@@ -44,30 +57,16 @@ func New(set *counters.Set, deadline time.Time) *Work {
 	return w
 }
 
-// Lease returns the work's slots, to add to.
-func (w *Work) Lease(pool *slots.Pool) *slots.Lease {
-	if w.lease == nil {
-		w.lease = pool.NewLease()
-		w.AtEnd(w.lease)
-	}
-	return w.lease
-}
+// Watch adds a watcher.
+func (w *Work) Watch(watcher Watcher) { w.watchers = append(w.watchers, watcher) }
 
-// Meter returns the meter of the request's body or of the response's, to add to.
-func (w *Work) Meter(upload bool) *pace.Meter {
-	meter := &w.down
-	if upload {
-		meter = &w.up
+// Done ends work whose caller gives the status, or 0. It does nothing if w is nil.
+func (w *Work) Done(status int) {
+	if w != nil {
+		w.Answer(status)
+		w.End(finish.Answered)
 	}
-	if *meter == nil {
-		*meter = pace.NewMeter(w.counters)
-		w.AtEnd(*meter)
-	}
-	return *meter
 }
-
-// Meters returns the meters of the request's body and the response's. Either may be nil.
-func (w *Work) Meters() (up, down *pace.Meter) { return w.up, w.down }
 
 // Bill returns the work's open charges, to add to.
 func (w *Work) Bill() *charges.Bill {
@@ -84,8 +83,11 @@ func (w *Work) SetTimeout(t Timeout) {
 	w.AtEnd(t)
 }
 
-// Context returns the context for the work, which has its bill and its deadline.
+// Context returns the context for the work, which has its bill and its deadline. w may be nil.
 func (w *Work) Context(parent context.Context) (context.Context, context.CancelFunc) {
+	if w == nil {
+		return parent, func() {}
+	}
 	ctx := parent
 	for _, watcher := range w.watchers {
 		ctx = watcher.Context(ctx)

@@ -19,7 +19,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/core/internal/undo"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -126,7 +126,7 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 // undo takes back what the ops spent, and corrects their results. Refunds that
 // miss the deadline are left to the watcher.
 func (s *Store) undo(ops []store.Op, results []strategy.Decision, deadline deadline) {
-	undo.Spends(ops, results, func(refunds []store.Op, _ []int) []strategy.Decision {
+	remote.RollBack(ops, results, func(refunds []store.Op, _ []int) []strategy.Decision {
 		after := make([]strategy.Decision, len(refunds))
 		err := s.exchange(context.Background(), refunds, after, deadline)
 		if w := s.writer.watcher.Load(); w != nil {

@@ -1,19 +1,19 @@
-// Package undo takes back the part of a batch that has been spent, where the
-// batch could not be applied in one place and another part has been refused.
-package undo
+// Package remote has what every store across a network needs.
+package remote
 
 import (
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// Spends refunds each Spend among ops that its result shows as charged, and
+// RollBack takes back the part of a batch that has been spent, where the batch could not
+// be applied in one place and another part has been refused. It refunds each Spend among ops that its result shows as charged, and
 // makes that result read as if nothing had been.
 //
 // apply does the refunds and returns their results; refunds[n] is for ops[of[n]].
 // It is not called if there are none. A refund that gets no answer leaves an
 // overcharge, which never admits too much.
-func Spends(ops []store.Op, results []strategy.Decision, apply func(refunds []store.Op, of []int) []strategy.Decision) {
+func RollBack(ops []store.Op, results []strategy.Decision, apply func(refunds []store.Op, of []int) []strategy.Decision) {
 	var refunds []store.Op
 	var of []int
 	for i, op := range ops {

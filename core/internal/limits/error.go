@@ -1,6 +1,4 @@
-// Package mistake makes set-up errors that name fields, so that Go and the
-// policy file can each spell those names in their own way.
-package mistake
+package limits
 
 import (
 	"fmt"
@@ -10,7 +8,8 @@ import (
 // A Field is the name of a rule's field or a limit's modifier, as Go spells it.
 type Field string
 
-// An Error is a message whose arguments may be fields.
+// An Error is a validation error whose arguments may be fields, so that Go and the
+// policy file can each spell their names in their own way.
 type Error struct {
 	format string
 	args   []any

@@ -12,86 +12,49 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// These steps tell OnCharge and OnWarn what a key has really used.
-
-func (r *rule) warns() bool { return len(r.WarnAt) > 0 }
-
-// needsBill reports whether a charge under the rule may have to be kept until its work ends.
-func (r *rule) needsBill() bool { return r.reported || r.warns() || mayHave((*quota.Quota).IsOpen)(r) }
-
-// isReported reports whether OnCharge hears of the item.
-func (it *item) isReported() bool {
-	return it.rule.reported && !it.exempt && (it.quota.IsRate() || it.quota.IsUnlimited())
-}
-
-// priceUnlimited gives OnCharge a cost that no limit needs, and that therefore cannot refuse.
-func (a *admission) priceUnlimited(it *item) {
-	if it.isReported() {
-		it.Cost = 1
-		if it.rule.Cost != nil {
-			it.Cost = min(max(it.rule.Cost(&a.req), 0), strategy.MaxCount)
-		}
-	}
-}
-
-// planWarnings keeps a cost that may yet be given back from counting towards a warning.
-func (a *admission) planWarnings() {
-	mayWait := false
-	for i := range a.items {
-		mayWait = mayWait || a.items[i].mayQueue || a.items[i].quota.Delays()
-	}
-	for i := range a.items {
-		it := &a.items[i]
-		if t := it.quota.Account.Thresholds; t != nil && (mayWait || it.quota.IsOpen()) {
-			it.pending = t.Pending(&it.Item)
-			a.batch.Items = append(a.batch.Items, it.pending)
-		}
+// addCharge puts what the claim has spent on the bill.
+func addCharge(bill *charges.Bill, from *caller, c *check, claim *quota.Claim) {
+	bill.Add(&c.quota.Account, &claim.Item, c.key.State == keypart.Whole, claim.Reserved)
+	if c.isReported() || claim.Pending != nil {
+		s := newStatement(from, c)
+		s.key = slices.Clone(s.key)
+		bill.Listen(&s, claim.Pending)
 	}
 }
 
 // warnOfSpends warns of the costs that are final as soon as they are spent.
-func (a *admission) warnOfSpends() {
-	for i := range a.items {
-		if it := &a.items[i]; it.quota.Account.Thresholds != nil && it.pending == nil {
-			reading := charges.Reading{Main: &it.Item}
-			if it.Result.Spent { // a shadow rule may have refused
-				reading.Added = it.Cost
-			}
-			a.warn(it, reading)
+func warnOfSpends(from *caller, out *outcome) {
+	for i := range out.checks {
+		c, claim := &out.checks[i], &out.batch.Claims[i]
+		if c.quota.Account.Thresholds == nil || claim.Pending != nil {
+			continue
 		}
+		reading := charges.Reading{Main: &claim.Item}
+		if claim.Result.Spent { // A shadow rule may have refused.
+			reading.Added = c.cost
+		}
+		s := newStatement(from, c)
+		s.warn(reading)
 	}
 }
 
 // billRefusal accounts for a refused request. One that has timed out in a queue keeps
 // its charges. One that is over its limit may be the first to find a warning due,
 // if the store was failing when the key crossed the threshold.
-func (a *admission) billRefusal() {
-	for i := range a.items {
-		switch it := &a.items[i]; {
-		case !it.rule.reported && !it.rule.warns():
-		case a.pass.Reason == ReasonTimeout && it.Result.Spent && it.quota.IsRate():
-			bill := charges.NewBill(a.limiter.counters)
-			a.addCharge(bill, it)
+func billRefusal(from *caller, out *outcome) {
+	for i := range out.checks {
+		c, claim := &out.checks[i], &out.batch.Claims[i]
+		switch result := &claim.Result; {
+		case out.verdict.Reason == quota.TimedOut && result.Spent && c.quota.IsRate():
+			bill := charges.NewBill(from.limiter.counters)
+			addCharge(bill, from, c, claim)
 			bill.Keep()
-		case it.Result.Verdict != strategy.Refused && it.Result.Verdict != strategy.Banned:
-		case it.quota.Account.Thresholds != nil && (it.pending != nil || !it.quota.IsOpen()):
-			a.warn(it, charges.Reading{Main: &it.Item, Pending: it.pending})
+		case c.quota.Account.Thresholds == nil || result.Verdict != strategy.Refused && result.Verdict != strategy.Banned:
+		case claim.Pending != nil || !c.quota.IsOpen():
+			s := newStatement(from, c)
+			s.warn(charges.Reading{Main: &claim.Item, Pending: claim.Pending})
 		}
 	}
-}
-
-func (a *admission) addCharge(bill *charges.Bill, it *item) {
-	bill.Add(&it.quota.Account, &it.Item, it.keyState == keypart.Whole, it.reserved)
-	if it.isReported() || it.pending != nil {
-		s := a.statement(it)
-		s.key = slices.Clone(s.key)
-		bill.Listen(&s, it.pending)
-	}
-}
-
-func (a *admission) warn(it *item, reading charges.Reading) {
-	s := a.statement(it)
-	s.warn(reading)
 }
 
 // A statement is a [charges.Listener]: whose charge it is, and whom to tell.
@@ -105,12 +68,12 @@ type statement struct {
 	user, plan string
 }
 
-func (a *admission) statement(it *item) statement {
-	return statement{a.limiter, it.rule, it.quota, a.ctx, a.key(it), it.keyState == keypart.Absent, a.req.User, a.req.Plan}
+func newStatement(from *caller, c *check) statement {
+	return statement{from.limiter, c.rule, c.quota, from.ctx, c.key.Bytes, c.key.State == keypart.Absent, from.request.User, from.request.Plan}
 }
 
 func (s *statement) Closed(c charges.Closing) {
-	if r, spend := s.rule, c.Spend; r.reported {
+	if r, spend := s.rule, c.Spend; s.quota.Account.Reported {
 		charge := Charge{
 			Rule: r.Name, Client: r.key.Label(s.key), Parts: r.key.Values(s.key), Key: KeyDigest(spend.Key), User: s.user, Plan: s.plan,
 			Cost: c.Cost, Uncounted: spend.Uncounted || s.quota.IsUnlimited(), Shadow: r.Shadow,

@@ -2,13 +2,11 @@ package work
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/finish"
-	"github.com/sluice/sluice/core/internal/pace"
 )
 
 // Call runs f as the work of a call that is answered by returning, and returns the
@@ -59,36 +57,7 @@ func (w *Work) Call(caller context.Context, f func(context.Context) (status int)
 	return err
 }
 
-// The rest of these methods may be called on nil, which is work that holds nothing.
-
-func (w *Work) meter(upload bool) *pace.Meter {
-	switch {
-	case w == nil:
-		return nil
-	case upload:
-		return w.up
-	}
-	return w.down
-}
-
-// Paces reports whether the work has a meter for what it receives, or for what it sends.
-func (w *Work) Paces(upload bool) bool { return w.meter(upload) != nil }
-
-var errNoSize = errors.New("sluice: a Bandwidth rule applies, and the message's size is not known")
-
-// Pace waits until a message may pass that meter. Its size is negative if that is not known.
-func (w *Work) Pace(ctx context.Context, upload bool, size int64) error {
-	switch meter := w.meter(upload); {
-	case meter == nil:
-		return nil
-	case size < 0:
-		return errNoSize
-	default:
-		return meter.Pay(ctx, int(size))
-	}
-}
-
-// Stream tells the watchers that the answer has begun, and may go on for any time.
+// Stream tells the watchers that the answer has begun, and may go on for any time. w may be nil.
 func (w *Work) Stream() {
 	if w != nil {
 		for _, watcher := range w.watchers {

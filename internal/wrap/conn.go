@@ -1,5 +1,4 @@
-// Package intercept sees the end of a connection that is taken over, and ends the reading of a body.
-package intercept
+package wrap
 
 import (
 	"bufio"
@@ -9,21 +8,19 @@ import (
 	"runtime"
 	"sync"
 	"time"
-
-	"github.com/sluice/sluice/internal/wrap"
 )
 
 // OnHijack calls holder's Retain when a handler takes w's connection, and the function
 // that it returns when that connection is closed, or dropped without closing.
 func OnHijack(w http.ResponseWriter, holder Holder) http.ResponseWriter {
-	return wrap.Around(w, &hijackWatch{holder: holder})
+	return Around(w, &hijackWatch{holder: holder})
 }
 
 // A Holder keeps something until the function that Retain returns is called.
 type Holder interface{ Retain() (release func()) }
 
 type hijackWatch struct {
-	wrap.Base
+	Base
 	holder Holder
 }
 

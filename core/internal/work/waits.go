@@ -1,6 +1,22 @@
-package onwait
+package work
 
 import "context"
+
+type onQueuedKey struct{}
+
+// WithOnQueued returns a context under which a gate calls f each time that the request
+// joins a queue. A caller that keeps requests in order can then send the next.
+func WithOnQueued(ctx context.Context, f func()) context.Context {
+	return context.WithValue(ctx, onQueuedKey{}, f)
+}
+
+// OnQueued returns the function given to [WithOnQueued], or one that does nothing.
+func OnQueued(ctx context.Context) func() {
+	if f, ok := ctx.Value(onQueuedKey{}).(func()); ok {
+		return f
+	}
+	return func() {}
+}
 
 // A Stopwatch times a request's work, without its waits. Pauses may overlap.
 type Stopwatch interface {

@@ -1,0 +1,32 @@
+package admit
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/work"
+)
+
+// A Call is an outbound request that a gate has allowed.
+type Call struct {
+	// Work is nil if there is nothing to finish.
+	Work *work.Work
+	// Pause holds back the keys that stand for the other service.
+	Pause func(time.Duration)
+}
+
+// A Sender is a gate's entry point for outbound requests. A gate embeds one, which lets
+// package outbound reach it with no method that users could see.
+type Sender struct {
+	send func(*http.Request) (Call, error)
+}
+
+// NewSender returns a sender that decides with send.
+func NewSender(send func(*http.Request) (Call, error)) Sender { return Sender{send} }
+
+func (s *Sender) entry() *Sender { return s }
+
+// Send decides on r at the gate. The error is the refusal, or that of r's context.
+func Send(gate interface{ entry() *Sender }, r *http.Request) (Call, error) {
+	return gate.entry().send(r)
+}

@@ -1,0 +1,97 @@
+package admit
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/quota"
+	"github.com/sluice/sluice/core/internal/slots"
+	"github.com/sluice/sluice/core/internal/turns"
+	"github.com/sluice/sluice/core/internal/work"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// Wait makes a request wait until its delays have passed, and then until it has its slots.
+func (p *Pipeline) Wait(b *Batch, budget *quota.Budget, requote slots.Requote) quota.Verdict {
+	cause, ranked := turns.Last(b.Claims), false
+	if cause == nil {
+		cause = slots.FirstLacking(b.Claims)
+		if cause == nil {
+			return quota.Verdict{}
+		}
+		ranked = cause.Quota.Queue.Ranked
+	}
+	// A request that waits holds no slot, or two could each wait for the other's.
+	p.Slots.Release(b.Claims)
+	return p.asWaiter(cause, ranked, budget, func(stay slots.Stay) quota.Verdict {
+		v := p.Delays.Wait(b.Claims, budget)
+		if v.Allows() {
+			v = p.Slots.Wait(b.Claims, budget, stay, requote)
+		}
+		if v.Allows() {
+			v = b.judge(budget)
+		}
+		if v.Allows() {
+			v = p.checkPauses(b, budget)
+		}
+		return v
+	})
+}
+
+// asWaiter runs wait with the request counted among the limiter's waiters. If there are too
+// many, it refuses the request for the cause, unless that is ranked and may displace a lower one.
+func (p *Pipeline) asWaiter(cause *quota.Claim, ranked bool, budget *quota.Budget, wait func(slots.Stay) quota.Verdict) quota.Verdict {
+	start, key := time.Now(), slots.Seat{Rule: cause.Quota.Rule.ID, Key: cause.Key}
+	crowded := !p.lobby.Enter(key)
+	defer p.lobby.Leave(key)
+	if crowded && !ranked {
+		return cause.Refuse(quota.Busy, quota.GuessedRetry)
+	}
+	defer work.Pause(budget.Context)() // This wait is no part of the work of outer gates.
+	defer func() { budget.Waited += time.Since(start) }()
+	return wait(slots.Stay{Start: start.Add(-budget.Waited), Crowded: crowded})
+}
+
+// checkPauses refuses a request that has waited, if one of its keys has been paused meanwhile.
+// What it has taken in a queue needs no check, as it has only just got that.
+func (p *Pipeline) checkPauses(b *Batch, budget *quota.Budget) quota.Verdict {
+	var claims []*quota.Claim
+	var checks counters.Batch
+	for i := range b.Claims {
+		if c := &b.Claims[i]; c.Quota.Limits() && !c.Quota.InQueue() {
+			claims = append(claims, c)
+			checks.Items = append(checks.Items, c.Look())
+		}
+	}
+	if err := p.Counters.Apply(budget.Context, &checks); err != nil {
+		p.Delays.GiveUp(b.Claims)
+		return quota.Cancel(err)
+	}
+	for i, check := range checks.Items {
+		if check.Result.Paused {
+			p.Delays.GiveUp(b.Claims)
+			claims[i].Result.Wait = 0
+			claims[i].Result.SetBan(&check.Result)
+			return claims[i].Verdict()
+		}
+	}
+	return quota.Verdict{}
+}
+
+// SitOut waits for the end of the pause that has caused the refusal v, if there is one and
+// the request may wait so long. It then reports true, and the request must start again.
+// Otherwise it returns the verdict that stands.
+func (p *Pipeline) SitOut(v quota.Verdict, budget *quota.Budget) (_ quota.Verdict, over bool) {
+	if !maySitOut(&v, budget) {
+		return v, false
+	}
+	c := v.Claim
+	c.Result.Wait = c.Result.Ban
+	v = p.asWaiter(c, false, budget, func(slots.Stay) quota.Verdict { return p.Delays.Sleep([]*quota.Claim{c}, budget) })
+	return v, v.Allows()
+}
+
+func maySitOut(v *quota.Verdict, budget *quota.Budget) bool {
+	c := v.Claim
+	return c != nil && c.Result.Verdict == strategy.Paused && c.Wait() <= budget.LongestWait(c.Quota)
+}

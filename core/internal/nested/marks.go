@@ -1,0 +1,99 @@
+package nested
+
+import (
+	"math/bits"
+	"net/http"
+	"reflect"
+	"sync/atomic"
+	"unsafe"
+)
+
+const (
+	rowBits = 9
+	// marksInRow is how many excuses one response can have as marks. They fill one cache line.
+	marksInRow = 8
+)
+
+// Marks holds excuses by their response, for a gate that has one mount. That spares its
+// requests a [Scope], which needs a copy of the request. Such a gate can still be met
+// twice, since Gin and Echo do not say how often a middleware is used.
+//
+// A mark is a hash of a response and an excuse, and lasts while the handler runs. The zero
+// Marks is ready, and safe for concurrent use.
+type Marks struct {
+	rows [1 << rowBits][marksInRow]atomic.Uint64
+}
+
+// A Response is the marks of one response. The zero Response has none, and takes none.
+type Response struct {
+	row     *[marksInRow]atomic.Uint64
+	hash    uint64 // of the response
+	request uint64 // in uriBits and headerBits
+}
+
+// These are the parts of a mark. The lowest two bits are 3 while it is free, and 2 once it is taken.
+const (
+	excuseBits = ^uint64(1<<34 - 1)
+	uriBits    = (1<<16 - 1) << 18
+	headerBits = (1<<16 - 1) << 2
+	free       = 3
+)
+
+// Of returns the marks of the response to r, which has the headers h. Wrappers of a writer
+// share its map of headers, and copies of a request share that of theirs, or the text of its URI.
+func (m *Marks) Of(h http.Header, r *http.Request) Response {
+	if h == nil {
+		return Response{}
+	}
+	const golden = 0x9e3779b97f4a7c15
+	hash := uint64(reflect.ValueOf(h).Pointer()) * golden
+	uri := uint64(uintptr(unsafe.Pointer(unsafe.StringData(r.RequestURI)))) * golden
+	header := uint64(reflect.ValueOf(r.Header).Pointer()) * golden
+	return Response{&m.rows[hash>>(64-rowBits)], hash << rowBits, uri>>30&uriBits | header>>46&headerBits}
+}
+
+func (r *Response) mark(id uint64) uint64 { return (r.hash^id)&excuseBits | r.request | free }
+
+// find returns the response's free mark for the excuse, or the zero Excuse. As in [Of], a
+// new request that a handler serves on its own writer has none.
+func (r *Response) find(id uint64) Excuse {
+	if r.row == nil {
+		return Excuse{}
+	}
+	wanted := r.mark(id)
+	for i := range r.row {
+		mark := r.row[i].Load()
+		if differs := mark ^ wanted; differs&^uriBits == 0 || differs&^headerBits == 0 {
+			return Excuse{&r.row[i], mark}
+		}
+	}
+	return Excuse{}
+}
+
+// A Marked is the marks that one gate has made.
+type Marked struct {
+	row    *[marksInRow]atomic.Uint64
+	places uint8
+}
+
+// Add marks the response with an excuse, and reports whether there was room.
+func (r *Response) Add(marked *Marked, id uint64) bool {
+	if r.row == nil {
+		return false
+	}
+	for i := range r.row {
+		if place := &r.row[i]; place.Load() == 0 && place.CompareAndSwap(0, r.mark(id)) {
+			marked.row = r.row
+			marked.places |= 1 << i
+			return true
+		}
+	}
+	return false
+}
+
+// Remove ends the marks.
+func (m *Marked) Remove() {
+	for ; m.places != 0; m.places &= m.places - 1 {
+		m.row[bits.TrailingZeros8(m.places)].Store(0)
+	}
+}

@@ -1,0 +1,68 @@
+package turns
+
+import (
+	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/quota"
+	"github.com/sluice/sluice/core/internal/work"
+	"github.com/sluice/sluice/core/strategy"
+)
+
+// Plan implements [quota.Kind]. It keeps the request from reserving a time that would come too late.
+func (*Lines) Plan(c *quota.Claim, budget *quota.Budget) {
+	c.Span = budget.LongestWait(c.Quota).Microseconds()
+}
+
+// Last returns the claim that is delayed longest, or nil if none is delayed.
+func Last(claims []quota.Claim) (last *quota.Claim) {
+	for i := range claims {
+		if c := &claims[i]; c.IsDelayed() && (last == nil || c.Wait() > last.Wait()) {
+			last = c
+		}
+	}
+	return last
+}
+
+// Wait waits until the last of the times that the claims have reserved.
+func (ls *Lines) Wait(claims []quota.Claim, budget *quota.Budget) quota.Verdict {
+	var delayed []*quota.Claim
+	for i := range claims {
+		if claims[i].IsDelayed() {
+			delayed = append(delayed, &claims[i])
+		}
+	}
+	if delayed == nil {
+		return quota.Verdict{}
+	}
+	return ls.Sleep(delayed, budget)
+}
+
+// Sleep waits for the longest of the claims' waits.
+func (ls *Lines) Sleep(claims []*quota.Claim, budget *quota.Budget) quota.Verdict {
+	ctx := budget.Context
+	if ls.sleep == nil {
+		return ls.await(ctx, claims, work.OnQueued(ctx))
+	}
+	longest := claims[0].Wait()
+	for _, c := range claims {
+		longest = max(longest, c.Wait())
+	}
+	budget.Waited += longest
+	ls.sleep(ctx, longest)
+	if err := ctx.Err(); err != nil {
+		return quota.Cancel(err)
+	}
+	return quota.Verdict{}
+}
+
+// GiveUp offers back the reservations whose time has come. After a plain refund, a new
+// reservation could coincide with one that is still awaited.
+func (ls *Lines) GiveUp(claims []quota.Claim) {
+	var offers []*counters.Item
+	for i := range claims {
+		if c := &claims[i]; c.IsDelayed() && c.Result.Spent {
+			offers = append(offers, c.Then(strategy.Op{Verb: strategy.Cancel, Cost: c.Cost, Receipt: c.Result.Receipt}))
+			c.Result.Spent = false
+		}
+	}
+	_ = ls.counters.Complete(offers...) // After a failure they are written back.
+}
