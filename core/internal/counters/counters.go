@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/core/internal/memory"
 	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/store/memstore"
@@ -129,10 +130,17 @@ func (s *Set) Apply(ctx context.Context, b *Batch) error {
 	case s.shared != nil:
 		return s.applyShared(ctx, b)
 	}
-	b.load(b.Items)
-	err := s.own.Apply(ctx, b.ops, b.results)
-	b.unload(b.Items)
-	return err
+	s.applyInMemory(b.Items)
+	return nil
+}
+
+// applyInMemory does the items as one batch in this process, without copying them.
+func (s *Set) applyInMemory(items []*Item) {
+	jobs := make([]memory.Job, 0, 8)
+	for _, it := range items {
+		jobs = append(jobs, memory.Job{Op: &it.Op, Result: &it.Result})
+	}
+	s.own.ApplyInPlace(jobs)
 }
 
 // Manage does an operator's items. Memory never stands in for the shared store,
@@ -163,11 +171,15 @@ func (s *Set) Complete(items ...*Item) (failure error) {
 	if len(items) == 0 {
 		return nil
 	}
-	b := spareBatches.Get().(*Batch)
-	b.Items = append(b.Items[:0], items...)
-	_ = s.Apply(context.Background(), b) // that context never ends
-	failure = b.Failure
-	spareBatches.Put(b)
+	if s.shared == nil {
+		s.applyInMemory(items)
+	} else {
+		b := spareBatches.Get().(*Batch)
+		b.Items = append(b.Items[:0], items...)
+		_ = s.Apply(context.Background(), b) // That context never ends.
+		failure = b.Failure
+		spareBatches.Put(b)
+	}
 	for _, it := range items {
 		if s.OnRelease != nil && it.IsSlot() && it.Verb.Returns() {
 			s.OnRelease(it)

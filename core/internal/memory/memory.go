@@ -49,27 +49,43 @@ func New(size int64, clock func() time.Time) *Store {
 	}
 }
 
+// A Job is an operation and the place for its result.
+type Job struct {
+	Op     *store.Op
+	Result *strategy.Decision
+}
+
 // Apply implements [store.Store]. It never fails.
 func (s *Store) Apply(_ context.Context, ops []store.Op, results []strategy.Decision) error {
+	jobs := make([]Job, 0, 8)
 	for i := range ops {
-		s.fetch(&ops[i])
+		jobs = append(jobs, Job{&ops[i], &results[i]})
+	}
+	s.ApplyInPlace(jobs)
+	return nil
+}
+
+// ApplyInPlace is Apply for operations that are not in one slice. It spares the caller copying them.
+func (s *Store) ApplyInPlace(jobs []Job) {
+	for _, job := range jobs {
+		s.fetch(job.Op)
 	}
 	var now int64
 	if s.clock != nil {
-		now = s.clock().UnixMicro() // the caller's code runs under no lock
+		now = s.clock().UnixMicro() // The caller's code runs under no lock.
 	}
-	if len(ops) == 1 {
-		sh := s.shard(s.index(&ops[0]))
+	if len(jobs) == 1 {
+		sh := s.shard(s.index(jobs[0].Op))
 		sh.mu.Lock()
-		sh.apply(&ops[0], s.time(now), true, &results[0])
+		sh.apply(jobs[0].Op, s.time(now), true, jobs[0].Result)
 		sh.mu.Unlock()
-		return nil
+		return
 	}
 
 	// Locking in order keeps batches from waiting for each other in a circle.
 	locked := make([]int, 0, 8)
-	for i := range ops {
-		locked = append(locked, s.index(&ops[i]))
+	for _, job := range jobs {
+		locked = append(locked, s.index(job.Op))
 	}
 	slices.Sort(locked)
 	locked = slices.Compact(locked)
@@ -78,16 +94,15 @@ func (s *Store) Apply(_ context.Context, ops []store.Op, results []strategy.Deci
 	}
 	now = s.time(now)
 	commit := true
-	for i := 0; commit && i < len(ops); i++ {
-		commit = s.shard(s.index(&ops[i])).admits(&ops[i], now)
+	for i := 0; commit && i < len(jobs); i++ {
+		commit = s.shard(s.index(jobs[i].Op)).admits(jobs[i].Op, now)
 	}
-	for i := range ops {
-		s.shard(s.index(&ops[i])).apply(&ops[i], now, commit, &results[i])
+	for _, job := range jobs {
+		s.shard(s.index(job.Op)).apply(job.Op, now, commit, job.Result)
 	}
 	for _, i := range locked {
 		s.shard(i).mu.Unlock()
 	}
-	return nil
 }
 
 // Follow records d, another store's answer to op, so that this store can stand

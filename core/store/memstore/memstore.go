@@ -41,5 +41,8 @@ func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.De
 	return s.memory.Apply(ctx, ops, results)
 }
 
+// ApplyInPlace is only for the limiter, which keeps each operation beside its result.
+func (s *Store) ApplyInPlace(jobs []memory.Job) { s.memory.ApplyInPlace(jobs) }
+
 // Stats implements [store.Reporter].
 func (s *Store) Stats() store.Stats { return s.memory.Stats() }
