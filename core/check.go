@@ -56,8 +56,8 @@ func (c *check) timeout() time.Duration {
 // isReported reports whether OnCharge hears of the check.
 func (c *check) isReported() bool { return !c.exempt && c.quota.IsReported() }
 
-// excuseID stands for the rule's name and the key.
-func (c *check) excuseID() uint64 {
+// chargeID stands for the rule's name and the key.
+func (c *check) chargeID() uint64 {
 	return c.rule.state.ID ^ binary.LittleEndian.Uint64(c.key.Digest[:])
 }
 
@@ -72,14 +72,14 @@ func hasSeveralLimits(checks []check) bool {
 	return limits > 1
 }
 
-// An excusedCheck is one whose charge an outer gate has made.
-type excusedCheck struct {
+// An chargedCheck is one whose charge an outer gate has made.
+type chargedCheck struct {
 	check
-	excuse nested.Excuse
+	prior nested.PriorCharge
 }
 
-func giveBackExcuses(excused []excusedCheck) {
-	for i := range excused {
-		excused[i].excuse.GiveBack()
+func giveBackPriorCharges(alreadyCharged []chargedCheck) {
+	for i := range alreadyCharged {
+		alreadyCharged[i].prior.GiveBack()
 	}
 }

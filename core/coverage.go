@@ -38,7 +38,7 @@ func (g *Gate) Cover(routes []Route) Coverage {
 		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Method, b.Method))
 	})
 	var c Coverage
-	var parsed pattern.Set
+	var parsed pattern.List
 	rules := g.policy.Load().all.rules
 	for _, route := range slices.Compact(routes) {
 		covered := CoveredRoute{Route: route}
@@ -55,7 +55,7 @@ func (g *Gate) Cover(routes []Route) Coverage {
 		c.Routes, parsed = append(c.Routes, covered), append(parsed, p)
 	}
 	for _, r := range rules {
-		check := func(field string, texts []string, set pattern.Set) {
+		check := func(field string, texts []string, set pattern.List) {
 			for i, p := range set {
 				if !slices.ContainsFunc(parsed, func(route *pattern.Pattern) bool { return p.Cover(route) != pattern.None }) {
 					c.Unmatched = append(c.Unmatched, UnmatchedPattern{r.Name, field, texts[i]})

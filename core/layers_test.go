@@ -25,7 +25,7 @@ var layers = []struct {
 	{true, "memory core/store/memstore core/store/redisstore core/store/storetest"},
 	{true, "backlog advance counters overrides"},
 	{true, "charges respond work quota"},
-	{true, "turns slots pace shed admit"},
+	{true, "delay slots pace shed admit"},
 	{true, "core core/metrics/figures"},
 	{false, "ginlimit echolimit echo5limit chilimit core/event core/outbound core/policy core/admin core/metrics grpclimit otelsluice"},
 }

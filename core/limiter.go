@@ -27,7 +27,7 @@ import (
 // A service usually has one. It is safe for concurrent use, and has nothing to close.
 type Limiter struct {
 	config  Config
-	clients clientip.Watcher
+	clients clientip.Resolver
 	lists   access.Lists
 	log     diag.Log
 	denials diag.Sampler // of refusals by a deny list
@@ -66,7 +66,7 @@ func New(config Config) (*Limiter, error) {
 	log := diag.Log{To: config.Logger}
 	set := counters.New(config.Store, log)
 	l := &Limiter{
-		config: config, clients: clientip.Watcher{Finder: finder, Log: log}, lists: lists, log: log,
+		config: config, clients: clientip.Resolver{Finder: finder, Log: log}, lists: lists, log: log,
 		counters: set, pipeline: admit.New(set, config.MaxWaiters, config.Sleep), marks: new(nested.Marks),
 		states:    map[string]*ruleState{},
 		overrides: overrides.Of(set.Store(), log), bodies: body.NewBudget(cmp.Or(config.MaxBody, defaultMaxBody)),

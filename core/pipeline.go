@@ -109,7 +109,7 @@ func (s *scratch) decide() *outcome {
 		}
 		if v.Reason != quota.TimedOut { // That keeps its charges, as it would in its handler.
 			pipeline.RollBack(&out.batch)
-			giveBackExcuses(out.excused)
+			giveBackPriorCharges(out.alreadyCharged)
 		}
 		after, over := pipeline.SitOut(v, budget)
 		if !over {
@@ -173,7 +173,7 @@ func (s *scratch) spend(batch *admit.Batch, budget *quota.Budget, lag time.Durat
 func (s *scratch) hold(out *outcome, budget *quota.Budget) {
 	const holds = quota.NeedsHold | quota.NeedsBill | quota.NeedsWarning
 	needs := out.batch.Needs
-	if needs&holds == 0 && out.timed == nil && out.excused == nil && s.body.hold == nil {
+	if needs&holds == 0 && out.timed == nil && out.alreadyCharged == nil && s.body.hold == nil {
 		return
 	}
 	w := func() *work.Work {
@@ -190,9 +190,9 @@ func (s *scratch) hold(out *outcome, budget *quota.Budget) {
 			addCharge(w().Bill(), &s.caller, c, claim)
 		}
 	}
-	for i := range out.excused {
-		if c := &out.excused[i]; c.quota.IsOpen() {
-			w().Bill().AddExcused(charges.FromContext(s.ctx), c.rule.Name, c.key.Digest)
+	for i := range out.alreadyCharged {
+		if c := &out.alreadyCharged[i]; c.quota.IsOpen() {
+			w().Bill().AddAlreadyCharged(charges.FromContext(s.ctx), c.rule.Name, c.key.Digest)
 		}
 	}
 	if out.timed != nil {

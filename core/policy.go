@@ -77,7 +77,7 @@ func compilePolicy(g *Gate, policy Policy) (*compiledPolicy, error) {
 		}
 		r.state = cmp.Or(states[r.Name], l.states[r.Name])
 		if r.state == nil {
-			r.state = &ruleState{adaptive: shed.Set{Rule: r.Name, Log: l.log, Pool: l.pipeline.Slots}}
+			r.state = &ruleState{adaptive: shed.Group{Rule: r.Name, Log: l.log, Pool: l.pipeline.Slots}}
 			r.state.ID = rand.Uint64()
 		}
 		states[r.Name] = r.state
@@ -109,13 +109,13 @@ type ruleState struct {
 	quota.RuleState
 	gates    atomic.Int32 // that have the name
 	claims   charges.Claims
-	adaptive shed.Set
+	adaptive shed.Group
 
 	// What has been logged.
 	refusals, timeouts, panics diag.Sampler
 	unknownPlan, invalidLimit  diag.Once
 	invalidOverride, churn     diag.Once
-	keys                       keypart.Watcher
+	keys                       keypart.Warnings
 	warnings                   diag.Sampler
 
 	signature string // Limiter.updating guards this.

@@ -19,8 +19,8 @@ import (
 // A resolution is what a gate's rules ask of one request.
 type resolution struct {
 	checks []check
-	// excused has the rules that an outer gate has charged for.
-	excused []excusedCheck
+	// alreadyCharged has the rules that an outer gate has charged for.
+	alreadyCharged []chargedCheck
 	// uncounted has the shadow rules that cannot count the request.
 	uncounted []check
 	// timed is the rule with the shortest Timeout, or nil.
@@ -339,8 +339,8 @@ func (r *resolver) sort(res *resolution) {
 			}
 			paid[c.rule.state] = true
 		}
-		if excuse, ok := r.origin.outer.Take(c.excuseID()); ok {
-			res.excused = append(res.excused, excusedCheck{*c, excuse})
+		if prior, ok := r.origin.outer.Take(c.chargeID()); ok {
+			res.alreadyCharged = append(res.alreadyCharged, chargedCheck{*c, prior})
 			continue
 		}
 		if kept < i {
@@ -418,7 +418,7 @@ func (r *resolver) known() (known []check) {
 		if c.hasKey() && c.quota == nil && rule.LimitFor == nil {
 			r.chooseLimit(&c)
 		}
-		if c.quota == nil || c.quota.IsUnlimited() || c.fault() != "" || r.origin.outer.Has(c.excuseID()) {
+		if c.quota == nil || c.quota.IsUnlimited() || c.fault() != "" || r.origin.outer.Has(c.chargeID()) {
 			continue
 		}
 		if rule.Cost == nil { // Any other cost is 0 until it is known, which only a ban or a debt refuses.

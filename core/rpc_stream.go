@@ -28,7 +28,7 @@ type rpcStream struct {
 	mu      sync.Mutex
 	closed  bool
 	end     func(status int) // of the message that the handler has, or nil
-	excuses *nested.Scope    // of that message
+	charged *nested.Scope    // of that message
 }
 
 type rpcStreamKey struct{}
@@ -72,12 +72,12 @@ func (c *RPC) Receive(read func() error, describe func() *Request) error {
 
 // admit decides on a message, and waits until the handler may have it.
 func (c *RPC) admit(r *Request) error {
-	pass, excuses, err := c.enterMessage(r)
+	pass, charged, err := c.enterMessage(r)
 	if err != nil {
 		return err
 	}
 	if pass.work == nil {
-		c.stream.hold(nil, excuses, 0)
+		c.stream.hold(nil, charged, 0)
 		return nil
 	}
 	ctx, cancel := pass.Context(c.ctx)
@@ -90,7 +90,7 @@ func (c *RPC) admit(r *Request) error {
 		stop()
 		cancel()
 		pass.Done(status)
-	}, excuses, 0)
+	}, charged, 0)
 	if err := pace.Of(pass.work).Pay(ctx, pace.Upload, r.Size); err != nil {
 		return err
 	}
@@ -109,14 +109,14 @@ func (c *RPC) enterMessage(r *Request) (Pass, *nested.Scope, error) {
 	s.request.IP, s.request.User, s.request.Plan = stream.client.IP, stream.client.User, stream.client.Plan
 	s.request.Event, s.request.Connection = MessageEvent, stream.client.Connection
 	s.origin.rules = &s.origin.policy.ofEvents // The stream has passed the others.
-	s.origin.outer.Scope = stream.outerExcuses()
+	s.origin.outer.Scope = stream.outerCharges()
 	out := s.decide()
 	if err := out.err(); err != nil {
 		return Pass{}, nil, err
 	}
-	excuses := new(nested.Scope)
-	openScope(r.HTTP.Context(), excuses, r.HTTP, s.origin.outer.Scope, out)
-	return out.pass(), excuses, nil
+	charged := new(nested.Scope)
+	openScope(r.HTTP.Context(), charged, r.HTTP, s.origin.outer.Scope, out)
+	return out.pass(), charged, nil
 }
 
 // connection names the stream, as any gate around this one has.
@@ -129,22 +129,22 @@ func (s *rpcStream) connection() string {
 	return rand.Text()
 }
 
-// outerExcuses returns what the gates around this one have charged for the newest message.
-func (s *rpcStream) outerExcuses() (excuses *nested.Scope) {
-	for outer := s.outer; outer != nil && excuses == nil; outer = outer.outer {
+// outerCharges returns what the gates around this one have charged for the newest message.
+func (s *rpcStream) outerCharges() (charged *nested.Scope) {
+	for outer := s.outer; outer != nil && charged == nil; outer = outer.outer {
 		outer.mu.Lock()
-		excuses = outer.excuses
+		charged = outer.charged
 		outer.mu.Unlock()
 	}
-	return excuses
+	return charged
 }
 
 // hold ends the message that the handler has had with status, and keeps the next. That
 // is ended at once if it comes to a goroutine that has outlived the handler.
-func (s *rpcStream) hold(end func(status int), excuses *nested.Scope, status int) {
+func (s *rpcStream) hold(end func(status int), charged *nested.Scope, status int) {
 	s.mu.Lock()
 	if !s.closed {
-		end, s.end, s.excuses = s.end, end, excuses
+		end, s.end, s.charged = s.end, end, charged
 	}
 	s.mu.Unlock()
 	if end != nil {

@@ -196,7 +196,7 @@ func checkThresholds(shares []float64) error {
 	return nil
 }
 
-func parsePatterns(field string, texts []string, report func(string, error)) (set pattern.Set) {
+func parsePatterns(field string, texts []string, report func(string, error)) (set pattern.List) {
 	for _, text := range texts {
 		p, err := pattern.Parse(text)
 		if err != nil {

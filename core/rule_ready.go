@@ -25,7 +25,7 @@ type rule struct {
 	scope    pattern.Scope
 	key      *keypart.Reader[*Request]
 	fairBy   *keypart.Reader[*Request] // or nil
-	quotas   *quota.Set
+	quotas   *quota.Table
 	timeout  time.Duration   // 0 in a shadow rule
 	headers  *respond.Family // nil unless it has its own
 	refusals []*respond.Body // its usual ones
@@ -65,7 +65,7 @@ func (r *rule) prepare(l *Limiter) {
 	if !r.Local {
 		options.Lease = l.counters.Lease()
 	}
-	r.quotas = quota.NewSet(options, r.Limit.terms, plans)
+	r.quotas = quota.NewTable(options, r.Limit.terms, plans)
 	r.refusals = usualRefusals(r)
 }
 

@@ -83,7 +83,7 @@ func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source, 
 		return nil, nil, &answer.RefusedError
 	}
 	setHeaders(h, g.limiter.config.Headers, out, nil)
-	if out.work == nil && out.excused == nil && g.mark(&s.origin.outer.Response, out.checks, marked) {
+	if out.work == nil && out.alreadyCharged == nil && g.mark(&s.origin.outer.Response, out.checks, marked) {
 		return nil, nil, nil
 	}
 	// The work's context ends with the request's. Outer middleware may still use it.
@@ -93,11 +93,11 @@ func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source, 
 	return scope, out.work, nil
 }
 
-// mark leaves the checks' excuses on the response, and reports whether that has worked. It
-// does not try where set-up shows that a rule is mounted elsewhere too, perhaps behind another writer.
+// mark marks the checks as already charged on the response, and reports whether it succeeded. It does
+// not try if set-up shows that a rule is also mounted elsewhere, perhaps behind another writer.
 func (g *Gate) mark(response *nested.Response, checks []check, marked *nested.Marked) bool {
 	for i := range checks {
-		if c := &checks[i]; g.mounts.Load() != 1 || c.rule.state.gates.Load() != 1 || !response.Add(marked, c.excuseID()) {
+		if c := &checks[i]; g.mounts.Load() != 1 || c.rule.state.gates.Load() != 1 || !response.Add(marked, c.chargeID()) {
 			marked.Remove()
 			return false
 		}
@@ -124,19 +124,19 @@ func setHeaders(h http.Header, style HeaderStyle, out *outcome, room *respond.Va
 	headers.Set(h, room)
 }
 
-// openScope gives inner gates an excuse for each rule that the request has passed. The excuse
-// of a slot is only lent: a slot can serve one inner request after another, while a charge pays for one.
+// openScope tells inner gates which rules are already charged. A slot is only lent: it can serve one
+// inner request after another, while a charge pays for a single request.
 func openScope(ctx context.Context, scope *nested.Scope, r *http.Request, outer *nested.Scope, out *outcome) {
 	ids := make([]uint64, 0, 8)
-	var lent []nested.Excuse
+	var lent []nested.PriorCharge
 	for i := range out.checks {
-		ids = append(ids, out.checks[i].excuseID())
+		ids = append(ids, out.checks[i].chargeID())
 	}
-	for i := range out.excused {
-		c := &out.excused[i]
-		ids = append(ids, c.excuseID())
+	for i := range out.alreadyCharged {
+		c := &out.alreadyCharged[i]
+		ids = append(ids, c.chargeID())
 		if c.quota.IsSlot() {
-			lent = append(lent, c.excuse)
+			lent = append(lent, c.prior)
 		}
 	}
 	scope.Open(ctx, r, outer, ids, lent)

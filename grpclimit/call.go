@@ -119,8 +119,8 @@ func (c *call) status(err error) error {
 		if s == nil {
 			s = &c.source
 		}
-		if s.body.mistake != nil {
-			return status.Errorf(codes.Internal, "sluice: rule %q: %v", refused.Rule, s.body.mistake)
+		if s.body.unusable != nil {
+			return status.Errorf(codes.Internal, "sluice: rule %q: %v", refused.Rule, s.body.unusable)
 		}
 	}
 	return Status(refused.Pass).Err()

@@ -36,8 +36,8 @@ func sizeOf(message any) int64 {
 type body struct {
 	message any // nil when a stream opens
 	json    *bytes.Buffer
-	// mistake says why no call of this kind can have a body, once a rule has asked.
-	mistake error
+	// unusable says why no call of this kind can have a body, once a rule has asked.
+	unusable error
 }
 
 func (b *body) Read(p []byte) (int, error) {
@@ -89,11 +89,11 @@ func (b *body) encode() error {
 	m := asProto(b.message)
 	switch {
 	case b.message == nil:
-		b.mistake = errors.New(`it reads the body, and a stream has none when it opens; give it the event "message", or leave streams out of its routes`)
-		return b.mistake
+		b.unusable = errors.New(`it reads the body, and a stream has none when it opens; give it the event "message", or leave streams out of its routes`)
+		return b.unusable
 	case m == nil:
-		b.mistake = fmt.Errorf("it reads the body, and a %T is no protocol buffer; use grpclimit.Message in a KeyFunc", b.message)
-		return b.mistake
+		b.unusable = fmt.Errorf("it reads the body, and a %T is no protocol buffer; use grpclimit.Message in a KeyFunc", b.message)
+		return b.unusable
 	}
 	text, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(m)
 	if err != nil {

@@ -43,9 +43,9 @@ const (
 // check returns what is wrong with the config.
 func (c *Config) check() error {
 	var errs []error
-	for _, mistake := range []struct {
-		made bool
-		text string
+	for _, check := range []struct {
+		failed bool
+		text   string
 	}{
 		{c.Events == nil, "Events: the gate is nil; check the error from Limiter.Gate"},
 		{c.Events != nil && c.Events == c.Connections, "Connections: it is the gate in Events; give it one of its own"},
@@ -54,8 +54,8 @@ func (c *Config) check() error {
 		{c.CloseWindow > 0 && c.CloseAfter == 0, "CloseWindow: it would never be used; set CloseAfter"},
 		{c.MaxPending < 0, "MaxPending: it is negative; give a count, or 0 for 128"},
 	} {
-		if mistake.made {
-			errs = append(errs, fmt.Errorf("sluice: event.Config.%s", mistake.text))
+		if check.failed {
+			errs = append(errs, fmt.Errorf("sluice: event.Config.%s", check.text))
 		}
 	}
 	return errors.Join(errs...)

@@ -64,11 +64,11 @@ func (s supply[T]) find(r *ruleReader, n *yaml.Node, name string) T {
 	case quantity.IsNumber(name):
 		r.errorf(n, "%s: %s is a number; name a function in the program's policy.Config.%s", s.field, quote(name), s.source)
 	case !r.standIns:
-		mend := "add it there"
+		fix := "add it there"
 		if len(s.named) > 0 {
-			mend = suggest(name, slices.Sorted(maps.Keys(s.named)))
+			fix = suggest(name, slices.Sorted(maps.Keys(s.named)))
 		}
-		r.errorf(n, "%s: %s is not in the program's policy.Config.%s; %s", s.field, quote(name), s.source, mend)
+		r.errorf(n, "%s: %s is not in the program's policy.Config.%s; %s", s.field, quote(name), s.source, fix)
 	}
 	return s.standIn
 }

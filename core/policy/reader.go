@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/core/internal/quantity"
 )
 
-// maxMistakes is how many mistakes an error lists.
-const maxMistakes = 100
+// maxProblems is how many mistakes an error lists.
+const maxProblems = 100
 
 // A reader turns YAML nodes into values. It notes each mistake and goes on, so
 // that one error has them all.
@@ -25,7 +25,7 @@ type reader struct {
 	standIns bool // replace the functions that config lacks
 
 	subject  string // what is being read, such as `rule "api": `
-	mistakes []finding
+	problems []finding
 	count    int // of mistakes, listed or not
 }
 
@@ -38,26 +38,26 @@ type finding struct {
 func (r *reader) errorf(n *yaml.Node, format string, args ...any) { r.errorAt(n.Line, format, args...) }
 
 func (r *reader) errorAt(line int, format string, args ...any) {
-	if r.count++; r.count <= maxMistakes {
-		r.mistakes = append(r.mistakes, finding{line, r.subject + fmt.Sprintf(format, args...)})
+	if r.count++; r.count <= maxProblems {
+		r.problems = append(r.problems, finding{line, r.subject + fmt.Sprintf(format, args...)})
 	}
 }
 
 // err returns the mistakes in the order of the file, one a line, or nil.
 func (r *reader) err() error {
-	slices.SortStableFunc(r.mistakes, func(a, b finding) int { return cmp.Compare(a.line, b.line) })
+	slices.SortStableFunc(r.problems, func(a, b finding) int { return cmp.Compare(a.line, b.line) })
 	var errs []error
-	for _, m := range slices.Compact(r.mistakes) {
+	for _, m := range slices.Compact(r.problems) {
 		errs = append(errs, fmt.Errorf("%s:%d: %s", r.path, m.line, m.text))
 	}
-	if r.count > maxMistakes {
-		errs = append(errs, fmt.Errorf("%s: there are more mistakes; mend these %d first", r.path, maxMistakes))
+	if r.count > maxProblems {
+		errs = append(errs, fmt.Errorf("%s: there are more mistakes; mend these %d first", r.path, maxProblems))
 	}
 	return errors.Join(errs...)
 }
 
 // full reports whether there are more mistakes than an error lists.
-func (r *reader) full() bool { return r.count > maxMistakes }
+func (r *reader) full() bool { return r.count > maxProblems }
 
 func resolve(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {

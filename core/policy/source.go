@@ -108,28 +108,28 @@ func lineOfExcess(data []byte) int {
 
 func (r *reader) syntaxError(err error, data []byte) {
 	line, text := 1, err.Error()
-	mend := "check the indentation, and quote text that has { } [ ] , : # or *"
+	fix := "check the indentation, and quote text that has { } [ ] , : # or *"
 	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
 		line, text = max(load.Mark.Line, 1), load.Message
 		switch {
 		case load.Stage == yaml.ReaderStage: // it knows the byte, and not the line
 			line = 1 + bytes.Count(data[:min(load.Mark.Index, len(data))], []byte("\n"))
-			mend = "save the file as UTF-8 text"
+			fix = "save the file as UTF-8 text"
 		case strings.Contains(text, "max depth"):
-			mend = fmt.Sprintf("nest no more than %d deep", maxDepth)
+			fix = fmt.Sprintf("nest no more than %d deep", maxDepth)
 		default:
-			mend = cmp.Or(pasteMend(data, line), mend)
+			fix = cmp.Or(pasteFix(data, line), fix)
 			if start := load.ContextMark.Line; start > 0 && start != line {
 				text += fmt.Sprintf(", %s that starts on line %d", load.ContextMsg, start)
 			}
 		}
 	}
-	r.errorAt(line, "this is not valid YAML: %s; %s", printable(clip(text)), mend)
+	r.errorAt(line, "this is not valid YAML: %s; %s", printable(clip(text)), fix)
 }
 
-// pasteMend returns the mend for what editors and web pages leave on a line, or
+// pasteFix returns the mend for what editors and web pages leave on a line, or
 // on the one before, where the parser may stop late. It is "" if there is nothing.
-func pasteMend(data []byte, line int) string {
+func pasteFix(data []byte, line int) string {
 	number := 0
 	for text := range bytes.Lines(data) {
 		switch number++; {

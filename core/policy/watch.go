@@ -9,8 +9,8 @@ const (
 	// Reading the path anew follows renames and symbolic links, and works on
 	// network mounts, where notifications do none of that.
 	pollInterval = 250 * time.Millisecond
-	// patience is how long a file that may be unfinished must stay the same.
-	patience = 3 * time.Second
+	// settleTime is how long a file that may be unfinished must stay the same.
+	settleTime = 3 * time.Second
 )
 
 // Watch reloads the file whenever its contents change, until ctx ends. It reads
@@ -52,7 +52,7 @@ func (f *File) poll(seen *sighting) {
 		*seen = sighting{}
 	case seen.since.IsZero() || !s.equal(seen.snapshot):
 		*seen = sighting{snapshot: s, since: time.Now()}
-	case seen.held && time.Since(seen.since) < patience:
+	case seen.held && time.Since(seen.since) < settleTime:
 	default:
 		d := f.parse(s.data)
 		if !seen.held && d.count == 0 && f.inForce.mayBeUnfinished(d, s.data) {

@@ -116,7 +116,7 @@ func TestWatchWaitsForASlowWriter(t *testing.T) {
 		next := rules(4, 5, 6)
 		for size := range len(next) {
 			f.write(next[:size])
-			pass(patience - pollInterval)
+			pass(settleTime - pollInterval)
 			f.expectRules("a=1 b=2 c=3")
 		}
 		f.write(next)
@@ -128,7 +128,7 @@ func TestWatchWaitsForASlowWriter(t *testing.T) {
 func TestWatchTakesAShorterFileInTheEnd(t *testing.T) {
 	watching(t, rules(1, 2, 3), func(_ *testing.T, f *fixture) {
 		f.write(rules(1, 2))
-		pass(patience)
+		pass(settleTime)
 		f.expectRules("a=1 b=2 c=3")
 		pass(pollInterval)
 		f.expectRules("a=1 b=2")

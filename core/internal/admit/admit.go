@@ -11,10 +11,10 @@ import (
 
 	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/delay"
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/respond"
 	"github.com/sluice/sluice/core/internal/slots"
-	"github.com/sluice/sluice/core/internal/turns"
 	"github.com/sluice/sluice/core/internal/work"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
@@ -23,14 +23,14 @@ import (
 // A Pipeline is what all requests of one limiter share. It is safe for concurrent use.
 type Pipeline struct {
 	Counters *counters.Set
-	Delays   *turns.Lines
+	Delays   *delay.Queues
 	Slots    *slots.Pool
-	lobby    *slots.Lobby
+	waiters  *slots.WaiterCap
 }
 
 // New returns a pipeline in which up to maxWaiters requests wait. sleep replaces waiting for quota, unless it is nil.
 func New(set *counters.Set, maxWaiters int, sleep func(context.Context, time.Duration)) *Pipeline {
-	return &Pipeline{Counters: set, Delays: turns.NewLines(set, sleep), Slots: slots.NewPool(set), lobby: slots.NewLobby(maxWaiters)}
+	return &Pipeline{Counters: set, Delays: delay.NewQueues(set, sleep), Slots: slots.NewPool(set), waiters: slots.NewWaiterCap(maxWaiters)}
 }
 
 // A Batch is the claims of one request. It may be reset and used again.

@@ -4,16 +4,16 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/counters"
+	"github.com/sluice/sluice/core/internal/delay"
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/internal/slots"
-	"github.com/sluice/sluice/core/internal/turns"
 	"github.com/sluice/sluice/core/internal/work"
 	"github.com/sluice/sluice/core/strategy"
 )
 
 // Wait makes a request wait until its delays have passed, and then until it has its slots.
 func (p *Pipeline) Wait(b *Batch, budget *quota.Budget, requote slots.Requote) quota.Verdict {
-	cause, ranked := turns.Last(b.Claims), false
+	cause, ranked := delay.Last(b.Claims), false
 	if cause == nil {
 		cause = slots.FirstLacking(b.Claims)
 		if cause == nil {
@@ -23,10 +23,10 @@ func (p *Pipeline) Wait(b *Batch, budget *quota.Budget, requote slots.Requote) q
 	}
 	// A request that waits holds no slot, or two could each wait for the other's.
 	p.Slots.Release(b.Claims)
-	return p.asWaiter(cause, ranked, budget, func(stay slots.Stay) quota.Verdict {
+	return p.asWaiter(cause, ranked, budget, func(bounds slots.Bounds) quota.Verdict {
 		v := p.Delays.Wait(b.Claims, budget)
 		if v.Allows() {
-			v = p.Slots.Wait(b.Claims, budget, stay, requote)
+			v = p.Slots.Wait(b.Claims, budget, bounds, requote)
 		}
 		if v.Allows() {
 			v = b.judge(budget)
@@ -40,16 +40,16 @@ func (p *Pipeline) Wait(b *Batch, budget *quota.Budget, requote slots.Requote) q
 
 // asWaiter runs wait with the request counted among the limiter's waiters. If there are too
 // many, it refuses the request for the cause, unless that is ranked and may displace a lower one.
-func (p *Pipeline) asWaiter(cause *quota.Claim, ranked bool, budget *quota.Budget, wait func(slots.Stay) quota.Verdict) quota.Verdict {
-	start, key := time.Now(), slots.Seat{Rule: cause.Quota.Rule.ID, Key: cause.Key}
-	crowded := !p.lobby.Enter(key)
-	defer p.lobby.Leave(key)
-	if crowded && !ranked {
+func (p *Pipeline) asWaiter(cause *quota.Claim, ranked bool, budget *quota.Budget, wait func(slots.Bounds) quota.Verdict) quota.Verdict {
+	start, key := time.Now(), slots.WaiterKey{Rule: cause.Quota.Rule.ID, Key: cause.Key}
+	overCap := !p.waiters.Enter(key)
+	defer p.waiters.Leave(key)
+	if overCap && !ranked {
 		return cause.Refuse(quota.Busy, quota.GuessedRetry)
 	}
 	defer work.Pause(budget.Context)() // This wait is no part of the work of outer gates.
 	defer func() { budget.Waited += time.Since(start) }()
-	return wait(slots.Stay{Start: start.Add(-budget.Waited), Crowded: crowded})
+	return wait(slots.Bounds{Start: start.Add(-budget.Waited), OverCap: overCap})
 }
 
 // checkPauses refuses a request that has waited, if one of its keys has been paused meanwhile.
@@ -87,7 +87,7 @@ func (p *Pipeline) SitOut(v quota.Verdict, budget *quota.Budget) (_ quota.Verdic
 	}
 	c := v.Claim
 	c.Result.Wait = c.Result.Ban
-	v = p.asWaiter(c, false, budget, func(slots.Stay) quota.Verdict { return p.Delays.Sleep([]*quota.Claim{c}, budget) })
+	v = p.asWaiter(c, false, budget, func(slots.Bounds) quota.Verdict { return p.Delays.Sleep([]*quota.Claim{c}, budget) })
 	return v, v.Allows()
 }
 

@@ -14,10 +14,10 @@ import (
 // A Bill is the open charges of one request in one gate. It is filled before the
 // work starts, and from then on is safe for concurrent use.
 type Bill struct {
-	counters *counters.Set
-	charges  []charge
-	room     [1]charge // for the usual number
-	excused  []*charge // of outer bills
+	counters       *counters.Set
+	charges        []charge
+	room           [1]charge // for the usual number
+	alreadyCharged []*charge // of outer bills
 
 	mu     sync.Mutex // guards status and the charges' state; held during no call out
 	status int        // that the handler has set, or 0
@@ -71,12 +71,12 @@ func (b *Bill) HasStatus() bool {
 	return b.status != 0
 }
 
-// AddExcused notes that the request was not charged under a rule because of its
+// AddAlreadyCharged notes that the request was not charged under a rule because of its
 // charge in one of the outer bills. That charge then stays if this gate sees an
 // outcome that keeps it, or a batch could hide a failed login in its own success.
-func (b *Bill) AddExcused(outer *Bills, name string, key store.Digest) {
+func (b *Bill) AddAlreadyCharged(outer *Bills, name string, key store.Digest) {
 	if c := outer.find(name, func(c *charge) bool { return c.spend.Key == key }); c != nil {
-		b.excused = append(b.excused, c)
+		b.alreadyCharged = append(b.alreadyCharged, c)
 	}
 }
 
@@ -88,7 +88,7 @@ func (b *Bill) Finish(outcome finish.Outcome) {
 	}
 	b.mu.Unlock()
 
-	for _, c := range b.excused {
+	for _, c := range b.alreadyCharged {
 		if outcome.Status != 0 {
 			c.keepUnless(c.account.earns(outcome))
 		}

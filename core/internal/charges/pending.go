@@ -24,7 +24,7 @@ func pendingLimit(main strategy.Limit, lease time.Duration) strategy.Limit {
 // A pendingCost renews one request's cost in the pending counter, until the request ends or its charge lapses.
 type pendingCost struct {
 	counters *counters.Set
-	lapses   time.Time
+	expires  time.Time
 
 	mu      sync.Mutex // held during a renewal, which must not follow the refund
 	item    *counters.Item
@@ -37,7 +37,7 @@ func holdPending(set *counters.Set, it *counters.Item, life time.Duration) *pend
 	if it.Result.Spent && set.IsShared(it) && life > p.lease() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.lapses = time.Now().Add(life)
+		p.expires = time.Now().Add(life)
 		p.renewal = time.AfterFunc(p.lease()/3, p.renew)
 	}
 	return p
@@ -50,7 +50,7 @@ func (p *pendingCost) lease() time.Duration {
 func (p *pendingCost) renew() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.renewal == nil || time.Now().After(p.lapses) {
+	if p.renewal == nil || time.Now().After(p.expires) {
 		return
 	}
 	next := p.item.Then(strategy.Op{Verb: strategy.Charge, Cost: p.item.Cost})

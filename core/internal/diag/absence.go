@@ -2,8 +2,8 @@ package diag
 
 import "sync/atomic"
 
-// patience is how many requests must lack something before that is a mistake.
-const patience = 100
+// suspectAfter is how many requests must lack something before that is a mistake.
+const suspectAfter = 100
 
 // An Absence notices that something which requests ought to have is on none of
 // them. The zero value is ready, and safe for concurrent use.
@@ -20,7 +20,7 @@ func (a *Absence) Note(had bool) (suspect bool) {
 	case had:
 		a.found.Store(true)
 	default:
-		return a.misses.Add(1) == patience
+		return a.misses.Add(1) == suspectAfter
 	}
 	return false
 }

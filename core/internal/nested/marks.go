@@ -10,16 +10,16 @@ import (
 
 const (
 	rowBits = 9
-	// marksInRow is how many excuses one response can have as marks. They fill one cache line.
+	// marksInRow is how many charges can be marked on one response. A row fills one cache line.
 	marksInRow = 8
 )
 
-// Marks holds excuses by their response, for a gate that has one mount. That spares its
-// requests a [Scope], which needs a copy of the request. Such a gate can still be met
+// Marks records by response what is already charged, for a gate that has one mount. Marking spares the
+// gate's requests a [Scope], which needs a copy of the request. A request can still meet such a gate
 // twice, since Gin and Echo do not say how often a middleware is used.
 //
-// A mark is a hash of a response and an excuse, and lasts while the handler runs. The zero
-// Marks is ready, and safe for concurrent use.
+// A mark is a hash of a response and a charge's ID, and lasts while the handler runs. The zero Marks
+// is ready to use, and safe for concurrent use.
 type Marks struct {
 	rows [1 << rowBits][marksInRow]atomic.Uint64
 }
@@ -33,7 +33,7 @@ type Response struct {
 
 // These are the parts of a mark. The lowest two bits are 3 while it is free, and 2 once it is taken.
 const (
-	excuseBits = ^uint64(1<<34 - 1)
+	chargeBits = ^uint64(1<<34 - 1)
 	uriBits    = (1<<16 - 1) << 18
 	headerBits = (1<<16 - 1) << 2
 	free       = 3
@@ -52,22 +52,22 @@ func (m *Marks) Of(h http.Header, r *http.Request) Response {
 	return Response{&m.rows[hash>>(64-rowBits)], hash << rowBits, uri>>30&uriBits | header>>46&headerBits}
 }
 
-func (r *Response) mark(id uint64) uint64 { return (r.hash^id)&excuseBits | r.request | free }
+func (r *Response) mark(id uint64) uint64 { return (r.hash^id)&chargeBits | r.request | free }
 
-// find returns the response's free mark for the excuse, or the zero Excuse. As in [Of], a
-// new request that a handler serves on its own writer has none.
-func (r *Response) find(id uint64) Excuse {
+// find returns the response's free mark for the ID, or the zero PriorCharge. As in [Of], a new request
+// that a handler serves on its own writer has no marks.
+func (r *Response) find(id uint64) PriorCharge {
 	if r.row == nil {
-		return Excuse{}
+		return PriorCharge{}
 	}
 	wanted := r.mark(id)
 	for i := range r.row {
 		mark := r.row[i].Load()
 		if differs := mark ^ wanted; differs&^uriBits == 0 || differs&^headerBits == 0 {
-			return Excuse{&r.row[i], mark}
+			return PriorCharge{&r.row[i], mark}
 		}
 	}
-	return Excuse{}
+	return PriorCharge{}
 }
 
 // A Marked is the marks that one gate has made.
@@ -76,7 +76,7 @@ type Marked struct {
 	places uint8
 }
 
-// Add marks the response with an excuse, and reports whether there was room.
+// Add marks the ID as already charged for the response, and reports whether there was room.
 func (r *Response) Add(marked *Marked, id uint64) bool {
 	if r.row == nil {
 		return false

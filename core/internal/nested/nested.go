@@ -1,12 +1,11 @@
 // Package nested lets an HTTP request that meets one rule twice be charged once.
 //
-// A gate that allows a request runs the handler in a [Scope], which has an excuse
-// for each rule and key that the request passed. An excuse serves one inner
-// gate, and only until the handler returns. That gate's scope has a new one, so
-// a chain of any length costs one charge, while a handler that sends many
-// requests through the router pays for all but the first.
+// A gate that allows a request runs the handler in a [Scope], which records each rule and key that the
+// request passed as already charged. A record serves one inner gate, and only until the handler
+// returns. The inner gate's scope has a new record, so a chain of any length costs one charge, while a
+// handler that sends many requests through the router pays for all but the first.
 //
-// A gate that has one mount, and nothing to finish, leaves its excuses in [Marks] instead.
+// A gate that has one mount, and nothing to finish, leaves its records in [Marks] instead.
 package nested
 
 import (
@@ -27,26 +26,27 @@ type Scope struct {
 	outer   *Scope
 	uri     string
 	header  http.Header
-	excuses []excuse  // in order of id
-	room    [1]excuse // for the usual number
-	lent    []Excuse  // Outer ones that are free again when this scope closes.
+	records []record      // in order of id
+	room    [1]record     // for the usual number
+	lent    []PriorCharge // Outer ones that are free again when this scope closes.
 	closed  atomic.Bool
 }
 
-// An excuse stands for a request's passing one rule with one key. Its mark is odd while it is free.
-type excuse struct {
+// A record says that a request is already charged under one rule and key. Its mark is odd while no
+// inner gate has taken the record.
+type record struct {
 	id   uint64
 	mark atomic.Uint64
 }
 
-// An Excuse is one that an inner gate has taken.
-type Excuse struct {
+// A PriorCharge is an outer gate's charge that an inner gate has taken in place of its own.
+type PriorCharge struct {
 	place *atomic.Uint64
 	mark  uint64
 }
 
-// GiveBack lets another inner gate take the excuse.
-func (e Excuse) GiveBack() { e.place.CompareAndSwap(e.mark-1, e.mark) }
+// GiveBack lets another inner gate take the charge.
+func (e PriorCharge) GiveBack() { e.place.CompareAndSwap(e.mark-1, e.mark) }
 
 type scopeKey struct{}
 
@@ -75,17 +75,17 @@ func sameMap(a, b http.Header) bool {
 	return a != nil && reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
 }
 
-// Open makes s the scope of r and a child of ctx, inside outer. It has an excuse for each of
-// the ids, which it sorts, and gives the lent excuses back when it closes.
-func (s *Scope) Open(ctx context.Context, r *http.Request, outer *Scope, ids []uint64, lent []Excuse) {
+// Open makes s the scope of r and a child of ctx, inside outer. It sorts the ids and records each as
+// already charged. The lent charges are given back when the scope closes.
+func (s *Scope) Open(ctx context.Context, r *http.Request, outer *Scope, ids []uint64, lent []PriorCharge) {
 	s.Context, s.outer, s.lent = ctx, outer, lent
 	s.uri, s.header = r.RequestURI, r.Header
 	s.Request = *r.WithContext(s)
-	s.excuses = slices.Grow(s.room[:0], len(ids))[:len(ids)]
+	s.records = slices.Grow(s.room[:0], len(ids))[:len(ids)]
 	slices.Sort(ids)
 	for i, id := range ids {
-		s.excuses[i].id = id
-		s.excuses[i].mark.Store(1)
+		s.records[i].id = id
+		s.records[i].mark.Store(1)
 	}
 }
 
@@ -95,28 +95,28 @@ type Outer struct {
 	Response Response
 }
 
-// find returns a free excuse with the id, or the zero Excuse.
-func (o *Outer) find(id uint64) Excuse {
+// find returns a free charge with the ID, or the zero PriorCharge.
+func (o *Outer) find(id uint64) PriorCharge {
 	for s := o.Scope; s != nil; s = s.outer {
-		i := sort.Search(len(s.excuses), func(i int) bool { return s.excuses[i].id >= id })
-		if i < len(s.excuses) && s.excuses[i].id == id && s.excuses[i].mark.Load() == 1 && !s.closed.Load() {
-			return Excuse{&s.excuses[i].mark, 1}
+		i := sort.Search(len(s.records), func(i int) bool { return s.records[i].id >= id })
+		if i < len(s.records) && s.records[i].id == id && s.records[i].mark.Load() == 1 && !s.closed.Load() {
+			return PriorCharge{&s.records[i].mark, 1}
 		}
 	}
 	return o.Response.find(id)
 }
 
-// Has reports whether Take would find an excuse now.
+// Has reports whether Take would find a charge now.
 func (o *Outer) Has(id uint64) bool { return o.find(id).place != nil }
 
-// Take takes an excuse with the id, if one is free.
-func (o *Outer) Take(id uint64) (_ Excuse, ok bool) {
+// Take takes a charge with the ID, if an outer gate has made one and it is free.
+func (o *Outer) Take(id uint64) (_ PriorCharge, ok bool) {
 	e := o.find(id)
 	return e, e.place != nil && e.place.CompareAndSwap(e.mark, e.mark-1)
 }
 
-// Close ends the scope's excuses, and shows the owner of r what the handler has
-// put in the copy. net/http removes a form's temporary files only if it finds them there.
+// Close ends the scope's records, and shows the owner of r what the handler has put in the copy.
+// net/http removes a form's temporary files only if it finds them in r.
 func (s *Scope) Close(r *http.Request) {
 	s.closed.Store(true)
 	for _, lent := range s.lent {

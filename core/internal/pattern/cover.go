@@ -28,7 +28,7 @@ func (s *Scope) Cover(route *Pattern) Extent {
 }
 
 // Cover returns the largest extent to which one of the patterns matches route.
-func (s Set) Cover(route *Pattern) Extent {
+func (s List) Cover(route *Pattern) Extent {
 	most := None
 	for _, p := range s {
 		most = max(most, p.Cover(route))

@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// A Set is a list of patterns.
-type Set []*Pattern
+// A List is a list of patterns.
+type List []*Pattern
 
 // A Scope says where something applies. Each field that is not empty narrows it.
 type Scope struct {
-	Routes, Except Set
+	Routes, Except List
 	Events         []string
 }
 
@@ -69,7 +69,7 @@ func newIndex(scopes []Scope) *Index {
 	return x
 }
 
-func plant(t *tree, patterns Set, scope int) *tree {
+func plant(t *tree, patterns List, scope int) *tree {
 	for _, p := range patterns {
 		if t == nil {
 			t = new(tree)

@@ -12,7 +12,7 @@ import (
 )
 
 // matches is the plain statement of what the tree finds.
-func (p *Pattern) matches(path string, how reading) bool {
+func (p *Pattern) matches(path string, how pathMode) bool {
 	path = strings.TrimPrefix(path, "/")
 	more := path != ""
 	for i := range p.segments {
@@ -60,7 +60,7 @@ func TestIndexAgreesWithEachPatternAlone(t *testing.T) {
 		return path
 	}
 	const segments = "a|b|ab|1|{x}|:y|{n:[0-9]+}|{f}.json|a{s}|a{s}b"
-	patterns := func() (set Set) {
+	patterns := func() (set List) {
 		for range r.IntN(3) {
 			text := path(segments) + pick("||/|/*|/a*")
 			set = append(set, mustParse(t, pick("||GET |POST ")+"/"+strings.TrimPrefix(text, "/")))
@@ -102,7 +102,7 @@ func BenchmarkFind(b *testing.B) {
 				scopes := make([]Scope, size)
 				for i := range scopes {
 					p, _ := Parse(fmt.Sprintf(shape, 10_000+i))
-					scopes[i].Routes = Set{p}
+					scopes[i].Routes = List{p}
 				}
 				target := strings.NewReplacer("GET ", "", "{id}", "7", "{name}", "a", "*", "a").Replace(fmt.Sprintf(shape, 10_005))
 				index, r, in := NewIndex(scopes), httptest.NewRequest(http.MethodGet, target, nil), make([]int, 1)

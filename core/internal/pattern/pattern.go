@@ -95,7 +95,7 @@ func (p *Pattern) allowsMethod(method string) bool {
 }
 
 // withSubtrees returns the patterns, and what those that end in a slash mean to a ServeMux.
-func (s Set) withSubtrees() Set {
+func (s List) withSubtrees() List {
 	all := slices.Clip(s)
 	for _, p := range s {
 		switch {

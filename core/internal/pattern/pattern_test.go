@@ -55,7 +55,7 @@ func TestMatch(t *testing.T) {
 		{`/v1/x\:batch`, "GET /v1/x:batch", "", true, true},
 	} {
 		method, target, _ := strings.Cut(c.request, " ")
-		set, r, route := Set{mustParse(t, c.pattern)}, httptest.NewRequest(method, target, nil), func() string { return c.route }
+		set, r, route := List{mustParse(t, c.pattern)}, httptest.NewRequest(method, target, nil), func() string { return c.route }
 		in := NewIndex([]Scope{{Routes: set}, {Except: set}}).Find(nil, r, "", route)
 		if includes, exempts := slices.Contains(in, 0), !slices.Contains(in, 1); includes != c.includes || exempts != c.exempts {
 			t.Errorf("%+v: includes %v, exempts %v", c, includes, exempts)

@@ -61,18 +61,18 @@ func (t *tree) child(seg segment) *tree {
 	return child
 }
 
-// A reading says how to take the segments of a path.
-type reading uint8
+// A pathMode says how to take the segments of a path.
+type pathMode uint8
 
 const (
-	asIs    reading = iota
-	escaped         // decode each segment
-	ofRoute         // they are a router's pattern
+	asIs    pathMode = iota
+	escaped          // decode each segment
+	ofRoute          // they are a router's pattern
 )
 
 // find appends the entries that match the method and the path. It goes down one
 // segment at a time, so it reads each at most once.
-func (t *tree) find(found []*entry, method, path string, how reading) []*entry {
+func (t *tree) find(found []*entry, method, path string, how pathMode) []*entry {
 	start := len(found)
 	path = strings.TrimPrefix(path, "/")
 	more := path != ""
@@ -105,7 +105,7 @@ func (t *tree) find(found []*entry, method, path string, how reading) []*entry {
 func (t *tree) goesOn() bool { return t.literals != nil || t.byText != nil }
 
 // step appends the children that a segment leads to.
-func (t *tree) step(next []*tree, text string, how reading) []*tree {
+func (t *tree) step(next []*tree, text string, how pathMode) []*tree {
 	if len(text) <= t.longest {
 		if child := t.literals[text]; child != nil {
 			next = append(next, child)
@@ -118,7 +118,7 @@ func (t *tree) step(next []*tree, text string, how reading) []*tree {
 }
 
 // match reports whether s takes text, which has been decoded if it needs to be.
-func (s *segment) match(text string, how reading) bool {
+func (s *segment) match(text string, how pathMode) bool {
 	switch {
 	case !s.param:
 		return text == s.text

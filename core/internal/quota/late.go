@@ -29,7 +29,7 @@ type late struct {
 }
 
 // Late returns the quota of a limit that was not known at set-up, or check's error for it.
-func (s *Set) Late(t limits.Terms, check func(limits.Terms) error) (*Quota, error) {
+func (s *Table) Late(t limits.Terms, check func(limits.Terms) error) (*Quota, error) {
 	if q, ok := s.late.quotas.Load(t); ok {
 		return q.(*Quota), nil
 	}
@@ -43,7 +43,7 @@ func (s *Set) Late(t limits.Terms, check func(limits.Terms) error) (*Quota, erro
 
 // Churns reports whether the late limits have had so many windows that these seem
 // to be computed for each request. Each has its own counter, so nothing would add up.
-func (s *Set) Churns() bool { return s.late.churns.Load() }
+func (s *Table) Churns() bool { return s.late.churns.Load() }
 
 // keep returns q, or its equal if another request has just made one.
 func (l *late) keep(q *Quota) *Quota {

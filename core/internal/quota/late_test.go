@@ -11,7 +11,7 @@ func TestLateQuotasAreBoundedAndNewOnesAreKept(t *testing.T) {
 	terms := func(n int64) limits.Terms {
 		return limits.Terms{Strategy: limits.TokenBucket, Count: n, Window: time.Second}
 	}
-	s, made := NewSet(Options{}, terms(1), nil), 0
+	s, made := NewTable(Options{}, terms(1), nil), 0
 	ask := func(from, to int64) {
 		for n := from; n < to; n++ {
 			if q, _ := s.Late(terms(n), func(limits.Terms) error { made++; return nil }); q.Terms != terms(n) {

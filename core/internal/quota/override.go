@@ -7,8 +7,8 @@ import (
 	"github.com/sluice/sluice/core/internal/limits"
 )
 
-// Override is [Set.Late] for an operator's limit, which must count what the rule's own do.
-func (s *Set) Override(t limits.Terms, check func(limits.Terms) error) (*Quota, error) {
+// Override is [Table.Late] for an operator's limit, which must count what the rule's own do.
+func (s *Table) Override(t limits.Terms, check func(limits.Terms) error) (*Quota, error) {
 	q, err := s.Late(t, check)
 	if err != nil || q.IsUnlimited() {
 		return q, err

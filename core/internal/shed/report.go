@@ -33,7 +33,7 @@ type Stats struct {
 }
 
 // Stats returns the set's state. most is the limit's own bound on a key's slots, or 0.
-func (s *Set) Stats(most int64) Stats {
+func (s *Group) Stats(most int64) Stats {
 	s.mu.Lock()
 	shedders := slices.Collect(maps.Values(s.byKey))
 	stats := Stats{Keys: len(shedders), Shed: maps.Clone(s.shed), ShedOther: s.shedOther}

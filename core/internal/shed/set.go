@@ -17,8 +17,8 @@ const (
 	maxPriorities   = 32
 )
 
-// A Set is the shedders of one rule, by key. It is safe for concurrent use.
-type Set struct {
+// A Group is the shedders of one rule, by key. It is safe for concurrent use.
+type Group struct {
 	// These must be set before the first request.
 	Rule string
 	Log  diag.Log
@@ -35,7 +35,7 @@ type Set struct {
 }
 
 // route returns the named route of a key. In a full set, a new key replaces one that has not been used lately.
-func (s *Set) route(key store.Digest, name quota.Route) *Route {
+func (s *Group) route(key store.Digest, name quota.Route) *Route {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := s.byKey[key]
@@ -59,7 +59,7 @@ func (s *Set) route(key store.Digest, name quota.Route) *Route {
 	return r
 }
 
-func (s *Set) add(key store.Digest) *shedder {
+func (s *Group) add(key store.Digest) *shedder {
 	if s.byKey == nil {
 		s.byKey, s.shed = map[store.Digest]*shedder{}, map[int]uint64{}
 	} else if len(s.byKey) == maxKeys {
@@ -71,7 +71,7 @@ func (s *Set) add(key store.Digest) *shedder {
 }
 
 // evict forgets the least recently used of a few keys. Its requests end as they would have.
-func (s *Set) evict() {
+func (s *Group) evict() {
 	var victim store.Digest
 	oldest, left := s.uses+1, 8
 	for key, l := range s.byKey {

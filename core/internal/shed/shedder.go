@@ -29,7 +29,7 @@ const (
 
 // A shedder limits one key of one rule.
 type shedder struct {
-	set     *Set
+	set     *Group
 	lastUse uint64 // The set's lock guards this.
 
 	mu         sync.Mutex

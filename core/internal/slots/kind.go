@@ -19,7 +19,7 @@ func (p *Pool) Plan(c *quota.Claim, _ *quota.Budget) { p.PlanInLane(c, c.Quota.Q
 // not stop the batch. In no case does it take a slot ahead of those that wait in the lane.
 func (p *Pool) PlanInLane(c *quota.Claim, lane int64) {
 	c.Receipt = 1 + rand.Int64N(1<<52) // This names the slot.
-	waiting, q := p.lines.ahead(&c.Item, lane), &c.Quota.Queue
+	waiting, q := p.queues.ahead(&c.Item, lane), &c.Quota.Queue
 	if waiting > 0 {
 		c.Verb = strategy.Check
 	}
@@ -73,17 +73,17 @@ type Requote func(*quota.Claim) *quota.Quota
 
 // Wait takes all the claims' slots at once, and waits in a queue for whichever is lacking.
 // If it allows the request, the claims' results may still be a refusal that no wait can end.
-func (p *Pool) Wait(claims []quota.Claim, budget *quota.Budget, stay Stay, requote Requote) quota.Verdict {
+func (p *Pool) Wait(claims []quota.Claim, budget *quota.Budget, bounds Bounds, requote Requote) quota.Verdict {
 	var queued []*quota.Claim
-	var wants []Want
+	var demands []demand
 	for i := range claims {
 		if c := &claims[i]; c.Quota.InQueue() {
 			queued = append(queued, c)
-			wants = append(wants, newWant(c, requote))
+			demands = append(demands, newDemand(c, requote))
 		}
 	}
-	stay.deadline, stay.onJoin = budget.Deadline, work.OnQueued(budget.Context)
-	i, reason := p.acquire(budget.Context, wants, stay)
+	bounds.deadline, bounds.onJoin = budget.Deadline, work.OnQueued(budget.Context)
+	i, reason := p.acquire(budget.Context, demands, bounds)
 	if reason == "" {
 		return quota.Verdict{}
 	}
@@ -99,15 +99,15 @@ func (p *Pool) Wait(claims []quota.Claim, budget *quota.Budget, stay Stay, requo
 	return queued[i].Refuse(reason, quota.GuessedRetry)
 }
 
-func newWant(c *quota.Claim, requote Requote) Want {
-	w := Want{Item: &c.Item, Queue: c.Quota.Queue, Rank: c.Rank, waiting: &c.Quota.Rule.Waiting}
-	w.capacity = func() (*store.Counter, int64) { return capacity(c, requote(c)) }
+func newDemand(c *quota.Claim, requote Requote) demand {
+	d := demand{Item: &c.Item, Queue: c.Quota.Queue, Rank: c.Rank, waiting: &c.Quota.Rule.Waiting}
+	d.capacity = func() (*store.Counter, int64) { return capacity(c, requote(c)) }
 	c.Slot.Queued = true
 	if sizer := c.Slot.Sizer; sizer != nil {
-		w.Queue = sizer.Queue(w.Queue, c.Rank.Priority)
-		_, w.Lane = sizer.Slots(c.Quota.Account.Main)
+		d.Queue = sizer.Queue(d.Queue, c.Rank.Priority)
+		_, d.Lane = sizer.Slots(c.Quota.Account.Main)
 	}
-	return w
+	return d
 }
 
 // capacity returns the slots that a waiting claim has under q, and its lane. If q counts

@@ -45,7 +45,7 @@ func (l *Lease) Add(c *quota.Claim) {
 	defer l.mu.Unlock()
 	held := &c.Quota.Rule.Slots
 	l.slots = append(l.slots, slot{c.Item, c.Rank.Tenant, held})
-	l.pool.lines.countHeld(holder{c.CounterKey(), c.Rank.Tenant}, 1)
+	l.pool.queues.countHeld(holder{c.CounterKey(), c.Rank.Tenant}, 1)
 	held.Add(1)
 	l.renewLater()
 }
@@ -119,7 +119,7 @@ func (l *Lease) release() {
 	}
 	for i := range l.slots { // before the release, which wakes whoever is then first
 		s := &l.slots[i]
-		l.pool.lines.countHeld(holder{s.CounterKey(), s.tenant}, -1)
+		l.pool.queues.countHeld(holder{s.CounterKey(), s.tenant}, -1)
 		s.held.Add(-1)
 	}
 	l.apply(strategy.Refund)

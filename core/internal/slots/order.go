@@ -9,8 +9,8 @@ import (
 	"github.com/sluice/sluice/core/internal/quota"
 )
 
-// An order decides who in a line goes next: the highest priority, then the tenant
-// that holds the fewest slots, then the tenant whose turn it is, then the place with
+// An order decides who in a queue goes next: the highest priority, then the tenant
+// that holds the fewest slots, then the tenant whose turn it is, then the waiter with
 // the lowest number. Each operation takes a time logarithmic in the number of tenants.
 type order struct {
 	length   int
@@ -20,39 +20,39 @@ type order struct {
 	drop     bool  // the victim is the first of its flow, not the last
 }
 
-// A flow is the places of one rank. It exists only while it has some.
+// A flow is the waiters of one rank. It exists only while it has some.
 type flow struct {
 	quota.Rank
-	places list.List // of *place, by number
-	held   int       // slots that its tenant holds
-	turn   int64     // among flows that are otherwise equal, the lowest goes first
-	index  [2]int    // in order.next and order.longest
+	waiters  list.List // of *waiter, by number
+	held     int       // slots that its tenant holds
+	sequence int64     // among flows that are otherwise equal, the lowest goes first
+	index    [2]int    // in order.next and order.longest
 }
 
-func (f *flow) first() *place { return f.places.Front().Value.(*place) }
-func (f *flow) last() *place  { return f.places.Back().Value.(*place) }
+func (f *flow) first() *waiter { return f.waiters.Front().Value.(*waiter) }
+func (f *flow) last() *waiter  { return f.waiters.Back().Value.(*waiter) }
 
 func newOrder(drop bool) *order {
 	o := &order{byTenant: map[uint64][]*flow{}, drop: drop}
 	o.next = flows{which: 0, compare: func(a, b *flow) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.held, b.held), cmp.Compare(a.turn, b.turn))
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.held, b.held), cmp.Compare(a.sequence, b.sequence))
 	}}
 	o.longest = flows{which: 1, compare: func(a, b *flow) int {
 		tie := cmp.Compare(b.last().number, a.last().number)
 		if o.drop {
 			tie = cmp.Compare(a.first().number, b.first().number)
 		}
-		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(b.places.Len()+b.held, a.places.Len()+a.held), tie)
+		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(b.waiters.Len()+b.held, a.waiters.Len()+a.held), tie)
 	}}
 	return o
 }
 
-// first returns the place that gets the next slot. The order is not empty.
-func (o *order) first() *place { return o.next.all[0].first() }
+// first returns the waiter that gets the next slot. The order is not empty.
+func (o *order) first() *waiter { return o.next.all[0].first() }
 
-// victim returns the place to give up for want of room: one of the lowest priority,
+// victim returns the waiter to give up for demand of room: one of the lowest priority,
 // from the tenant that has asked for the most. The order is not empty.
-func (o *order) victim(drop bool) *place {
+func (o *order) victim(drop bool) *waiter {
 	if drop != o.drop {
 		o.drop = drop
 		heap.Init(&o.longest)
@@ -64,39 +64,39 @@ func (o *order) victim(drop bool) *place {
 }
 
 // add adds p, whose tenant holds so many slots.
-func (o *order) add(p *place, held int) {
+func (o *order) add(w *waiter, held int) {
 	o.length++
-	rank := p.want.Rank
+	rank := w.demand.Rank
 	if i := slices.IndexFunc(o.byTenant[rank.Tenant], func(f *flow) bool { return f.Rank == rank }); i >= 0 {
-		p.flow = o.byTenant[rank.Tenant][i]
-		p.element = p.flow.insert(p)
-		o.fix(p.flow)
+		w.flow = o.byTenant[rank.Tenant][i]
+		w.element = w.flow.insert(w)
+		o.fix(w.flow)
 		return
 	}
-	p.flow = &flow{Rank: rank, held: held, turn: p.number}
-	p.element = p.flow.places.PushBack(p)
-	o.byTenant[rank.Tenant] = append(o.byTenant[rank.Tenant], p.flow)
-	heap.Push(&o.next, p.flow)
-	heap.Push(&o.longest, p.flow)
+	w.flow = &flow{Rank: rank, held: held, sequence: w.number}
+	w.element = w.flow.waiters.PushBack(w)
+	o.byTenant[rank.Tenant] = append(o.byTenant[rank.Tenant], w.flow)
+	heap.Push(&o.next, w.flow)
+	heap.Push(&o.longest, w.flow)
 }
 
-// insert puts p at one end, unless it has moved here from another line.
-func (f *flow) insert(p *place) *list.Element {
-	if p.number < f.first().number {
-		return f.places.PushFront(p)
+// insert puts p at one end, unless it has moved here from another queue.
+func (f *flow) insert(w *waiter) *list.Element {
+	if w.number < f.first().number {
+		return f.waiters.PushFront(w)
 	}
-	before := f.places.Back()
-	for before.Value.(*place).number > p.number {
+	before := f.waiters.Back()
+	for before.Value.(*waiter).number > w.number {
 		before = before.Prev()
 	}
-	return f.places.InsertAfter(p, before)
+	return f.waiters.InsertAfter(w, before)
 }
 
-func (o *order) remove(p *place) {
+func (o *order) remove(w *waiter) {
 	o.length--
-	f := p.flow
-	if f.places.Len() > 1 {
-		f.places.Remove(p.element)
+	f := w.flow
+	if f.waiters.Len() > 1 {
+		f.waiters.Remove(w.element)
 		o.fix(f)
 		return
 	}
@@ -121,11 +121,11 @@ func (o *order) fix(f *flow) {
 	heap.Fix(&o.longest, f.index[1])
 }
 
-// all yields every place.
-func (o *order) all(yield func(*place) bool) {
+// all yields every waiter.
+func (o *order) all(yield func(*waiter) bool) {
 	for _, f := range o.next.all {
-		for e := f.places.Front(); e != nil; e = e.Next() {
-			if !yield(e.Value.(*place)) {
+		for e := f.waiters.Front(); e != nil; e = e.Next() {
+			if !yield(e.Value.(*waiter)) {
 				return
 			}
 		}
@@ -135,7 +135,7 @@ func (o *order) all(yield func(*place) bool) {
 // flows implements [heap.Interface].
 type flows struct {
 	all     []*flow
-	which   int // of a flow's indexes is its place here
+	which   int // of a flow's indexes is its waiter here
 	compare func(a, b *flow) int
 }
 

@@ -8,50 +8,50 @@ import (
 	"github.com/sluice/sluice/core/internal/counters"
 )
 
-// A place is one request's place in a line.
-type place struct {
-	want   *Want
+// A waiter is one request's waiter in a queue.
+type waiter struct {
+	demand *demand
 	number int64 // from its arrival; negated if it goes ahead of earlier ones
 
 	wake    chan struct{} // signalled when it is first and a slot may be free, or it is stale
 	dropped chan struct{} // closed when a newcomer has pushed it out
 
-	// lines.mu guards these.
-	line    *line // nil once it has left
+	// queues.mu guards these.
+	queue   *queue // nil once it has left
 	flow    *flow
 	element *list.Element
 	stale   bool // its limit may have changed
 }
 
-func (p *place) signal() {
+func (w *waiter) signal() {
 	select {
-	case p.wake <- struct{}{}:
+	case w.wake <- struct{}{}:
 	default:
 	}
 }
 
-// A line is the requests of one key that wait under equal limits. Requests with
+// A queue is the requests of one key that wait under equal limits. Requests with
 // a higher limit have their own, since they can use a slot that these cannot.
-type line struct {
+type queue struct {
 	*order
-	hall  *hall
-	lane  int64
-	woken *place // the first, when it was last told so
+	keyQueues *keyQueues
+	lane      int64
+	woken     *waiter // the first, when it was last told so
 }
 
-// A hall is the lines of one key.
-type hall struct {
-	key   counters.Key
-	lines map[int64]*line // by lane
-	// While some places are stale nobody takes a slot, or one that moves to another
-	// line could overtake an earlier one that is about to.
+// A keyQueues is the queues of one key.
+type keyQueues struct {
+	key    counters.Key
+	queues map[int64]*queue // by lane
+	// While some waiters are stale nobody takes a slot, or one that moves to another
+	// queue could overtake an earlier one that is about to.
 	stale int
 }
 
-func (h *hall) wakeFirsts() {
-	for _, l := range h.lines {
-		l.woken = l.first()
-		l.woken.signal()
+func (k *keyQueues) wakeFirsts() {
+	for _, q := range k.queues {
+		q.woken = q.first()
+		q.woken.signal()
 	}
 }
 
@@ -61,193 +61,193 @@ type holder struct {
 	tenant uint64
 }
 
-// lines holds the requests that wait. Only the first of a line asks the store.
-type lines struct {
-	waiting atomic.Int64 // in all lines, so that the lock is not taken while there are none
+// queues holds the requests that wait. Only the first of a queue asks the store.
+type queues struct {
+	waiting atomic.Int64 // in all queues, so that the lock is not taken while there are none
 
 	mu     sync.Mutex
-	byKey  map[counters.Key]*hall
+	byKey  map[counters.Key]*keyQueues
 	held   map[holder]int // slots in this process; no entry is 0
 	serial int64          // the last number given out
 }
 
-// ahead returns how many requests a newcomer to the item's line would find waiting.
-func (ls *lines) ahead(it *counters.Item, lane int64) int {
-	if ls.waiting.Load() == 0 {
+// ahead returns how many requests a newcomer to the item's queue would find waiting.
+func (qs *queues) ahead(it *counters.Item, lane int64) int {
+	if qs.waiting.Load() == 0 {
 		return 0
 	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	h := ls.byKey[it.CounterKey()]
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	k := qs.byKey[it.CounterKey()]
 	switch {
-	case h == nil:
+	case k == nil:
 		return 0
-	case h.lines[lane] != nil:
-		return h.lines[lane].length
+	case k.queues[lane] != nil:
+		return k.queues[lane].length
 	}
-	return h.stale
+	return k.stale
 }
 
-// join returns a place in w's line. If the line is full, or must not grow, its victim
+// join returns a waiter in w's queue. If the queue is full, or must not grow, its victim
 // leaves. That may be the newcomer, and then join returns nil. The request's arrival is
-// set in its first line, and ranks it in any later one.
-func (ls *lines) join(w *Want, arrival *int64, mayGrow bool) *place {
-	if w.Room == 0 {
+// set in its first queue, and ranks it in any later one.
+func (qs *queues) join(d *demand, arrival *int64, mayGrow bool) *waiter {
+	if d.Room == 0 {
 		return nil
 	}
-	p := &place{want: w, wake: make(chan struct{}, 1), dropped: make(chan struct{})}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
+	w := &waiter{demand: d, wake: make(chan struct{}, 1), dropped: make(chan struct{})}
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
 	if *arrival == 0 {
-		ls.serial++
-		*arrival = ls.serial
+		qs.serial++
+		*arrival = qs.serial
 	}
-	p.number = *arrival
-	if w.NewestFirst {
-		p.number = -p.number
+	w.number = *arrival
+	if d.NewestFirst {
+		w.number = -w.number
 	}
-	ls.add(p)
-	l := p.line
-	if l.length > w.Room || !mayGrow {
-		victim := p
-		if w.Displaces() {
-			victim = l.victim(w.Drop)
+	qs.add(w)
+	q := w.queue
+	if q.length > d.Room || !mayGrow {
+		victim := w
+		if d.Displaces() {
+			victim = q.victim(d.Drop)
 		}
 		close(victim.dropped)
-		ls.remove(victim)
+		qs.remove(victim)
 	}
-	l.wakeNewFirst() // a slot may have come free since it asked
-	if p.line == nil {
+	q.wakeNewFirst() // a slot may have come free since it asked
+	if w.queue == nil {
 		return nil
 	}
-	return p
+	return w
 }
 
-func (ls *lines) add(p *place) {
-	w, key := p.want, p.want.CounterKey()
-	h := ls.byKey[key]
-	if h == nil {
-		h = &hall{key: key, lines: map[int64]*line{}}
-		ls.byKey[key] = h
+func (qs *queues) add(w *waiter) {
+	d, key := w.demand, w.demand.CounterKey()
+	k := qs.byKey[key]
+	if k == nil {
+		k = &keyQueues{key: key, queues: map[int64]*queue{}}
+		qs.byKey[key] = k
 	}
-	if h.lines[w.Lane] == nil {
-		h.lines[w.Lane] = &line{order: newOrder(w.Drop), hall: h, lane: w.Lane}
+	if k.queues[d.Lane] == nil {
+		k.queues[d.Lane] = &queue{order: newOrder(d.Drop), keyQueues: k, lane: d.Lane}
 	}
-	p.line = h.lines[w.Lane]
-	p.line.add(p, ls.held[holder{key, w.Tenant}])
-	ls.waiting.Add(1)
+	w.queue = k.queues[d.Lane]
+	w.queue.add(w, qs.held[holder{key, d.Tenant}])
+	qs.waiting.Add(1)
 }
 
-func (ls *lines) remove(p *place) {
-	l, h := p.line, p.line.hall
-	l.remove(p)
-	p.line = nil
-	ls.waiting.Add(-1)
-	if l.length == 0 {
-		delete(h.lines, l.lane)
+func (qs *queues) remove(w *waiter) {
+	q, k := w.queue, w.queue.keyQueues
+	q.remove(w)
+	w.queue = nil
+	qs.waiting.Add(-1)
+	if q.length == 0 {
+		delete(k.queues, q.lane)
 	}
-	if len(h.lines) == 0 {
-		delete(ls.byKey, h.key)
+	if len(k.queues) == 0 {
+		delete(qs.byKey, k.key)
 	}
-	h.freshen(p)
+	k.freshen(w)
 }
 
 // freshen notes that p is stale no longer.
-func (h *hall) freshen(p *place) {
-	if p.stale {
-		p.stale = false
-		h.stale--
-		if h.stale == 0 {
-			h.wakeFirsts()
+func (k *keyQueues) freshen(w *waiter) {
+	if w.stale {
+		w.stale = false
+		k.stale--
+		if k.stale == 0 {
+			k.wakeFirsts()
 		}
 	}
 }
 
-// wakeNewFirst tells the first of the line that it is, unless it knows.
-func (l *line) wakeNewFirst() {
-	if l.length > 0 && l.first() != l.woken {
-		l.woken = l.first()
-		l.woken.signal()
+// wakeNewFirst tells the first of the queue that it is, unless it knows.
+func (q *queue) wakeNewFirst() {
+	if q.length > 0 && q.first() != q.woken {
+		q.woken = q.first()
+		q.woken.signal()
 	}
 }
 
-// leave gives up the place, if it is still held. If it has been served, its
+// leave gives up the waiter, if it is still held. If it has been served, its
 // tenant's next turn comes after the others'.
-func (ls *lines) leave(p *place, served bool) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	l := p.line
-	if l == nil {
+func (qs *queues) leave(w *waiter, served bool) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q := w.queue
+	if q == nil {
 		return
 	}
 	if served {
-		ls.serial++
-		p.flow.turn = ls.serial
-		l.fix(p.flow)
+		qs.serial++
+		w.flow.sequence = qs.serial
+		q.fix(w.flow)
 	}
-	ls.remove(p)
-	l.wakeNewFirst()
+	qs.remove(w)
+	q.wakeNewFirst()
 }
 
-// review moves p to the line of its want's present lane, in which it keeps its number.
-// It reports whether p is the one of that line that may ask for a slot.
-func (ls *lines) review(p *place) (first bool) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	old := p.line
+// review moves p to the queue of its demand's present lane, in which it keeps its number.
+// It reports whether p is the one of that queue that may ask for a slot.
+func (qs *queues) review(w *waiter) (first bool) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	old := w.queue
 	if old == nil {
 		return false
 	}
-	if old.lane != p.want.Lane {
-		ls.remove(p)
-		ls.add(p)
+	if old.lane != w.demand.Lane {
+		qs.remove(w)
+		qs.add(w)
 		old.wakeNewFirst()
-		p.line.wakeNewFirst()
+		w.queue.wakeNewFirst()
 	}
-	p.line.hall.freshen(p)
-	return p.line.hall.stale == 0 && p.line.first() == p
+	w.queue.keyQueues.freshen(w)
+	return w.queue.keyQueues.stale == 0 && w.queue.first() == w
 }
 
 // markStale has every request that waits ask for its limit again.
-func (ls *lines) markStale() {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for _, h := range ls.byKey {
-		h.stale = 0
-		for _, l := range h.lines {
-			for p := range l.all {
-				p.stale = true
-				h.stale++
-				p.signal()
+func (qs *queues) markStale() {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	for _, k := range qs.byKey {
+		k.stale = 0
+		for _, q := range k.queues {
+			for w := range q.all {
+				w.stale = true
+				k.stale++
+				w.signal()
 			}
 		}
 	}
 }
 
 // countHeld adds n to the slots that a tenant holds.
-func (ls *lines) countHeld(who holder, n int) {
+func (qs *queues) countHeld(who holder, n int) {
 	if who.tenant == 0 {
 		return
 	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	count(ls.held, who, n)
-	if h := ls.byKey[who.key]; h != nil {
-		for _, l := range h.lines {
-			l.setHeld(who.tenant, ls.held[who])
-			l.wakeNewFirst()
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	count(qs.held, who, n)
+	if k := qs.byKey[who.key]; k != nil {
+		for _, q := range k.queues {
+			q.setHeld(who.tenant, qs.held[who])
+			q.wakeNewFirst()
 		}
 	}
 }
 
-// released tells the first in each of a key's lines that the item has freed a slot.
-func (ls *lines) released(it *counters.Item) {
-	if ls.waiting.Load() == 0 {
+// released tells the first in each of a key's queues that the item has freed a slot.
+func (qs *queues) released(it *counters.Item) {
+	if qs.waiting.Load() == 0 {
 		return
 	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if h := ls.byKey[it.CounterKey()]; h != nil {
-		h.wakeFirsts()
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	if k := qs.byKey[it.CounterKey()]; k != nil {
+		k.wakeFirsts()
 	}
 }

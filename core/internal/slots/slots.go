@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// The first in a line is woken when this process frees a slot. It learns of
+// The first in a queue is woken when this process frees a slot. It learns of
 // other replicas' slots by asking, at first soon and then less often.
 const (
 	firstPoll = 20 * time.Millisecond
@@ -27,92 +27,92 @@ const (
 // A Pool is one limiter's slots. It is safe for concurrent use.
 type Pool struct {
 	counters *counters.Set
-	lines    lines
+	queues   queues
 }
 
 // NewPool returns the pool of the slots in set.
 func NewPool(set *counters.Set) *Pool {
-	p := &Pool{counters: set, lines: lines{byKey: map[counters.Key]*hall{}, held: map[holder]int{}}}
-	set.OnRelease = p.lines.released
+	p := &Pool{counters: set, queues: queues{byKey: map[counters.Key]*keyQueues{}, held: map[holder]int{}}}
+	set.OnRelease = p.queues.released
 	return p
 }
 
 // Review has every request that waits ask for its limit again, as that may have changed.
-func (p *Pool) Review() { p.lines.markStale() }
+func (p *Pool) Review() { p.queues.markStale() }
 
-// A Want is one slot that a request needs.
-type Want struct {
+// A demand is one slot that a request needs.
+type demand struct {
 	*counters.Item
 	quota.Queue
 	quota.Rank
 	// capacity returns the counter of as many slots as there now are for the request,
 	// whose name does not change, and its lane. It is asked before each try for a slot.
 	capacity func() (_ *store.Counter, lane int64)
-	waiting  *atomic.Int64 // counts the request while it is in its line
+	waiting  *atomic.Int64 // counts the request while it is in its queue
 }
 
-func (w *Want) refresh() { w.Counter, w.Lane = w.capacity() }
+func (d *demand) refresh() { d.Counter, d.Lane = d.capacity() }
 
-// A Stay is the bounds of one request's wait.
-type Stay struct {
+// A Bounds is the bounds of one request's wait.
+type Bounds struct {
 	Start time.Time // from which a queue's LongestWait counts
-	// Crowded says that the lobby had no place for it, so it can only take another's.
-	Crowded bool
+	// OverCap says that the lobby had no waiter for it, so it can only take another's.
+	OverCap bool
 
 	deadline time.Time // zero if there is none
-	onJoin   func()    // called when the request has its place in a line
+	onJoin   func()    // called when the request has its waiter in a queue
 }
 
-// acquire takes all the slots at once, waiting in line for whichever is lacking,
-// and holds none meanwhile. It returns the index of the want that the request
+// acquire takes all the slots at once, waiting in queue for whichever is lacking,
+// and holds none meanwhile. It returns the index of the demand that the request
 // has given up on, and why. If that is "", the items' results are the verdict,
 // which may be a refusal that no wait can mend.
-func (p *Pool) acquire(ctx context.Context, wants []Want, stay Stay) (int, quota.Reason) {
+func (p *Pool) acquire(ctx context.Context, demands []demand, bounds Bounds) (int, quota.Reason) {
 	var batch counters.Batch
 	lacking := -1
-	for i := range wants {
-		w := &wants[i]
-		if lacking < 0 && p.lines.ahead(w.Item, w.Lane) > 0 {
+	for i := range demands {
+		d := &demands[i]
+		if lacking < 0 && p.queues.ahead(d.Item, d.Lane) > 0 {
 			lacking = i
 		}
-		w.Verb, w.Soft = strategy.Spend, w.Shadow
-		batch.Items = append(batch.Items, w.Item)
+		d.Verb, d.Soft = strategy.Spend, d.Shadow
+		batch.Items = append(batch.Items, d.Item)
 	}
-	waiter := waiter{lines: &p.lines, Stay: stay}
-	defer waiter.leave(false)
+	a := acquisition{queues: &p.queues, Bounds: bounds}
+	defer a.leave(false)
 	for {
 		if lacking >= 0 {
-			if failure := waiter.await(ctx, &wants[lacking]); failure != "" {
+			if failure := a.await(ctx, &demands[lacking]); failure != "" {
 				return lacking, failure
 			}
 		}
-		for i := range wants {
+		for i := range demands {
 			if i != lacking { // which has just asked
-				wants[i].refresh()
+				demands[i].refresh()
 			}
 		}
 		if p.counters.Apply(ctx, &batch) != nil {
 			return max(lacking, 0), quota.Canceled
 		}
-		lacking = nextToAwait(wants, lacking)
+		lacking = nextToAwait(demands, lacking)
 		if lacking < 0 {
-			waiter.leave(true)
+			a.leave(true)
 			return 0, ""
 		}
-		if w := &wants[lacking]; !w.IsSlot() { // the store knows when there will be room
-			waiter.poll = min(w.Wait(), lastPoll)
+		if d := &demands[lacking]; !d.IsSlot() { // the store knows when there will be room
+			a.poll = min(d.Wait(), lastPoll)
 		}
 	}
 }
 
-// nextToAwait returns the index of a want that has been refused and may queue,
+// nextToAwait returns the index of a demand that has been refused and may queue,
 // preferring the current one, or -1 if there is none or waiting is useless.
-func nextToAwait(wants []Want, current int) int {
+func nextToAwait(demands []demand, current int) int {
 	next := -1
-	for i, w := range wants {
-		switch verdict := w.Result.Verdict; {
-		case w.Shadow || verdict == strategy.Allowed:
-		case verdict != strategy.Refused || w.Room == 0:
+	for i, d := range demands {
+		switch verdict := d.Result.Verdict; {
+		case d.Shadow || verdict == strategy.Allowed:
+		case verdict != strategy.Refused || d.Room == 0:
 			return -1
 		case next < 0 || i == current:
 			next = i
@@ -121,64 +121,64 @@ func nextToAwait(wants []Want, current int) int {
 	return next
 }
 
-// A waiter is a request that is in at most one line.
-type waiter struct {
-	Stay
-	lines   *lines
-	place   *place
-	arrival int64         // 0 until it has joined a line
+// An acquisition is a request that is in at most one queue.
+type acquisition struct {
+	Bounds
+	queues  *queues
+	waiter  *waiter
+	arrival int64         // 0 until it has joined a queue
 	poll    time.Duration // 0 unless it is first
 }
 
-func (w *waiter) leave(served bool) {
-	if w.place != nil {
-		w.lines.leave(w.place, served)
-		w.place.want.waiting.Add(-1)
-		w.place, w.poll = nil, 0
+func (a *acquisition) leave(served bool) {
+	if a.waiter != nil {
+		a.queues.leave(a.waiter, served)
+		a.waiter.demand.waiting.Add(-1)
+		a.waiter, a.poll = nil, 0
 	}
 }
 
-// await waits in want's line until it is worth asking for the slot.
-func (w *waiter) await(ctx context.Context, want *Want) quota.Reason {
-	if w.place == nil || w.place.want != want {
-		w.leave(false)
-		w.place, w.Crowded = w.lines.join(want, &w.arrival, !w.Crowded), false
-		if w.place == nil {
+// await waits in demand's queue until it is worth asking for the slot.
+func (a *acquisition) await(ctx context.Context, d *demand) quota.Reason {
+	if a.waiter == nil || a.waiter.demand != d {
+		a.leave(false)
+		a.waiter, a.OverCap = a.queues.join(d, &a.arrival, !a.OverCap), false
+		if a.waiter == nil {
 			return quota.Busy
 		}
-		want.waiting.Add(1)
-		w.onJoin()
+		d.waiting.Add(1)
+		a.onJoin()
 	}
-	var patience, deadline <-chan time.Time
-	if want.LongestWait > 0 {
-		patience = time.After(time.Until(w.Start.Add(want.LongestWait)))
+	var longestWait, deadline <-chan time.Time
+	if d.LongestWait > 0 {
+		longestWait = time.After(time.Until(a.Start.Add(d.LongestWait)))
 	}
-	if !w.deadline.IsZero() {
-		deadline = time.After(time.Until(w.deadline))
+	if !a.deadline.IsZero() {
+		deadline = time.After(time.Until(a.deadline))
 	}
 	for {
 		var poll <-chan time.Time
-		if w.poll > 0 {
-			poll = time.After(w.poll)
+		if a.poll > 0 {
+			poll = time.After(a.poll)
 		}
 		select {
-		case <-w.place.wake:
-			w.poll = firstPoll
+		case <-a.waiter.wake:
+			a.poll = firstPoll
 		case <-poll:
-			w.poll = min(2*w.poll, lastPoll)
-		case <-w.place.dropped:
+			a.poll = min(2*a.poll, lastPoll)
+		case <-a.waiter.dropped:
 			return quota.Dropped
-		case <-patience:
+		case <-longestWait:
 			return quota.Busy
 		case <-deadline:
 			return quota.TimedOut
 		case <-ctx.Done():
 			return quota.Canceled
 		}
-		want.refresh()
-		if w.lines.review(w.place) {
+		d.refresh()
+		if a.queues.review(a.waiter) {
 			return ""
 		}
-		w.poll = 0 // the order has put another ahead of it
+		a.poll = 0 // the order has put another ahead of it
 	}
 }

@@ -57,11 +57,11 @@ func (w *Work) Call(caller context.Context, f func(context.Context) (status int)
 	return err
 }
 
-// Stream tells the watchers that the answer has begun, and may go on for any time. w may be nil.
+// Stream tells the monitors that the answer has begun, and may go on for any time. w may be nil.
 func (w *Work) Stream() {
 	if w != nil {
-		for _, watcher := range w.watchers {
-			watcher.Stream(http.StatusOK)
+		for _, monitor := range w.monitors {
+			monitor.Stream(http.StatusOK)
 		}
 	}
 }

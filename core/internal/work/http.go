@@ -41,7 +41,7 @@ func (w *Work) Serve(client context.Context, writer http.ResponseWriter, r *http
 	if w.NeedsStatus() {
 		rpc = respond.NewRPC(r)
 	}
-	if w.Connection != nil || w.timeout != nil || w.Pacing != nil || w.NeedsStatus() || w.watchers != nil {
+	if w.Connection != nil || w.timeout != nil || w.Pacing != nil || w.NeedsStatus() || w.monitors != nil {
 		writer = chain.Base(writer)
 	}
 	if w.Connection != nil {
@@ -59,8 +59,8 @@ func (w *Work) Serve(client context.Context, writer http.ResponseWriter, r *http
 	if w.Pacing != nil {
 		writer = w.Pacing.Wrap(writer, r)
 	}
-	for _, watcher := range w.watchers {
-		writer = watcher.Wrap(writer, r)
+	for _, monitor := range w.monitors {
+		writer = monitor.Wrap(writer, r)
 	}
 	var done func(status int)
 	if rpc != nil {

@@ -22,7 +22,7 @@ type Work struct {
 	counters *counters.Set
 	bill     *charges.Bill
 	timeout  Timeout
-	watchers []Watcher
+	monitors []Monitor
 	response response // Only Serve uses this, which is here to save an allocation.
 }
 
@@ -32,8 +32,8 @@ type Wrapper interface {
 	Wrap(http.ResponseWriter, *http.Request) http.ResponseWriter
 }
 
-// A Watcher follows the work as it runs. It is the wrapper that is nearest to the handler.
-type Watcher interface {
+// A Monitor follows the work as it runs. It is the wrapper that is nearest to the handler.
+type Monitor interface {
 	Wrapper
 	// Context returns the context for the work.
 	Context(parent context.Context) context.Context
@@ -57,8 +57,8 @@ func New(set *counters.Set, deadline time.Time) *Work {
 	return w
 }
 
-// Watch adds a watcher.
-func (w *Work) Watch(watcher Watcher) { w.watchers = append(w.watchers, watcher) }
+// AddMonitor adds a monitor.
+func (w *Work) AddMonitor(monitor Monitor) { w.monitors = append(w.monitors, monitor) }
 
 // Done ends work whose caller gives the status, or 0. It does nothing if w is nil.
 func (w *Work) Done(status int) {
@@ -89,8 +89,8 @@ func (w *Work) Context(parent context.Context) (context.Context, context.CancelF
 		return parent, func() {}
 	}
 	ctx := parent
-	for _, watcher := range w.watchers {
-		ctx = watcher.Context(ctx)
+	for _, monitor := range w.monitors {
+		ctx = monitor.Context(ctx)
 	}
 	if w.bill != nil {
 		ctx = w.bill.Context(ctx)

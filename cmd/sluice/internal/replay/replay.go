@@ -167,8 +167,8 @@ func (r *run) prepare(doc *policy.Document, logs []*accesslog.Log, config Config
 // CheckRoute returns what is wrong with a pattern for [Config.Routes].
 func CheckRoute(pattern string) error {
 	_, err := newRouter([]string{pattern})
-	if mistake, ok := errors.AsType[*core.RuleError](err); ok {
-		return mistake.Err
+	if ruleErr, ok := errors.AsType[*core.RuleError](err); ok {
+		return ruleErr.Err
 	}
 	return err
 }

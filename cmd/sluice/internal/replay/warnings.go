@@ -68,20 +68,20 @@ func (s *seen) notes(rule *core.Rule) (notes []string) {
 
 func (r *run) warnings(doc *policy.Document, logs []*accesslog.Log, span, wanted time.Duration) []string {
 	warnings := []string{}
-	count := func(n int64, what, mend string) {
+	count := func(n int64, what, fix string) {
 		if n > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s: %s; %s", what, humanize.Comma(n), mend))
+			warnings = append(warnings, fmt.Sprintf("%s: %s; %s", what, humanize.Comma(n), fix))
 		}
 	}
 	count(int64(r.store.Stats().Evictions), "counters dropped for want of memory", "refusals may be too few, so raise --memory")
-	mend := "give each file as an argument, or raise --reorder"
+	fix := "give each file as an argument, or raise --reorder"
 	if span < wanted {
-		mend = "raise --memory"
+		fix = "raise --memory"
 		warnings = append(warnings, fmt.Sprintf("memory shortened the reordering from %v to %v; if lines are further out of order, raise --memory", wanted, span))
 	}
 	for _, skip := range r.result.Skips {
 		if skip.Reason == accesslog.Late {
-			count(skip.Lines, "requests left out for being too far out of order", mend)
+			count(skip.Lines, "requests left out for being too far out of order", fix)
 		}
 	}
 	count(r.seen.proxied, "requests that count as their proxy's", "to read "+forwardingHeader(doc)+", list the proxy in trusted_proxies")

@@ -1,4 +1,4 @@
-package turns
+package delay
 
 import (
 	"github.com/sluice/sluice/core/internal/counters"
@@ -8,7 +8,7 @@ import (
 )
 
 // Plan implements [quota.Kind]. It keeps the request from reserving a time that would come too late.
-func (*Lines) Plan(c *quota.Claim, budget *quota.Budget) {
+func (*Queues) Plan(c *quota.Claim, budget *quota.Budget) {
 	c.Span = budget.LongestWait(c.Quota).Microseconds()
 }
 
@@ -23,7 +23,7 @@ func Last(claims []quota.Claim) (last *quota.Claim) {
 }
 
 // Wait waits until the last of the times that the claims have reserved.
-func (ls *Lines) Wait(claims []quota.Claim, budget *quota.Budget) quota.Verdict {
+func (qs *Queues) Wait(claims []quota.Claim, budget *quota.Budget) quota.Verdict {
 	var delayed []*quota.Claim
 	for i := range claims {
 		if claims[i].IsDelayed() {
@@ -33,21 +33,21 @@ func (ls *Lines) Wait(claims []quota.Claim, budget *quota.Budget) quota.Verdict 
 	if delayed == nil {
 		return quota.Verdict{}
 	}
-	return ls.Sleep(delayed, budget)
+	return qs.Sleep(delayed, budget)
 }
 
 // Sleep waits for the longest of the claims' waits.
-func (ls *Lines) Sleep(claims []*quota.Claim, budget *quota.Budget) quota.Verdict {
+func (qs *Queues) Sleep(claims []*quota.Claim, budget *quota.Budget) quota.Verdict {
 	ctx := budget.Context
-	if ls.sleep == nil {
-		return ls.await(ctx, claims, work.OnQueued(ctx))
+	if qs.sleep == nil {
+		return qs.await(ctx, claims, work.OnQueued(ctx))
 	}
 	longest := claims[0].Wait()
 	for _, c := range claims {
 		longest = max(longest, c.Wait())
 	}
 	budget.Waited += longest
-	ls.sleep(ctx, longest)
+	qs.sleep(ctx, longest)
 	if err := ctx.Err(); err != nil {
 		return quota.Cancel(err)
 	}
@@ -56,7 +56,7 @@ func (ls *Lines) Sleep(claims []*quota.Claim, budget *quota.Budget) quota.Verdic
 
 // GiveUp offers back the reservations whose time has come. After a plain refund, a new
 // reservation could coincide with one that is still awaited.
-func (ls *Lines) GiveUp(claims []quota.Claim) {
+func (qs *Queues) GiveUp(claims []quota.Claim) {
 	var offers []*counters.Item
 	for i := range claims {
 		if c := &claims[i]; c.IsDelayed() && c.Result.Spent {
@@ -64,5 +64,5 @@ func (ls *Lines) GiveUp(claims []quota.Claim) {
 			c.Result.Spent = false
 		}
 	}
-	_ = ls.counters.Complete(offers...) // After a failure they are written back.
+	_ = qs.counters.Complete(offers...) // After a failure they are written back.
 }

@@ -6,15 +6,15 @@ import (
 	"github.com/sluice/sluice/core/internal/diag"
 )
 
-// A Watcher warns once of a key that requests do not have. The zero value is
+// A Warnings warns once of a key that requests do not have. The zero value is
 // ready, and safe for concurrent use.
-type Watcher struct {
+type Warnings struct {
 	whole  diag.Absence
 	absent diag.Once
 }
 
 // WarnIfLacking tells w how much of r's key a request has had under the named rule.
-func (r *Reader[R]) WarnIfLacking(w *Watcher, state State, log diag.Log, rule string) {
+func (r *Reader[R]) WarnIfLacking(w *Warnings, state State, log diag.Log, rule string) {
 	switch {
 	case state == Absent:
 		if w.absent.First() {

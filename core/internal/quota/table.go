@@ -8,8 +8,8 @@ import (
 	"github.com/sluice/sluice/core/internal/limits"
 )
 
-// A Set is the quotas of one rule. It is safe for concurrent use.
-type Set struct {
+// A Table is the quotas of one rule. It is safe for concurrent use.
+type Table struct {
 	Base      *Quota
 	Plans     map[string]*Quota
 	Unlimited *Quota // for a client that the rule does not count
@@ -19,9 +19,9 @@ type Set struct {
 	late    late
 }
 
-// NewSet makes a rule's valid limits ready.
-func NewSet(o Options, base limits.Terms, plans map[string]limits.Terms) *Set {
-	s := &Set{Base: o.newQuota(base), Plans: map[string]*Quota{}, Unlimited: o.newQuota(limits.Terms{Strategy: limits.Unlimited}), options: o}
+// NewTable makes a rule's valid limits ready.
+func NewTable(o Options, base limits.Terms, plans map[string]limits.Terms) *Table {
+	s := &Table{Base: o.newQuota(base), Plans: map[string]*Quota{}, Unlimited: o.newQuota(limits.Terms{Strategy: limits.Unlimited}), options: o}
 	s.fixed = []*Quota{s.Base}
 	for _, plan := range slices.Sorted(maps.Keys(plans)) {
 		s.Plans[plan] = o.newQuota(plans[plan])
@@ -47,4 +47,4 @@ func including(family []charges.Counters, q *Quota) []charges.Counters {
 }
 
 // Has reports whether the base or a plan has such a quota.
-func (s *Set) Has(such func(*Quota) bool) bool { return slices.ContainsFunc(s.fixed, such) }
+func (s *Table) Has(such func(*Quota) bool) bool { return slices.ContainsFunc(s.fixed, such) }
