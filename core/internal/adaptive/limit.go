@@ -57,6 +57,7 @@ func (c *Controller) impose(cause Cause, now float64) {
 	c.limit = limit{cause: cause, arrived: c.inFlight, lastFull: now}
 	c.lastStart = now
 	c.probe(1.5*usual+2, now)
+	c.limit.sizeBefore = c.inFlight
 }
 
 // lift ends the limit.

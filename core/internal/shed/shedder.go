@@ -100,14 +100,15 @@ func (r *Route) Slots(most *store.Counter) (_ *store.Counter, lane int64) {
 }
 
 // Queue counts a request that has to wait, and returns q as it is for that request. In
-// overload the newest goes first, whose client is the likeliest still to be there.
+// overload the newest goes first, whose client is the likeliest still to be there. Priorities
+// above the last that was shed keep their order, since all of their requests should be served.
 func (r *Route) Queue(q quota.Queue, priority int) quota.Queue {
 	l := r.shedder
 	l.lock()
 	defer l.mu.Unlock()
 	l.controller.Arrive(&r.state)
 	shedding := l.now < l.shedUntil && priority <= l.shedPriority
-	q.NewestFirst = shedding || l.controller.Binds(&r.state)
+	q.NewestFirst = shedding || priority <= l.shedPriority && l.controller.Binds(&r.state)
 	if longestWait := r.longestWait(shedding); q.LongestWait == 0 || longestWait < q.LongestWait {
 		q.LongestWait = longestWait
 	}
