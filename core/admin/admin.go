@@ -27,10 +27,10 @@ import (
 
 // Config configures a [Handler]. Only Authorize is required.
 type Config struct {
-	// Authorize is asked about every request, for the page and the API alike.
+	// Authorize is called for every request, to the page and the API alike.
 	Authorize Authorizer
-	// Replica names this process on the page and in the list of changes. The default
-	// is the host's name with a random suffix, since a host may run several.
+	// Replica names this process on the page and in the list of changes. The default is the host's
+	// name with a random suffix, since a host may run several replicas.
 	Replica string
 	// TrustedOrigins lists other origins, such as "http://ops.internal", whose
 	// pages may make changes. Behind a proxy that rewrites Host and serves plain
@@ -38,8 +38,8 @@ type Config struct {
 	TrustedOrigins []string
 }
 
-// A Handler serves the page and its API. It goes by the end of the path, so it
-// works under any prefix, stripped or not. It starts no goroutine.
+// A Handler serves the page and its API. It routes by the end of the path, so it works under any
+// prefix, stripped or not. It starts no goroutine.
 type Handler struct {
 	limiter *core.Limiter
 	config  Config
@@ -62,7 +62,7 @@ func New(limiter *core.Limiter, config Config) (*Handler, error) {
 	if config.Authorize == nil {
 		return nil, errors.New("admin: Config.Authorize is nil; use admin.BasicAuth with a password that is not empty, or your own function")
 	}
-	host, _ := os.Hostname() // the name is only for show
+	host, _ := os.Hostname() // The name is only for display.
 	config.Replica = cmp.Or(config.Replica, cmp.Or(host, "unnamed")+"-"+strings.ToLower(rand.Text()[:5]))
 
 	h := &Handler{limiter: limiter, config: config, started: time.Now()}
@@ -76,10 +76,10 @@ func New(limiter *core.Limiter, config Config) (*Handler, error) {
 	return h, nil
 }
 
-// Close stops the watching. A handler that lasts as long as its limiter needs no closing.
+// Close stops watching the limiter. A handler that lasts as long as its limiter need not be closed.
 func (h *Handler) Close() { h.stop() }
 
-// second returns the handler's age in whole seconds, which is its clock.
+// second returns the handler's age in whole seconds, which serves as the handler's clock.
 func (h *Handler) second() int64 { return int64(time.Since(h.started) / time.Second) }
 
 func (h *Handler) observe(d core.Decision) {

@@ -11,7 +11,7 @@ import (
 
 const actionLookup core.Action = "lookup"
 
-// posted lists the endpoints that take a query, with the fields that it may have.
+// posted maps each endpoint that takes a query to the fields that the query may have.
 var posted = map[core.Action][]string{
 	actionLookup:      {"rule", "key", "digest", "plan", "rule_limit"},
 	core.ActionReset:  {"rule", "key", "digest", "plan", "rule_limit"},
@@ -23,15 +23,16 @@ var posted = map[core.Action][]string{
 	core.ActionUndeny: {"entry"},
 }
 
-// servePost does action to what r's body names, and records it unless it is a look-up.
+// servePost applies action to what r's body names, and records the action unless it is a look-up.
 func (h *Handler) servePost(w http.ResponseWriter, r *http.Request, action core.Action, operator string) *problem {
 	q, failure := readQuery(w, r)
 	if failure != nil {
 		return failure
 	}
-	ctx, c := r.Context(), &change{Time: time.Now(), Action: action, Rule: diag.Clip(q.Rule), Operator: operator}
+	ctx := r.Context()
+	c := &change{Time: time.Now(), Action: action, Rule: diag.Clip(q.Rule), Operator: operator}
 	if action != actionLookup {
-		// Without the cancellation, the log is true if the operator leaves.
+		// The change is not cancelled with the request, so the log stays true if the operator leaves.
 		ctx = core.WithOperator(context.WithoutCancel(ctx), operator, h.config.Replica)
 		// With a user and a plan given, the service's own functions are not asked for them.
 		c.from = h.limiter.Identify(core.Request{HTTP: r, User: "-", Plan: "-"}).IP
@@ -46,9 +47,9 @@ func (h *Handler) servePost(w http.ResponseWriter, r *http.Request, action core.
 	return answer(w, c, failure)
 }
 
-// act does c's action, and fills in c. Only an action on a key's count returns a state.
+// act carries out c's action, and fills in c. Only an action on a key's count returns a state.
 func (h *Handler) act(ctx context.Context, q *query, c *change) (_ *keyState, failure *problem) {
-	// The service's own functions may count on what its middleware leaves in a real request.
+	// The service's own functions may panic without what its middleware leaves in a real request.
 	defer func() {
 		if cause := recover(); cause != nil {
 			failure = problemf(http.StatusUnprocessableEntity,
@@ -81,7 +82,7 @@ func (h *Handler) serveGet(w http.ResponseWriter, r *http.Request, name string) 
 	return answer(w, h.state(), nil)
 }
 
-// answer writes body, unless there is a failure to return in its place.
+// answer writes body, unless there is a failure to return instead.
 func answer[T any](w http.ResponseWriter, body *T, failure *problem) *problem {
 	if failure == nil {
 		writeJSON(w, http.StatusOK, "application/json", body)

@@ -6,19 +6,18 @@ import (
 	"net/http"
 )
 
-// An Authorizer says whether r may go on, and names its operator for the log
-// of changes. A request that it turns away gets 403, or 401 if it has set
-// WWW-Authenticate in reply.
+// An Authorizer says whether r may go on, and names its operator for the log of changes. A refused
+// request gets 403, or 401 if the Authorizer has set WWW-Authenticate in reply.
 type Authorizer func(r *http.Request, reply http.Header) (operator string, ok bool)
 
-// BasicAuth returns an authoriser for one user of HTTP basic authentication,
-// which is safe only over TLS or a private network. If password is empty, as
-// from an unset variable, it returns nil, which [New] refuses.
+// BasicAuth returns an authoriser for one user of HTTP basic authentication, which is safe only over
+// TLS or a private network. If password is empty, as from an unset variable, BasicAuth returns nil,
+// which [New] refuses.
 func BasicAuth(user, password string) Authorizer {
 	if password == "" {
 		return nil
 	}
-	// Digests are compared, so that the time taken does not tell the length.
+	// Digests are compared, so that the time taken does not reveal the password's length.
 	want := sha256.Sum256([]byte(user + ":" + password))
 	return func(r *http.Request, reply http.Header) (string, bool) {
 		gotUser, gotPassword, _ := r.BasicAuth()

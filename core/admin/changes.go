@@ -26,8 +26,8 @@ type change struct {
 	// LongerBanStands is set, in place of Duration, for a ban that has changed nothing.
 	LongerBanStands bool `json:"longer_ban_stands,omitempty"`
 
-	from netip.Addr // the operator's
-	made bool       // whatever has failed since
+	from netip.Addr // This is the operator's address.
+	made bool       // The change has been made, even if a later step has failed.
 }
 
 // A changeLog holds the latest changes, newest first.
@@ -48,12 +48,12 @@ func (l *changeLog) recent() []change {
 	return append([]change{}, l.list...)
 }
 
-// record logs a change, or why it has failed. It is never sampled, since only an
-// operator can cause it. A mistake in the request is logged but not listed.
+// record logs a change, or why the change has failed. These lines are never sampled, since only an
+// operator can cause them. An invalid request is logged but not listed.
 func (h *Handler) record(ctx context.Context, c *change, failure *problem) {
 	c.Failed = failure != nil && !c.made
 	if c.Failed && failure.Status == http.StatusPreconditionRequired {
-		return // the operator has only been asked
+		return // The operator has only been asked to confirm.
 	}
 	if !c.Failed || failure.Status == http.StatusServiceUnavailable {
 		h.changes.add(*c)

@@ -11,11 +11,13 @@ import (
 	"github.com/sluice/sluice/core/store"
 )
 
-// These say what a sweeping change, or one that drops a count, will do, for its operator to confirm.
+// The functions in this file describe a change for its operator to confirm. A change needs confirming
+// if it affects many clients or drops a count.
 
-// limitEffect is for a limit of every client, or of a key that all clients share.
+// limitEffect describes a limit for every client, or for a key that all clients share.
 func limitEffect(q *query, c *change, k *key, limit core.Limit) string {
-	rule, whom := k.rule, everyClient
+	rule := k.rule
+	whom := everyClient
 	if !q.Everyone {
 		whom = fmt.Sprintf("all who share the key %q", c.Client)
 	}
@@ -50,7 +52,7 @@ func limitEffect(q *query, c *change, k *key, limit core.Limit) string {
 	return effect
 }
 
-// restartEffect is for a limit of one key that may not take over its count.
+// restartEffect describes a limit for one key that may not take over the key's count.
 func restartEffect(c *change, k *key, limit core.Limit) string {
 	if k.guessesLimit() && k.usage.Used == 0 {
 		return fmt.Sprintf("The present limit of %s is not known. Its count will start afresh under %s, unless the strategy and the window are the same.", c.Client, limit)
@@ -62,7 +64,7 @@ func restartEffect(c *change, k *key, limit core.Limit) string {
 // counterOf returns a name that two limits share if one takes over the other's counts.
 func counterOf(limit core.Limit) string {
 	terms, err := limits.Parse(limit.String())
-	if err != nil { // as for a zone that cannot be loaded by its name
+	if err != nil { // For example, a zone cannot be loaded by its name.
 		return ""
 	}
 	return store.NewCounter("", terms.Role(), terms.Parameters()).Name()

@@ -14,13 +14,13 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// keyState is the answer of lookup, and of a reset, ban or unban once it is made.
+// keyState is the answer to a look-up, and to a reset, ban or unban that has been made.
 type keyState struct {
 	Rule    string `json:"rule"`
 	Client  string `json:"client"`
 	Limit   string `json:"limit"`
 	Replica string `json:"replica"`
-	Shared  bool   `json:"shared"` // with other replicas
+	Shared  bool   `json:"shared"` // Other replicas share the counter.
 	Used    int64  `json:"used"`
 	// Capacity and Remaining are nil if the limit is unlimited.
 	Capacity    *int64    `json:"capacity"`
@@ -39,7 +39,7 @@ type keyState struct {
 	LastRefusal *refusal `json:"last_refusal,omitempty"`
 }
 
-// A key is what a query names, as it was when it was found.
+// A key is what a query names, with its usage at the time of the look-up.
 type key struct {
 	rule    *core.Rule
 	request *core.Request
@@ -49,7 +49,8 @@ type key struct {
 	ruleLimit core.Limit
 }
 
-// guessesLimit reports whether LimitFor may give the key's real requests another limit than its usage has.
+// guessesLimit reports whether LimitFor may give the key's real requests a different limit from the
+// one in k's usage.
 func (k *key) guessesLimit() bool {
 	return k.rule.LimitFor != nil && !k.usage.Overridden && k.ruleLimit == (core.Limit{})
 }
@@ -64,7 +65,8 @@ func (k *key) checkSure() *problem {
 	return problemf(http.StatusConflict, "nothing was changed: rule %q chooses each client's limit, and a digest does not say which this one has; %s", k.rule.Name, askFor(parts))
 }
 
-// ruleNamed returns a rule in force, and whether other replicas share its counters.
+// ruleNamed returns the named rule, which must be in force, and whether other replicas share its
+// counters.
 func (h *Handler) ruleNamed(name string) (_ *core.Rule, shared bool, _ *problem) {
 	stats := h.limiter.Stats()
 	i := slices.IndexFunc(stats.Rules, func(r core.RuleStats) bool { return r.Rule.Name == name })
@@ -108,10 +110,10 @@ func (h *Handler) find(ctx context.Context, q *query, c *change) (*key, *problem
 	return k, h.checkNetwork(ctx, k, q.network)
 }
 
-// lastRefusal returns k's place among the most refused, if it has one.
-func (h *Handler) lastRefusal(k *key) (place, bool) {
+// lastRefusal returns k's entry among the most refused clients, if k has one.
+func (h *Handler) lastRefusal(k *key) (entry, bool) {
 	digest := k.request.Digest
-	return h.refused.find(h.second(), func(p *place) bool {
+	return h.refused.find(h.second(), func(p *entry) bool {
 		if digest != (core.KeyDigest{}) {
 			return p.rule == k.rule.Name && p.key == digest
 		}
@@ -125,13 +127,13 @@ func (h *Handler) nameOf(k *key, described string) string {
 	if digest == (core.KeyDigest{}) {
 		return described
 	}
-	if p, ok := h.refused.find(h.second(), func(p *place) bool { return p.key == digest }); ok {
+	if p, ok := h.refused.find(h.second(), func(p *entry) bool { return p.key == digest }); ok {
 		described = p.client
 	}
 	return h.names.of(digest, described)
 }
 
-// peek brings k's usage up to date. upshot says what follows if the store fails.
+// peek brings k's usage up to date. upshot tells the operator the consequence if the store fails.
 func (h *Handler) peek(ctx context.Context, k *key, upshot string) *problem {
 	usage, err := h.limiter.Peek(core.WithRuleLimit(ctx, k.ruleLimit), k.rule.Name, k.request)
 	if errors.Is(err, core.ErrNoKey) {
@@ -152,13 +154,15 @@ func askFor(parts []string) string {
 	return ask
 }
 
-// checkNetwork refuses a network that holds several clients, since an action
-// would reach only the first. Such a network's halves have different keys.
+// checkNetwork refuses a network that holds several clients, since an action would reach only the
+// first client. The two halves of such a network have different keys.
 func (h *Handler) checkNetwork(ctx context.Context, k *key, network netip.Prefix) *problem {
 	if !network.IsValid() || network.IsSingleIP() {
 		return nil
 	}
-	req, addr, bit := *k.request, k.request.IP.As16(), network.Bits()
+	req := *k.request
+	addr := k.request.IP.As16()
+	bit := network.Bits()
 	addr[bit/8] ^= 0x80 >> (bit % 8)
 	req.IP = netip.AddrFrom16(addr)
 	other := &key{rule: k.rule, request: &req}
@@ -169,7 +173,7 @@ func (h *Handler) checkNetwork(ctx context.Context, k *key, network netip.Prefix
 	return failure
 }
 
-// actOnKey does c's action, which is a look-up, reset, ban or unban, to the key that q names.
+// actOnKey applies c's action, which is a look-up, reset, ban or unban, to the key that q names.
 func (h *Handler) actOnKey(ctx context.Context, q *query, c *change) (*keyState, *problem) {
 	k, failure := h.find(ctx, q, c)
 	if failure != nil {
@@ -201,7 +205,9 @@ func (h *Handler) actOnKey(ctx context.Context, q *query, c *change) (*keyState,
 	}
 	s := h.keyState(k)
 	if c.Action == core.ActionBan && !earlierBan.IsZero() && earlierBan.Equal(s.BannedUntil) {
-		s.LongerBanStands, c.LongerBanStands, c.Duration = true, true, ""
+		s.LongerBanStands = true
+		c.LongerBanStands = true
+		c.Duration = ""
 	}
 	return s, nil
 }
@@ -214,7 +220,8 @@ func (h *Handler) keyState(k *key) *keyState {
 		Denied: u.Denied, AllowListed: u.Allowed, Overridden: u.Overridden,
 	}
 	if u.Capacity != math.MaxInt64 {
-		s.Capacity, s.Remaining = &u.Capacity, &u.Remaining
+		s.Capacity = &u.Capacity
+		s.Remaining = &u.Remaining
 	}
 	if k.rule.Cost != nil {
 		s.Unknown = append(s.Unknown, "cost")

@@ -24,7 +24,7 @@ type override struct {
 	Until    time.Time   `json:"until,omitzero"`
 	Operator string      `json:"operator"`
 	Replica  string      `json:"replica"`
-	// Query names it to clear, undeny or unban.
+	// Query names the override in a request to clear, undeny or unban.
 	Query query `json:"query"`
 }
 
@@ -37,9 +37,11 @@ func (h *Handler) describeOverride(o *core.Override) override {
 	case o.Rule == "":
 		s.Query = query{Entry: o.Client}
 	case o.Digest == core.KeyDigest{}:
-		s.Client, s.Query = everyClient, query{Rule: o.Rule, Everyone: true}
+		s.Client = everyClient
+		s.Query = query{Rule: o.Rule, Everyone: true}
 	default:
-		s.Client, s.Query = h.names.of(o.Digest, o.Client), query{Rule: o.Rule, Digest: hex.EncodeToString(o.Digest[:])}
+		s.Client = h.names.of(o.Digest, o.Client)
+		s.Query = query{Rule: o.Rule, Digest: hex.EncodeToString(o.Digest[:])}
 	}
 	if o.Action == core.ActionBan {
 		s.Query.RuleLimit = limitText(o.Limit)
@@ -49,7 +51,7 @@ func (h *Handler) describeOverride(o *core.Override) override {
 
 // overrideList is the answer of api/overrides.
 type overrideList struct {
-	Total     int        `json:"total"` // that match, on all pages
+	Total     int        `json:"total"` // Total counts the matches on all pages.
 	Overrides []override `json:"overrides"`
 	Next      int        `json:"next_offset,omitempty"`
 	// WholeRules has the limits for every client, whatever the page and the filters.
@@ -62,7 +64,8 @@ func (h *Handler) listOverrides(r *http.Request) (*overrideList, *problem) {
 	if err != nil || offset < 0 {
 		return nil, problemf(http.StatusBadRequest, "the offset must be a whole number, from 0 up")
 	}
-	action, match := core.Action(params.Get("action")), strings.ToLower(strings.TrimSpace(params.Get("match")))
+	action := core.Action(params.Get("action"))
+	match := strings.ToLower(strings.TrimSpace(params.Get("match")))
 	if !slices.Contains([]core.Action{"", core.ActionLimit, core.ActionDeny, core.ActionBan}, action) {
 		return nil, problemf(http.StatusBadRequest, "the action must be limit, deny or ban")
 	}
@@ -91,7 +94,7 @@ func (h *Handler) listOverrides(r *http.Request) (*overrideList, *problem) {
 	return list, nil
 }
 
-// mentions reports whether o's rule, client or operator has the lower-case text in it.
+// mentions reports whether o's rule, client or operator contains text, which is in lower case.
 func (h *Handler) mentions(o *core.Override, text string) bool {
 	fields := []string{o.Rule, cmp.Or(h.names.find(o.Digest), o.Client, everyClient), o.Operator}
 	return slices.ContainsFunc(fields, func(field string) bool { return strings.Contains(strings.ToLower(field), text) })

@@ -10,19 +10,20 @@ import (
 
 const namesPerGeneration = 2048
 
-// names remembers whose the digests are that operators have lately been shown,
-// so that a client is still named once it has left the list that it was in.
+// names maps the digests that operators have lately been shown to their clients, so that a client is
+// still named after it has left the list that showed it.
 type names struct {
 	mu             sync.Mutex
 	current, older map[core.KeyDigest]string
 }
 
-// remember keeps a client's name until namesPerGeneration others have followed it.
+// remember keeps a client's name until namesPerGeneration other names have been added.
 func (n *names) remember(key core.KeyDigest, client string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.current == nil || len(n.current) >= namesPerGeneration {
-		n.current, n.older = map[core.KeyDigest]string{}, n.current
+		n.older = n.current
+		n.current = map[core.KeyDigest]string{}
 	}
 	n.current[key] = client
 }
@@ -34,8 +35,8 @@ func (n *names) find(key core.KeyDigest) string {
 	return cmp.Or(n.current[key], n.older[key])
 }
 
-// of returns the name of key's client, and remembers it afresh. That is the
-// description given, unless it only repeats the digest and a name is known.
+// of returns the name of key's client, and remembers the name afresh. The name is described, unless
+// described only repeats the digest and a better name is known.
 func (n *names) of(key core.KeyDigest, described string) string {
 	client := described
 	if strings.HasPrefix(described, "#") {

@@ -27,7 +27,8 @@ func (h *Handler) changeLimit(ctx context.Context, q *query, c *change) *problem
 	}
 	var limit core.Limit
 	if c.Action == core.ActionLimit {
-		if limit, failure = newLimit(q.Limit, k); failure != nil {
+		limit, failure = newLimit(q.Limit, k)
+		if failure != nil {
 			return failure
 		}
 		c.Limit = limit.String()
@@ -76,8 +77,8 @@ func mayRestart(k *key, limit core.Limit) bool {
 	return counterOf(limit) != counterOf(k.usage.Limit) && (k.usage.Used > 0 || k.guessesLimit())
 }
 
-// limitTarget returns the key that q names. For every client it has no request, and of its usage
-// only the limit. It has no rule if that has gone and left an override to be cleared.
+// limitTarget returns the key that q names. The key for every client has no request, and its usage has
+// only the limit. The key has no rule if the rule has gone and left an override to be cleared.
 func (h *Handler) limitTarget(ctx context.Context, q *query, c *change) (*key, *problem) {
 	rule, _, gone := h.ruleNamed(q.Rule)
 	switch {
@@ -93,7 +94,7 @@ func (h *Handler) limitTarget(ctx context.Context, q *query, c *change) (*key, *
 		limit, failure := h.wholeRuleLimit(ctx, rule)
 		return &key{rule: rule, usage: core.Usage{Limit: limit}, ruleLimit: rule.Limit}, failure
 	case c.Action == core.ActionClear && q.Digest != "":
-		// With no look-up, neither the rule nor its functions can stand in the way.
+		// Without a look-up, neither the rule nor its functions can make the change fail.
 		digest, err := parseDigest(q.Digest)
 		if err != nil {
 			return nil, problemf(http.StatusBadRequest, "%v", err)
@@ -137,8 +138,8 @@ func (h *Handler) changeDenial(ctx context.Context, q *query, c *change) *proble
 	return h.problemOf(h.limiter.Undeny(ctx, c.Client), inDoubt)
 }
 
-// checkDenied fails unless an operator has denied that very entry. Otherwise one who
-// lifts an address in a denied network would be told that it had worked.
+// checkDenied fails unless an operator has denied exactly this entry. Otherwise an operator who lifts
+// the denial of an address in a denied network would be told that it had worked.
 func (h *Handler) checkDenied(ctx context.Context, entry string) *problem {
 	all, err := h.limiter.Overrides(ctx)
 	if err != nil {

@@ -17,13 +17,13 @@ var (
 	//go:embed page/*.js
 	scripts embed.FS
 
-	// The files are one module, in the order in which they use each other.
+	// The files make one module. Each comes after the files that it uses.
 	script = join("view", "lists", "actions", "form", "keys", "overrides", "changes", "state")
 
-	// The page is one response, so it needs to know nothing of where it is mounted.
+	// The page is a single response, so it need not know where it is mounted.
 	page = strings.NewReplacer("/*style*/", style, "/*script*/", script).Replace(markup)
 
-	// The page may run only its own script, and that may not turn text into markup.
+	// The page may run only its own script, and the script may not turn text into markup.
 	contentPolicy = "default-src 'none'; script-src " + hashSource(script) + "; style-src " + hashSource(style) +
 		"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'" +
 		"; require-trusted-types-for 'script'"
@@ -34,15 +34,15 @@ func join(names ...string) string {
 	for _, name := range names {
 		text, err := scripts.ReadFile("page/" + name + ".js")
 		if err != nil {
-			panic(err) // the files are embedded
+			panic(err) // The files are embedded, so reading cannot fail.
 		}
 		all.Write(text)
 	}
 	return all.String()
 }
 
-// hashSource names an inline text in a Content-Security-Policy. A browser hashes
-// it with plain line feeds, whatever a checkout has made of them.
+// hashSource returns the source that allows an inline text in a Content-Security-Policy. A browser
+// hashes the text with plain line feeds, whatever line endings the checkout has.
 func hashSource(text string) string {
 	sum := sha256.Sum256([]byte(strings.ReplaceAll(text, "\r\n", "\n")))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
@@ -51,5 +51,5 @@ func hashSource(text string) string {
 func servePage(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", contentPolicy)
-	_, _ = io.WriteString(w, page) // it fails only if the client has gone
+	_, _ = io.WriteString(w, page) // The write fails only if the client has gone.
 }

@@ -29,8 +29,8 @@ func wrongMethod(w http.ResponseWriter, allowed string) *problem {
 	return problemf(http.StatusMethodNotAllowed, "use %s", allowed)
 }
 
-// problemOf puts an error of the limiter's in an operator's words. It is nil if err is.
-// upshot says what follows if the error is the store's.
+// problemOf puts an error from the limiter in an operator's words, and returns nil if err is nil.
+// upshot tells the operator the consequence if the store has failed.
 func (h *Handler) problemOf(err error, upshot string) *problem {
 	switch {
 	case err == nil:
@@ -42,7 +42,8 @@ func (h *Handler) problemOf(err error, upshot string) *problem {
 	}
 	p := problemf(http.StatusServiceUnavailable, "the store has failed, so %s", upshot)
 	if shared := h.limiter.Stats().Shared; shared != nil && shared.Degraded {
-		p.Detail, p.Outage = "the store is out of reach, so "+upshot, true
+		p.Detail = "the store is out of reach, so " + upshot
+		p.Outage = true
 	}
 	p.Cause = withoutPrefix(err)
 	return p
@@ -53,5 +54,5 @@ func withoutPrefix(err error) string { return strings.TrimPrefix(err.Error(), "s
 func writeJSON(w http.ResponseWriter, status int, contentType string, body any) {
 	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+	_ = json.NewEncoder(w).Encode(body) // The write fails only if the client has gone.
 }

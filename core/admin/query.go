@@ -26,22 +26,26 @@ const maxQueryBytes = 64 << 10
 // in a body, never in a URL, since a part may be a secret and proxies log URLs.
 type query struct {
 	Rule string `json:"rule,omitempty"`
-	// Key gives the parts by their names in [core.Key.Parts]. Beside Digest,
-	// which is the whole key, it only helps to choose the limit.
+	// Key gives the parts by their names in [core.Key.Parts]. If Digest is set, Digest is the whole
+	// key and Key only helps to choose the limit.
 	Key    map[string]string `json:"key,omitempty"`
 	Digest string            `json:"digest,omitempty"`
 	Plan   string            `json:"plan,omitempty"`
 	// RuleLimit is the limit that LimitFor has given the key's real requests.
 	RuleLimit string `json:"rule_limit,omitempty"`
-	Everyone  bool   `json:"everyone,omitempty"` // in place of a key
-	Entry     string `json:"entry,omitempty"`    // of a denial, in place of a rule
+	// Everyone is given in place of a key.
+	Everyone bool `json:"everyone,omitempty"`
+	// Entry names a denial, and is given in place of a rule.
+	Entry string `json:"entry,omitempty"`
 
 	Limit    string `json:"limit,omitempty"`
 	Duration string `json:"duration,omitempty"`
 	Confirm  bool   `json:"confirm,omitempty"`
 
-	network netip.Prefix  // if Key gives the IP as one
-	length  time.Duration // Duration, once checked
+	// network is set if Key gives the IP as a network.
+	network netip.Prefix
+	// length is Duration, parsed by check.
+	length time.Duration
 }
 
 func readQuery(w http.ResponseWriter, r *http.Request) (*query, *problem) {
@@ -52,7 +56,8 @@ func readQuery(w http.ResponseWriter, r *http.Request) (*query, *problem) {
 	var q query
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
 	decoder.DisallowUnknownFields()
-	if err = cmp.Or(err, decoder.Decode(&q)); err == nil {
+	err = cmp.Or(err, decoder.Decode(&q))
+	if err == nil {
 		if _, end := decoder.Token(); !errors.Is(end, io.EOF) {
 			err = errors.New("more follows the object")
 		}
@@ -77,14 +82,16 @@ func (q *query) check(action core.Action) (err error) {
 	if q.Duration == "" && action != core.ActionBan {
 		return nil
 	}
-	// The limiter would take a length of 0 as one with no end.
-	if q.length, err = time.ParseDuration(q.Duration); err != nil || q.length == 0 {
+	// The limiter would take a length of 0 to mean no end.
+	q.length, err = time.ParseDuration(q.Duration)
+	if err != nil || q.length == 0 {
 		return fmt.Errorf(`%s needs a duration such as "15m" or "24h", not %.64q`, action, q.Duration)
 	}
 	return nil
 }
 
-// limitText returns limit for a query, or "" if it is zero or could not be read back.
+// limitText returns limit as text for a query, or "" if limit is zero or its text could not be read
+// back.
 func limitText(limit core.Limit) string {
 	text, _ := limit.MarshalText()
 	return string(text)
@@ -100,7 +107,8 @@ func parseDigest(text string) (core.KeyDigest, error) {
 	return digest, nil
 }
 
-// describe names req's client without the store, as a key of all its parts would be shown.
+// describe names req's client without the store, in the way that a key with all the request's parts
+// would be shown.
 func describe(req *core.Request) string {
 	if req.Digest != (core.KeyDigest{}) {
 		return fmt.Sprintf("#%x", req.Digest[:8])
@@ -119,8 +127,8 @@ func describe(req *core.Request) string {
 	return keypart.Label(key)
 }
 
-// blankRequest is for a function such as Config.User, which may expect an HTTP
-// request. From the operator's own it would read the operator's key.
+// blankRequest returns an empty HTTP request for a function such as Config.User, which may expect a
+// request. Given the operator's own request, the function would read the operator's key.
 func blankRequest() *http.Request {
 	return &http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/"}, Header: http.Header{}, Body: http.NoBody}
 }
@@ -132,7 +140,8 @@ func (q *query) request(rule *core.Rule) (*core.Request, error) {
 	parts := rule.Key.Parts()
 	if q.Digest != "" {
 		var err error
-		if req.Digest, err = parseDigest(q.Digest); err != nil {
+		req.Digest, err = parseDigest(q.Digest)
+		if err != nil {
 			return nil, err
 		}
 		parts = append(parts, "user")
@@ -140,15 +149,15 @@ func (q *query) request(rule *core.Rule) (*core.Request, error) {
 		return nil, fmt.Errorf("rule %q has no plan %q; its plans are %q", rule.Name, q.Plan, slices.Sorted(maps.Keys(rule.Plans)))
 	}
 	if len(parts) > 0 {
-		parts = append(parts, "ip") // it stands in for any that is missing
+		parts = append(parts, "ip") // The IP stands in for any part that is missing.
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(q.Key)) {
 		i := slices.Index(parts, name)
-		if i < 0 { // as a header's name may be
+		if i < 0 { // A header's name may be in any letter case.
 			i = slices.IndexFunc(parts, func(part string) bool { return strings.EqualFold(part, name) })
 		}
-		// To ignore the part would be to act on more clients than the operator means.
+		// Ignoring the part would affect more clients than the operator means.
 		if i < 0 {
 			return nil, fmt.Errorf("rule %q counts by %s, which has no part %q", rule.Name, rule.Key, name)
 		}

@@ -11,57 +11,66 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/bounded"
 	"github.com/sluice/sluice/core/internal/keypart"
 )
 
 const (
 	refusedBuckets = 64
-	bucketPlaces   = 8
+	bucketEntries  = 8
 	maxListed      = 20
 	maxKeptText    = 256
 )
 
-// refusedClients finds the clients with the most recent refusals, in a fixed
-// number of places. Each bucket is a Misra-Gries summary: a refusal adds a vote
-// to its client's place or, if there is none to be had, takes a vote from every
-// place. So a flood of new keys cancels itself out, and a client with over a
-// ninth of its bucket's refusals keeps its place.
+// refusedClients finds the clients with the most recent refusals, in a fixed number of entries.
+// Each refusal is a vote in its client's bucket: see [bounded.Vote]. A client with over a ninth of
+// its bucket's refusals keeps its entry.
 type refusedClients struct{ buckets [refusedBuckets]bucket }
 
 type bucket struct {
-	mu           sync.Mutex
-	minute       int64 // the latest that the places count
-	crowdedUntil int64 // a second
-	places       [bucketPlaces]place
+	mu sync.Mutex
+	// minute is the latest minute that the entries count.
+	minute int64
+	// crowdedUntil is the second until which the bucket counts as flooded.
+	crowdedUntil int64
+	// Each entry belongs to the candidate with the same index.
+	candidates [bucketEntries]bounded.Candidate
+	entries    [bucketEntries]entry
 }
 
-// A place is one client under one rule. It is free if it has no votes.
-type place struct {
-	id, votes      uint64
-	minutes        [historyMinutes]uint64 // refusals since it took the place
-	last           int64                  // a second
+// An entry counts one client under one rule.
+type entry struct {
+	// minutes counts the refusals since the client got the entry.
+	minutes [historyMinutes]uint64
+	// last is the second of the latest refusal.
+	last           int64
 	reason         core.Reason
 	shadow         bool
 	cost, capacity int64
 
-	rule, client string // client is "" until the place is worth showing
+	// client is "" until the entry is worth showing.
+	rule, client string
 	key          core.KeyDigest
-	user, plan   string            // with parts, what chooses its limit
-	parts        map[string]string // those of the key that may be shown; never changed
-	ip           netip.Addr
-	limit        core.Limit // that the rule chose for its last refusal outside an override
+	// user, plan and parts choose the client's limit.
+	user, plan string
+	// parts has the parts of the key that may be shown. The map is never changed.
+	parts map[string]string
+	ip    netip.Addr
+	// limit is what the rule chose for the client's last refusal outside an override.
+	limit core.Limit
 }
 
 var seed = maphash.MakeSeed()
 
-// identify returns a number for d's rule and client, which no client can choose.
+// identify returns a hash of d's rule and client, which no client can choose.
 func identify(d *core.Decision) uint64 {
 	id := struct {
 		rule, user string
 		key        [16]byte
 	}{rule: d.Rule, key: d.Key}
 	if d.Key == (core.KeyDigest{}) {
-		id.user, id.key = d.Request.User, d.Request.IP.As16()
+		id.user = d.Request.User
+		id.key = d.Request.IP.As16()
 	}
 	return maphash.Comparable(seed, id)
 }
@@ -72,26 +81,33 @@ func (c *refusedClients) add(d *core.Decision, now int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.advance(now / 60)
-	p := b.placeFor(id)
-	if p == nil {
-		for i := range b.places {
-			b.places[i].votes--
-		}
+	i, fresh := bounded.Vote(b.candidates[:], id)
+	if i < 0 {
 		b.crowdedUntil = now + 2
 		return
 	}
-	p.votes++
-	p.minutes[b.minute%historyMinutes]++
-	p.last, p.reason, p.shadow = max(p.last, now), d.Reason, d.Shadow
-	p.cost, p.capacity = d.Cost, d.Capacity
-	p.limit = cmp.Or(d.RuleLimit(), p.limit)
-	// Only this allocates, so in a crowd it waits for a client's second refusal.
-	if p.client == "" && (p.votes > 1 || now >= b.crowdedUntil) {
-		p.rule, p.client, p.key = d.Rule, d.Client(), d.Key
-		p.user, p.plan, p.ip = kept(d.Request.User), kept(d.Request.Plan), d.Request.IP
-		p.parts = d.Parts()
-		maps.DeleteFunc(p.parts, func(name, value string) bool {
-			// An outgoing call's host may stand in for a part without being one.
+	e := &b.entries[i]
+	if fresh {
+		*e = entry{}
+	}
+	e.minutes[b.minute%historyMinutes]++
+	e.last = max(e.last, now)
+	e.reason = d.Reason
+	e.shadow = d.Shadow
+	e.cost = d.Cost
+	e.capacity = d.Capacity
+	e.limit = cmp.Or(d.RuleLimit(), e.limit)
+	// Only this step allocates, so during a flood it waits for a client's second refusal.
+	if e.client == "" && (b.candidates[i].Votes > 1 || now >= b.crowdedUntil) {
+		e.rule = d.Rule
+		e.client = d.Client()
+		e.key = d.Key
+		e.user = kept(d.Request.User)
+		e.plan = kept(d.Request.Plan)
+		e.ip = d.Request.IP
+		e.parts = d.Parts()
+		maps.DeleteFunc(e.parts, func(name, value string) bool {
+			// An outgoing call's host may stand in for a part, but is not itself a part.
 			return value == "" || len(value) > maxKeptText || name == keypart.Callee
 		})
 	}
@@ -105,70 +121,56 @@ func kept(s string) string {
 	return strings.Clone(s)
 }
 
-// placeFor returns id's place, a new one, or nil if the bucket is full.
-func (b *bucket) placeFor(id uint64) (free *place) {
-	for i := range b.places {
-		if p := &b.places[i]; p.id == id {
-			return p
-		} else if p.votes == 0 {
-			free = p
-		}
-	}
-	if free != nil {
-		*free = place{id: id}
-	}
-	return free
-}
-
 // advance forgets the refusals, and their votes, that are too old at minute.
 func (b *bucket) advance(minute int64) {
 	if minute <= b.minute {
 		return
 	}
-	for i := range b.places {
-		p := &b.places[i]
+	for i := range b.entries {
+		e := &b.entries[i]
 		for m := max(b.minute, minute-historyMinutes) + 1; m <= minute; m++ {
-			p.minutes[m%historyMinutes] = 0
+			e.minutes[m%historyMinutes] = 0
 		}
-		p.votes = min(p.votes, p.refusals())
+		b.candidates[i].Votes = min(b.candidates[i].Votes, e.refusals())
 	}
 	b.minute = minute
 }
 
-func (p *place) refusals() (n uint64) {
-	for _, count := range p.minutes {
+func (e *entry) refusals() (n uint64) {
+	for _, count := range e.minutes {
 		n += count
 	}
 	return n
 }
 
-// all yields a copy of each place that is worth showing.
-func (c *refusedClients) all(now int64, yield func(place)) {
+// all yields a copy of each entry that is worth showing.
+func (c *refusedClients) all(now int64, yield func(entry)) {
 	for i := range c.buckets {
 		b := &c.buckets[i]
 		b.mu.Lock()
 		b.advance(now / 60)
-		places := b.places
+		entries := b.entries
 		b.mu.Unlock()
-		for _, p := range places {
-			if p.client != "" && p.refusals() > 0 {
-				yield(p)
+		for _, e := range entries {
+			if e.client != "" && e.refusals() > 0 {
+				yield(e)
 			}
 		}
 	}
 }
 
-// find returns a place that matches, if there is one.
-func (c *refusedClients) find(now int64, matches func(*place) bool) (found place, ok bool) {
-	c.all(now, func(p place) {
-		if matches(&p) {
-			found, ok = p, true
+// find returns an entry that matches, if there is one.
+func (c *refusedClients) find(now int64, matches func(*entry) bool) (found entry, ok bool) {
+	c.all(now, func(e entry) {
+		if matches(&e) {
+			found = e
+			ok = true
 		}
 	})
 	return found, ok
 }
 
-// A refusal is a client's last, with the figures of the real request.
+// A refusal is a client's last refusal, with the cost and capacity of the real request.
 type refusal struct {
 	Reason     core.Reason `json:"reason"`
 	Cost       int64       `json:"cost"`
@@ -176,18 +178,18 @@ type refusal struct {
 	SecondsAgo int64       `json:"seconds_ago"`
 }
 
-// query returns what names the place's key, or nil if no key was read.
-func (p *place) query() *query {
-	if p.key == (core.KeyDigest{}) {
+// query returns the query that names the entry's key, or nil if no key was read.
+func (e *entry) query() *query {
+	if e.key == (core.KeyDigest{}) {
 		return nil
 	}
-	q := &query{Rule: p.rule, Digest: hex.EncodeToString(p.key[:]), Plan: p.plan, RuleLimit: limitText(p.limit), Key: map[string]string{}}
-	maps.Copy(q.Key, p.parts)
-	if p.user != "" {
-		q.Key["user"] = p.user
+	q := &query{Rule: e.rule, Digest: hex.EncodeToString(e.key[:]), Plan: e.plan, RuleLimit: limitText(e.limit), Key: map[string]string{}}
+	maps.Copy(q.Key, e.parts)
+	if e.user != "" {
+		q.Key["user"] = e.user
 	}
-	if p.ip.IsValid() && strings.Contains(" "+p.client, " ip=") {
-		q.Key["ip"] = p.ip.String()
+	if e.ip.IsValid() && strings.Contains(" "+e.client, " ip=") {
+		q.Key["ip"] = e.ip.String()
 	}
 	return q
 }
@@ -199,7 +201,7 @@ type refusedState struct {
 	Reason     core.Reason `json:"reason"`
 	Shadow     bool        `json:"shadow"`
 	SecondsAgo int64       `json:"seconds_ago"`
-	// Query names the key to lookup and its kin. It is nil if no key was read.
+	// Query names the key in a look-up, reset, ban or unban. It is nil if no key was read.
 	Query *query `json:"query,omitempty"`
 
 	key core.KeyDigest
@@ -208,9 +210,9 @@ type refusedState struct {
 // state lists the most refused clients of the rules in force, most first.
 func (c *refusedClients) state(now int64, inForce map[string]bool) []refusedState {
 	list := []refusedState{}
-	c.all(now, func(p place) {
-		if p.rule == "" || inForce[p.rule] {
-			list = append(list, refusedState{p.rule, p.client, p.refusals(), p.reason, p.shadow, max(now-p.last, 0), p.query(), p.key})
+	c.all(now, func(e entry) {
+		if e.rule == "" || inForce[e.rule] {
+			list = append(list, refusedState{e.rule, e.client, e.refusals(), e.reason, e.shadow, max(now-e.last, 0), e.query(), e.key})
 		}
 	})
 	slices.SortFunc(list, func(a, b refusedState) int {

@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// state is the answer of api/state. All of it is this process's.
+// state is the answer of api/state. It describes only this process.
 type state struct {
 	Replica string         `json:"replica"`
 	Started time.Time      `json:"started"`
@@ -72,7 +72,8 @@ type adaptiveState struct {
 var failureModes = map[core.FailureMode]string{core.FailLocal: "local", core.FailOpen: "open", core.FailClosed: "closed"}
 
 func (h *Handler) state() *state {
-	stats, now := h.limiter.Stats(), h.second()
+	stats := h.limiter.Stats()
+	now := h.second()
 	s := &state{
 		Replica: h.config.Replica, Started: h.started, Now: time.Now(),
 		Memory:  memoryState{stats.Memory.Keys, stats.Memory.Bytes, stats.Memory.Evictions},
@@ -120,7 +121,7 @@ func describeRule(stats *core.RuleStats, traffic trafficState) ruleState {
 	return s
 }
 
-// span is d as text, or "" if it is not set.
+// span returns d as text, or "" if d is not set.
 func span(d time.Duration) string {
 	if d == 0 {
 		return ""

@@ -13,14 +13,14 @@ const (
 	historySeconds = 60 * historyMinutes
 )
 
-// traffic is one rule's decisions. A request only adds to a total; the first
-// of each second also files what the totals gained in the second before.
+// traffic counts one rule's decisions. A request only adds to a total. The first request of each
+// second also files what the totals gained in the second before.
 type traffic struct {
 	allowed, refused tally.Counter
-	open             atomic.Int64 // the second that is being counted
+	open             atomic.Int64 // This second is being counted.
 
-	mu      sync.Mutex // guards the rest, and changes to open
-	filed   sample     // the totals when that second began
+	mu      sync.Mutex // mu guards the fields below, and changes to open.
+	filed   sample     // These were the totals when the open second began.
 	seconds [historySeconds]sample
 }
 
@@ -70,7 +70,8 @@ func (t *traffic) state(now int64) trafficState {
 	t.advance(now)
 	for i := range int64(historySeconds) {
 		second := t.seconds[(t.open.Load()+i)%historySeconds]
-		s.AllowedBySecond[i], s.RefusedBySecond[i] = second.allowed, second.refused
+		s.AllowedBySecond[i] = second.allowed
+		s.RefusedBySecond[i] = second.refused
 	}
 	return s
 }

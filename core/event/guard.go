@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// Errors from [Guard.Do].
+// These errors come from [Guard.Do].
 var (
 	ErrClosed   = errors.New("sluice: the guard is closed")
 	ErrPanicked = errors.New("sluice: the event's handler panicked")
@@ -19,30 +19,31 @@ var (
 
 // A Guard limits one socket's events. It is safe for concurrent use.
 //
-// Events reach the gate in the order of the calls to Do, Post and Go, which
-// differ in who waits. Use Do in a read loop, Post in a library's callback that
-// must not block, and Go for slow work that later events may overtake. With all
-// three, a panic is logged and the socket goes on.
+// Events reach the gate in the order of the calls to Do, Post and Go, which differ in who waits. Use
+// Do in a read loop, Post in a library's callback that must not block, and Go for slow work that later
+// events may overtake. With all three, a panic is logged and the socket stays open.
 type Guard struct {
 	sockets     *Sockets
 	client      core.Request
 	closeSocket func(code int, reason string)
-	socket      core.Pass // from Config.Connections
+	socket      core.Pass // This is the pass from Config.Connections.
 	ctx         context.Context
 	cancel      context.CancelFunc
 
-	mu       sync.Mutex
-	closed   bool
-	pending  int
-	last     chan struct{} // closed when the newest event lets the next go on
-	refusals []time.Time   // within CloseWindow
+	mu      sync.Mutex
+	closed  bool
+	pending int
+	// last is closed when the newest event lets the next event go on.
+	last chan struct{}
+	// refusals has the times of the refusals within CloseWindow.
+	refusals []time.Time
 }
 
 // Do runs handler on the caller's goroutine if e is allowed, and returns its
 // error. Otherwise it returns a [*core.RefusedError], as it does after a
 // Timeout, or [ErrClosed] or [ErrPanicked]. The client has been told already.
 //
-// A handler must not call Do on its own guard, where it could wait for itself.
+// A handler must not call Do on its own guard, because the handler could then wait for itself.
 func (g *Guard) Do(e Event, handler Handler) error {
 	t, err := g.join(e, handler)
 	if err != nil {
@@ -59,9 +60,8 @@ func (g *Guard) Post(e Event, handler Handler) {
 	}
 }
 
-// Go is [Guard.Do] on another goroutine. Later events wait only until e has its
-// verdict or its place in a queue, so handlers run side by side, as far as
-// [core.Concurrency] lets them.
+// Go is [Guard.Do] on another goroutine. Later events wait only until e has its verdict or has joined
+// a queue, so handlers run concurrently, as far as [core.Concurrency] lets them.
 func (g *Guard) Go(e Event, handler Handler) {
 	if t, err := g.join(e, handler); err == nil {
 		t.yields = true
@@ -74,20 +74,21 @@ func (g *Guard) Go(e Event, handler Handler) {
 // by the time of a late result.
 func (g *Guard) Context() context.Context { return g.ctx }
 
-// Close drops the events that wait, cancels the contexts of running handlers
-// and releases the socket's slots. A handler keeps its own until it returns,
-// which Close does not wait for. It is safe to call twice.
+// Close drops the events that wait, cancels the contexts of running handlers and releases the socket's
+// slots. A handler keeps its own slots until it returns, and Close does not wait for handlers. Close
+// may be called more than once.
 func (g *Guard) Close() {
 	g.shut()
 	g.cancel()
 	g.socket.Done(0)
 }
 
-// shut stops further events, and reports whether it was the first to.
+// shut stops further events, and reports whether the guard was still open.
 func (g *Guard) shut() (first bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	first, g.closed = !g.closed, true
+	first = !g.closed
+	g.closed = true
 	return first
 }
 
@@ -97,8 +98,8 @@ func (g *Guard) isShut() bool {
 	return g.closed
 }
 
-// expel ends the socket. The context ends last, or a read or write that uses it
-// would break the connection before the close code is sent.
+// expel ends the socket. The context ends last, or a read or write that uses the context would break
+// the connection before the close code is sent.
 func (g *Guard) expel(reason string) {
 	if g.shut() {
 		defer g.Close()
@@ -108,7 +109,7 @@ func (g *Guard) expel(reason string) {
 	}
 }
 
-// join puts an event at the end of the socket's line, or refuses it.
+// join puts an event at the end of the socket's queue, or refuses the event.
 func (g *Guard) join(e Event, handler Handler) (*task, error) {
 	g.mu.Lock()
 	switch {
@@ -128,9 +129,10 @@ func (g *Guard) join(e Event, handler Handler) (*task, error) {
 	next := make(chan struct{})
 	t := &task{
 		guard: g, event: e, handler: handler,
-		turn: g.last, yield: sync.OnceFunc(func() { close(next) }), told: make(chan struct{}),
+		ready: g.last, yield: sync.OnceFunc(func() { close(next) }), told: make(chan struct{}),
 	}
-	g.pending, g.last = g.pending+1, next
+	g.pending = g.pending + 1
+	g.last = next
 	return t, nil
 }
 
@@ -140,7 +142,7 @@ func (g *Guard) leave() {
 	g.pending--
 }
 
-// refuse tells the client, and ends the socket if that is one time too many.
+// refuse tells the client of a refusal, and ends the socket if it has had too many.
 func (g *Guard) refuse(e *Event, refused *core.RefusedError) {
 	defer g.sockets.panics.catch(e.Name, nil)
 	if g.strike(refused.Reason) {
@@ -149,7 +151,7 @@ func (g *Guard) refuse(e *Event, refused *core.RefusedError) {
 	e.reply(refused)
 }
 
-// strike counts a refusal, and reports whether the socket has had its fill.
+// strike counts a refusal, and reports whether the socket has reached CloseAfter.
 func (g *Guard) strike(reason core.Reason) bool {
 	config := &g.sockets.config
 	if config.CloseAfter == 0 || reason == core.ReasonTimeout || reason == core.ReasonDropped || reason == core.ReasonStore {

@@ -12,20 +12,18 @@ import (
 	"github.com/sluice/sluice/internal/wrap"
 )
 
-// maxDeciding caps the connections that a listener is asking the store about.
-// Those that wait under a rule are capped by [core.Config.MaxWaiters] instead.
+// maxDeciding caps the connections that a listener is asking the store about. Connections that wait
+// under a rule are capped by [core.Config.MaxWaiters] instead.
 const maxDeciding = 1024
 
 // Listen returns a listener that accepts only those of inner's connections that
 // the gate allows, and closes the rest. It panics if gate is nil.
 //
-// The client is the connection's peer. A rate limits new connections, and a
-// [core.Concurrency] slot is held until the connection is closed. A Timeout
-// closes it. Connections are decided side by side, so one that waits for quota,
-// a slot or the store holds up no other.
+// The client is the connection's peer. A rate limits new connections, and a [core.Concurrency] slot is
+// held until the connection is closed. A Timeout closes the connection. Connections are decided
+// concurrently, so a connection that waits for quota, a slot or the store holds up no other.
 //
-// For TLS, put this listener inside the TLS one, so that a refused client costs
-// no handshake.
+// For TLS, put this listener inside the TLS listener, so that a refused client costs no handshake.
 func Listen(inner net.Listener, gate *core.Gate) net.Listener {
 	if gate == nil {
 		panic("event: the gate is nil; check the error from Limiter.Gate")
@@ -47,14 +45,16 @@ type listener struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	deciding chan struct{} // has an entry for each connection that is being decided
-	wanted   chan struct{} // Accept has nothing to return
-	allowed  chan net.Conn
-	failed   chan error
+	// deciding has an entry for each connection that is being decided.
+	deciding chan struct{}
+	// wanted is signalled when Accept has nothing to return.
+	wanted  chan struct{}
+	allowed chan net.Conn
+	failed  chan error
 }
 
-// Accept asks for more connections only while none is ready, so those that a
-// slow server has yet to take stay in the system's backlog.
+// Accept asks for more connections only while none is ready, so the connections that a slow server has
+// yet to take stay in the system's backlog.
 func (l *listener) Accept() (net.Conn, error) {
 	for l.ctx.Err() == nil {
 		select {
@@ -105,9 +105,11 @@ func (l *listener) pull() {
 
 // admit hands conn to Accept, or closes it.
 func (l *listener) admit(conn net.Conn) {
-	decided, accepted := sync.OnceFunc(func() { <-l.deciding }), false
+	decided := sync.OnceFunc(func() { <-l.deciding })
+	accepted := false
 	defer func() {
-		if decided(); !accepted {
+		decided()
+		if !accepted {
 			_ = conn.Close()
 		}
 	}()
@@ -118,14 +120,14 @@ func (l *listener) admit(conn net.Conn) {
 		request.IP = clientip.Parse(peer.String())
 	}
 	pass, err := l.gate.Enter(work.WithOnQueued(l.ctx, decided), &request)
-	if decided(); err == nil && pass.Allowed {
+	decided()
+	if err == nil && pass.Allowed {
 		conn = hold(conn, pass)
 		accepted = send(l.ctx, l.allowed, conn)
 	}
 }
 
-// hold returns conn, made to finish the pass when it closes, and to close at
-// the pass's Timeout.
+// hold wraps conn so that closing it finishes the pass, and the pass's Timeout closes it.
 func hold(conn net.Conn, pass core.Pass) net.Conn {
 	life, cancel := pass.Context(context.Background())
 	stop := context.AfterFunc(life, func() {

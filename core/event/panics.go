@@ -9,8 +9,8 @@ import (
 	"github.com/sluice/sluice/core/internal/diag"
 )
 
-// A panicLog keeps a panic in the user's code from ending the process. Sockets
-// share one, so that a client gets no more lines by reconnecting.
+// A panicLog keeps a panic in the user's code from ending the process. Sockets share one panicLog, so
+// that a client cannot cause more log lines by reconnecting.
 type panicLog struct {
 	gate  *core.Gate
 	lines diag.Sampler

@@ -18,20 +18,19 @@ import (
 type Config struct {
 	// Events is the gate that each event passes.
 	Events *core.Gate
-	// Connections is a gate that each socket passes once, in [Sockets.Open]. Its
-	// slots are held until the guard closes, and its Timeout closes the socket.
-	// Socket.IO needs it, since polling has no connection for middleware to watch.
+	// Connections is a gate that each socket passes once, in [Sockets.Open]. Its slots are held until
+	// the guard closes, and its Timeout closes the socket. Socket.IO needs this gate, since polling
+	// has no connection for middleware to watch.
 	Connections *core.Gate
 
-	// CloseAfter closes a socket at this many refusals within CloseWindow.
-	// Timeouts, events dropped from a queue and failures of the store do not
-	// count. The default, 0, never closes one.
+	// CloseAfter closes a socket at this many refusals within CloseWindow. Timeouts, events dropped
+	// from a queue and failures of the store do not count. The default, 0, never closes a socket.
 	CloseAfter int
 	// CloseWindow defaults to a minute.
 	CloseWindow time.Duration
 
-	// MaxPending caps the events of one socket that are waiting or running, each
-	// of which has a goroutine. More are refused as busy. The default is 128.
+	// MaxPending caps the events of one socket that are waiting or running, each of which has a
+	// goroutine. Further events are refused as busy. The default is 128.
 	MaxPending int
 }
 
@@ -68,7 +67,7 @@ type Sockets struct {
 	panics panicLog
 }
 
-// New returns Sockets, or an error that names each mistake in config.
+// New returns Sockets, or an error that names each invalid field of config.
 func New(config Config) (*Sockets, error) {
 	if err := config.check(); err != nil {
 		return nil, err
@@ -88,8 +87,8 @@ const PolicyViolation = 1008
 // returned, or is any other request. The guard keeps a copy, with the client's
 // IP, user, plan and route as they are now.
 //
-// closeSocket is called at most once, when the guard ends the socket. If it is
-// nil, the guard just closes itself.
+// closeSocket is called at most once, when the guard ends the socket. If closeSocket is nil, the guard
+// only closes itself.
 func (s *Sockets) Open(handshake *core.Request, closeSocket func(code int, reason string)) (*Guard, error) {
 	g := &Guard{sockets: s, client: s.keep(handshake), closeSocket: closeSocket}
 	ctx := context.Background()
@@ -97,7 +96,8 @@ func (s *Sockets) Open(handshake *core.Request, closeSocket func(code int, reaso
 		ctx = g.client.HTTP.Context()
 	}
 	if gate := s.config.Connections; gate != nil {
-		if g.socket, _ = gate.Enter(ctx, &g.client); !g.socket.Allowed { // ctx never ends
+		g.socket, _ = gate.Enter(ctx, &g.client)
+		if !g.socket.Allowed { // Enter returns no error, because ctx never ends.
 			return nil, g.socket.Err()
 		}
 	}
@@ -113,8 +113,8 @@ func (s *Sockets) Open(handshake *core.Request, closeSocket func(code int, reaso
 	return g, nil
 }
 
-// keep returns a copy of the handshake that stays valid when its context has
-// ended and the framework has recycled its own.
+// keep returns a copy of the handshake that stays valid after the handshake's context has ended and
+// the framework has recycled its own context.
 func (s *Sockets) keep(handshake *core.Request) core.Request {
 	var live core.Request
 	if handshake != nil {
@@ -133,10 +133,12 @@ func (s *Sockets) keep(handshake *core.Request) core.Request {
 		return kept
 	}
 	kept.HTTP = live.HTTP.Clone(context.WithoutCancel(live.HTTP.Context()))
-	kept.HTTP.Body, kept.HTTP.ContentLength = http.NoBody, 0
+	kept.HTTP.Body = http.NoBody
+	kept.HTTP.ContentLength = 0
 	if source, ok := live.Source.(core.Detacher); ok {
 		detached := source.Detach(kept.HTTP)
-		kept.HTTP, kept.Source = detached.HTTP, detached.Source
+		kept.HTTP = detached.HTTP
+		kept.Source = detached.Source
 	}
 	return kept
 }

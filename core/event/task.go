@@ -10,22 +10,26 @@ import (
 	"github.com/sluice/sluice/core/internal/work"
 )
 
-// noticeGrace is how long a client that is slow to take a timeout's notice can
-// put off the end of the handler's context.
+// noticeGrace is how long a client that is slow to read a timeout's notice can put off the end of the
+// handler's context.
 const noticeGrace = time.Second
 
-// A task is one event's way through its guard.
+// A task takes one event through its guard.
 type task struct {
 	guard   *Guard
 	event   Event
 	handler Handler
 
-	turn   <-chan struct{} // closed when the event before lets it go on; nil for the first
-	yield  func()          // lets the next event go on
-	yields bool            // it does so before its handler has returned
+	// ready is closed when the previous event lets this event go on. It is nil for the first event.
+	ready <-chan struct{}
+	// yield lets the next event go on.
+	yield func()
+	// yields is set if the next event may go on before this event's handler has returned.
+	yields bool
 
-	started  bool
-	deadline time.Time // of the handler; zero without a Timeout
+	started bool
+	// deadline is the handler's deadline. It is zero without a Timeout.
+	deadline time.Time
 	telling  atomic.Bool
 	told     chan struct{}
 }
@@ -36,9 +40,9 @@ func (t *task) run() (err error) {
 	defer g.leave()
 	defer g.sockets.panics.catch(t.event.Name, &err)
 
-	if t.turn != nil {
+	if t.ready != nil {
 		select {
-		case <-t.turn:
+		case <-t.ready:
 		case <-g.ctx.Done():
 		}
 	}
@@ -46,7 +50,8 @@ func (t *task) run() (err error) {
 		return ErrClosed
 	}
 	request := g.client
-	request.Event, request.Size = t.event.Name, int64(t.event.Size)
+	request.Event = t.event.Name
+	request.Size = int64(t.event.Size)
 	ctx := g.ctx
 	if t.yields {
 		ctx = work.WithOnQueued(ctx, t.yield)
@@ -62,8 +67,8 @@ func (t *task) run() (err error) {
 	return err
 }
 
-// overdue tells the event's own timeout from a refusal that its handler got
-// from another gate and returned.
+// overdue reports whether the event's own deadline has passed. This distinguishes the event's timeout
+// from a refusal that its handler got from another gate and returned.
 func (t *task) overdue() bool { return !t.deadline.IsZero() && !time.Now().Before(t.deadline) }
 
 // tell refuses the event, once. A second call waits for the first.
@@ -80,10 +85,12 @@ func (t *task) tell(refused *core.RefusedError) {
 // handler's context ends only when the client has been told, so that whatever
 // the handler then sends comes after the notice.
 func (t *task) handle(timed context.Context) error {
-	if t.started = true; t.yields {
+	t.started = true
+	if t.yields {
 		t.yield()
 	}
-	if t.deadline, _ = timed.Deadline(); t.deadline.IsZero() {
+	t.deadline, _ = timed.Deadline()
+	if t.deadline.IsZero() {
 		return t.handler(timed)
 	}
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(timed))
@@ -100,7 +107,7 @@ func (t *task) handle(timed context.Context) error {
 	return t.handler(lagging{ctx, timed})
 }
 
-// A lagging context ends after another, and has its deadline and its error.
+// A lagging context ends some time after another context, and has the other's deadline and error.
 type lagging struct {
 	context.Context
 	ahead context.Context

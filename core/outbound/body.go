@@ -10,22 +10,22 @@ import (
 	"github.com/sluice/sluice/core/internal/pace"
 )
 
-// A body is a response's, which ends the call's work when it is closed.
+// A body is a response's body that ends the call's work when it is closed.
 type body struct {
 	io.ReadCloser
 	end func()
 }
 
-// newBody returns source, paced by its meters, and made to call end once: when it is closed,
-// when it is dropped without that, or when ctx ends, which breaks the connection.
+// newBody returns source, paced by its meters. The body calls end once: when it is closed, when it is
+// garbage collected without having been closed, or when ctx ends, which breaks the connection.
 func newBody(ctx context.Context, source io.ReadCloser, meters *pace.Meters, end func()) io.ReadCloser {
-	if source == nil { // some transports leave that for an empty one
+	if source == nil { // Some transports give nil for an empty body.
 		source = http.NoBody
 	}
 	upgraded, isUpgraded := source.(io.ReadWriteCloser)
 	end = sync.OnceFunc(end)
 	stop := context.AfterFunc(ctx, end)
-	if isUpgraded { // the connection outlives its request's context
+	if isUpgraded { // The connection outlives its request's context.
 		stop()
 	}
 	b := &body{meters.Body(ctx, pace.Download, source), func() { stop(); end() }}

@@ -18,11 +18,10 @@ import (
 // Transport returns a transport that sends each request through base once the gate's
 // rules allow it. A nil base is [http.DefaultTransport].
 //
-// A call waits for its quota and its slots for as long as its context allows, and
-// no longer than a rule's Wait, if that is set. One that cannot go fails with a
-// [*core.RefusedError] or its context's error, and is not sent. The host of its URL
-// stands where a rule would use the client's IP, so a rule with no Key counts by host.
-// Slots are held until the response's body is closed.
+// A call waits for its quota and its slots for as long as its context allows, and no longer than a
+// rule's Wait, if the rule sets one. A call that cannot go fails with a [*core.RefusedError] or its
+// context's error, and is not sent. The host of the call's URL takes the place of the client's IP, so
+// a rule with no Key counts by host. Slots are held until the response's body is closed.
 //
 // An answer of 429 or 503 with Retry-After pauses the call's key as [core.Limiter.Pause]
 // does, for up to an hour. The answer is returned as it is, and nothing is sent again.
@@ -35,7 +34,7 @@ func Transport(gate *core.Gate, base http.RoundTripper) http.RoundTripper {
 
 type transport struct {
 	gate *core.Gate
-	base http.RoundTripper // or nil
+	base http.RoundTripper // If base is nil, http.DefaultTransport is used.
 }
 
 func (t *transport) next() http.RoundTripper {
@@ -52,11 +51,11 @@ func (t *transport) CloseIdleConnections() {
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	caller := r.Context()
-	r = r.WithContext(caller) // a key may replace the copy's body
+	r = r.WithContext(caller) // A key may replace the copy's body.
 	call, err := t.enter(r)
 	if err != nil {
 		if r.Body != nil {
-			_ = r.Body.Close() // a transport must, and err says more
+			_ = r.Body.Close() // A transport must close the body, and err matters more.
 		}
 		return nil, err
 	}
@@ -68,7 +67,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	var resp *http.Response
 	defer func() {
-		if resp == nil { // it has failed or panicked, and may have arrived all the same
+		if resp == nil { // The call has failed or panicked, but may have arrived.
 			end()
 		}
 	}()
@@ -81,12 +80,13 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if d := retryAfter(answer); d > 0 {
 		call.Pause(d)
 	}
-	resp, status = answer, answer.StatusCode
+	resp = answer
+	status = answer.StatusCode
 	resp.Body = newBody(ctx, resp.Body, pace.Of(call.Work), end)
 	return resp, nil
 }
 
-// enter returns an allowed call, or why it is not sent.
+// enter returns an allowed call, or the reason why the request is not sent.
 func (t *transport) enter(r *http.Request) (admit.Call, error) {
 	if r.URL == nil || r.URL.Host == "" {
 		return admit.Call{}, errors.New("outbound: the request's URL has no host")

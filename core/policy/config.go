@@ -12,12 +12,12 @@ import (
 	"github.com/sluice/sluice/core/internal/quantity"
 )
 
-// Config is what a policy file cannot say. The zero Config counts in memory,
-// and suits a file that names no function.
+// Config supplies what a policy file cannot say. The zero Config counts in memory, and suits a file
+// that names no function.
 type Config struct {
-	// Limiter configures the limiter, and its Logger gets the rules in force and
-	// failed reloads. The file's lists add to its lists. Any other setting that
-	// both give must be the same in both.
+	// Limiter configures the limiter, and its Logger gets the rules in force and failed reloads. The
+	// file's allow and deny lists add to Limiter's. Any other setting that both give must be the same
+	// in both.
 	Limiter core.Config
 
 	// Costs has the functions that a rule's "cost" can name.
@@ -37,14 +37,18 @@ type Config struct {
 
 // clone returns a copy of c whose maps the caller cannot change.
 func (c Config) clone() Config {
-	c.Costs, c.Conditions, c.Keys = maps.Clone(c.Costs), maps.Clone(c.Conditions), maps.Clone(c.Keys)
-	c.Limits, c.Priorities, c.Refusals = maps.Clone(c.Limits), maps.Clone(c.Priorities), maps.Clone(c.Refusals)
+	c.Costs = maps.Clone(c.Costs)
+	c.Conditions = maps.Clone(c.Conditions)
+	c.Keys = maps.Clone(c.Keys)
+	c.Limits = maps.Clone(c.Limits)
+	c.Priorities = maps.Clone(c.Priorities)
+	c.Refusals = maps.Clone(c.Refusals)
 	return c
 }
 
 // A supply is one of Config's maps.
 type supply[T any] struct {
-	field, source string // in the file, and in Config
+	field, source string // These are the map's names in the file and in Config.
 	named         map[string]T
 	standIn       T
 }
@@ -60,7 +64,7 @@ func (s supply[T]) find(r *ruleReader, n *yaml.Node, name string) T {
 		r.errorf(n, "%s: %s is nil in the program's policy.Config.%s; give it a function", s.field, quote(name), s.source)
 	case supplied:
 		return f
-	case name == "": // that has been reported
+	case name == "": // The missing name has been reported already.
 	case quantity.IsNumber(name):
 		r.errorf(n, "%s: %s is a number; name a function in the program's policy.Config.%s", s.field, quote(name), s.source)
 	case !r.standIns:
@@ -73,7 +77,7 @@ func (s supply[T]) find(r *ruleReader, n *yaml.Node, name string) T {
 	return s.standIn
 }
 
-// read returns the function that its field names, or nil if m lacks the field.
+// read returns the function that m names in the supply's field, or nil if m lacks the field.
 func (s supply[T]) read(r *ruleReader, m mapping) (f T) {
 	if n := m[s.field]; n != nil {
 		f = s.find(r, n, value(r.reader, m, s.field, parseText))

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/core/internal/quantity"
 )
 
-// summary describes a rule that has no mistakes.
+// summary describes a valid rule.
 func (r *ruleReader) summary() Summary {
 	rule := &r.rule
 	var clauses []string

@@ -23,10 +23,13 @@ type Document struct {
 
 // A Summary describes a rule of a file.
 type Summary struct {
-	Name      string
-	Line      int        // where it starts
-	Clauses   []string   // the rule in plain words, without its name; none has a line break
-	Functions []Function // that the program must supply
+	Name string
+	// Line is the line on which the rule starts.
+	Line int
+	// Clauses gives the rule in plain words, without its name. No clause has a line break.
+	Clauses []string
+	// Functions lists what the program must supply for the rule.
+	Functions []Function
 }
 
 // Text returns the clauses as one line.
@@ -34,7 +37,8 @@ func (s Summary) Text() string { return strings.Join(s.Clauses, "; ") }
 
 // A Function is a rule's use of something named in [Config].
 type Function struct {
-	Field string // "cost", "when", "key", "limit_for" or "on_refuse"
+	// Field is "cost", "when", "key", "limit_for" or "on_refuse".
+	Field string
 	Name  string
 }
 
@@ -58,11 +62,11 @@ var topFields = []string{
 	"trusted_proxies", "proxy_hops", "client_ip_header", "ipv6_prefix", "max_body", "max_waiters", "headers",
 }
 
-// A draft is a Document with its mistakes, and the lines that its parts come from.
+// A draft is a Document with its validation errors, and the lines that its parts come from.
 type draft struct {
 	Document
 	*reader
-	top   mapping // nil if the file is not a map
+	top   mapping // top is nil if the file is not a map.
 	rules []*ruleReader
 	nodes int
 }
@@ -77,9 +81,11 @@ func parse(r *reader, data []byte) *draft {
 		r.errorf(root, `the file has no fields; start it with "rules:", and list the rules under that`)
 		return d
 	}
-	d.top, d.nodes = r.fields(r.pairs(root, limits.Fold), topFields), countNodes(root)
+	d.top = r.fields(r.pairs(root, limits.Fold), topFields)
+	d.nodes = countNodes(root)
 	d.Limiter = r.settings(d.top)
-	d.Policy.Allow, d.Policy.Deny = list(r, d.top, "allow", parseClient), list(r, d.top, "deny", parseClient)
+	d.Policy.Allow = list(r, d.top, "allow", parseClient)
+	d.Policy.Deny = list(r, d.top, "deny", parseClient)
 	d.readRules(root)
 	d.checkRules()
 	if d.count == 0 {
@@ -107,7 +113,8 @@ func (d *draft) readRules(root *yaml.Node) {
 				break
 			}
 			rule := d.rule(i, n, inherited)
-			d.rules, d.Policy.Rules = append(d.rules, rule), append(d.Policy.Rules, rule.rule)
+			d.rules = append(d.rules, rule)
+			d.Policy.Rules = append(d.Policy.Rules, rule.rule)
 		}
 	}
 }

@@ -15,18 +15,18 @@ import (
 // A File is a policy file and the gate that enforces it. It is safe for
 // concurrent use, and has nothing to close.
 type File struct {
-	name   string // as it was given, for messages
-	path   string // absolute, since the process may change directory
+	name   string // name is the path as it was given, for messages.
+	path   string // path is absolute, since the process may change directory.
 	config Config
 	gate   *core.Gate
 
 	succeeded, failed atomic.Uint64
 
-	// mu is held from reading the file to applying it, so that older contents
-	// never replace newer.
+	// mu is held from reading the file to applying it, so that older contents never replace newer
+	// contents.
 	mu      sync.Mutex
 	inForce version
-	tried   snapshot // by the last reload, whatever came of it
+	tried   snapshot // The last reload has read this, whether or not it succeeded.
 }
 
 // A snapshot is the result of reading the file.
@@ -39,8 +39,8 @@ func (s snapshot) equal(other snapshot) bool {
 	return bytes.Equal(s.data, other.data) && fmt.Sprint(s.err) == fmt.Sprint(other.err)
 }
 
-// Open reads the file at path, makes a limiter and a gate from it, and logs the
-// rules in force. If the file has mistakes, the error has a line for each:
+// Open reads the file at path, makes a limiter and a gate from the file, and logs the rules in force.
+// If the file is not valid, the error has a line for each problem:
 //
 //	limits.yaml:14: rule "login": burst needs strategy token-bucket, but this rule is sliding-window
 func Open(path string, config Config) (*File, error) {
@@ -49,7 +49,8 @@ func Open(path string, config Config) (*File, error) {
 		return nil, err
 	}
 	f := &File{name: path, config: config.clone(), tried: snapshot{data: data}}
-	if f.path, err = filepath.Abs(path); err != nil {
+	f.path, err = filepath.Abs(path)
+	if err != nil {
 		return nil, err
 	}
 	d := f.parse(data)
@@ -61,7 +62,8 @@ func Open(path string, config Config) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.gate, err = limiter.Gate(); err != nil {
+	f.gate, err = limiter.Gate()
+	if err != nil {
 		return nil, err
 	}
 	if err := f.apply(d, data, "sluice: policy loaded"); err != nil {
@@ -74,17 +76,17 @@ func Open(path string, config Config) (*File, error) {
 // reload. Its Limiter method gives the limiter, which other gates may share.
 func (f *File) Gate() *core.Gate { return f.gate }
 
-// Reloads returns how many reloads have succeeded and failed since [Open].
-// [File.Watch] makes one for each change of the file.
+// Reloads returns how many reloads have succeeded and failed since [Open]. [File.Watch] reloads once
+// for each change of the file.
 func (f *File) Reloads() (succeeded, failed uint64) { return f.succeeded.Load(), f.failed.Load() }
 
 // Reload reads the file now, and swaps the gate's rules and lists at once, as
 // [core.Gate.Update] does: counts carry over and no request is dropped.
 //
-// It returns an error and changes nothing if the file has a mistake, changes a
-// setting of the limiter, or is cut short. It knows that a file is cut short if
-// it is the policy in force up to the middle of a line, or if it lacks the last
-// line "..." which that policy has. A failure is logged once for the same contents.
+// Reload returns an error and changes nothing if the file is not valid, changes a setting of the
+// limiter, or is cut short. A file counts as cut short if it matches the policy in force up to the
+// middle of a line and ends there, or if it lacks the last line "..." which that policy has. A failure
+// is logged once for the same contents.
 func (f *File) Reload() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -121,10 +123,10 @@ func (f *File) reload(s snapshot, d *draft) error {
 	return err
 }
 
-// apply puts d in force and logs it, unless it has mistakes.
+// apply puts d in force and logs its rules, unless d has validation errors.
 func (f *File) apply(d *draft, data []byte, message string) error {
 	if d.count == 0 {
-		// A name may yet clash with a rule of another of the limiter's gates.
+		// A rule's name may still clash with a rule in another of the limiter's gates.
 		d.report(f.gate.Update(d.Policy), d.rules)
 	}
 	if err := d.err(); err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/core/internal/limits"
 )
 
-// maxKeyNodes bounds the parts and operators of a key, and so its work for each request.
+// maxKeyNodes bounds the parts and operators of a key, and so the key's work for each request.
 const maxKeyNodes = 64
 
 // A key is a core.Key and its description.
@@ -34,7 +34,7 @@ var plainKeys = map[string]key{
 
 const everyone = "everyone"
 
-// namedKeys are written KIND:NAME. The program supplies those of kind func.
+// namedKeys are written KIND:NAME. The program supplies the keys of kind func.
 var namedKeys = map[string]struct {
 	by    func(string) core.Key
 	words string
@@ -52,7 +52,8 @@ var keyOperators = []string{"join", "first_of", "ignore_case", "shown_as"}
 
 // key reads a part, a list of keys to join, or a map with one operator.
 func (r *ruleReader) key(n *yaml.Node) key {
-	if r.keyNodes++; r.keyNodes > maxKeyNodes {
+	r.keyNodes++
+	if r.keyNodes > maxKeyNodes {
 		if r.keyNodes == maxKeyNodes+1 {
 			r.errorf(n, "key: it has over %d parts; use fewer, or a function", maxKeyNodes)
 		}
@@ -84,7 +85,8 @@ func (r *ruleReader) combine(n *yaml.Node, operator func(...core.Key) core.Key, 
 		if strings.Contains(k.words, " and ") || strings.Contains(k.words, " or else ") {
 			k.words = "(" + k.words + ")"
 		}
-		keys, words = append(keys, k.Key), append(words, k.words)
+		keys = append(keys, k.Key)
+		words = append(words, k.words)
 	}
 	return key{operator(keys...), strings.Join(words, separator)}
 }
@@ -106,7 +108,7 @@ func (r *ruleReader) keyOperator(n *yaml.Node) key {
 		return key{core.IgnoreCase(k.Key), k.words + " in any letter case"}
 	case p.name == "shownas":
 		return r.shownKey(p.value)
-	case named: // "header: X-Key", with a space, is a map to YAML
+	case named: // To YAML, "header: X-Key" with a space is a map.
 		k, _ := scalar(r.reader, "key: "+p.name, p.value, func(name string) (key, error) { return r.keyPart(n, p.name+":"+name) })
 		return k
 	}
@@ -115,7 +117,7 @@ func (r *ruleReader) keyOperator(n *yaml.Node) key {
 	return key{}
 }
 
-// shownKey reads a map from a name to the key that is shown under it.
+// shownKey reads a map from a name to the key that is shown under that name.
 func (r *ruleReader) shownKey(n *yaml.Node) key {
 	var pairs []pair
 	if n.Kind == yaml.MappingNode {
@@ -135,7 +137,8 @@ func (r *ruleReader) shownKey(n *yaml.Node) key {
 
 func (r *ruleReader) keyPart(n *yaml.Node, text string) (key, error) {
 	kind, name, hasName := strings.Cut(text, ":")
-	kind, name = limits.Fold(kind), strings.TrimSpace(name)
+	kind = limits.Fold(kind)
+	name = strings.TrimSpace(name)
 	plain, isPlain := plainKeys[kind]
 	named, isNamed := namedKeys[kind]
 	switch {

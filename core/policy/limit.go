@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/core/internal/limits"
 )
 
-// limitFields are the fields of a plan, and those of a rule that make its limit.
+// limitFields are the fields of a plan, which are also the fields that make a rule's limit.
 var limitFields = func() []string {
 	fields := []string{"strategy", "limit"}
 	for _, m := range limits.AllModifiers {
@@ -24,8 +24,8 @@ var parseStrategy = func() func(string) (*limits.Strategy, error) {
 	return oneOf(byName)
 }()
 
-// strategy returns the strategy that m names, or else the inherited one. It is
-// nil after a mistake, so that the mistake leads to no others.
+// strategy returns the strategy that m names, or else the inherited strategy. It returns nil after an
+// error, so that the error leads to no others.
 func (r *reader) strategy(m mapping, inherited *limits.Strategy) *limits.Strategy {
 	if m["strategy"] == nil {
 		return inherited
@@ -33,9 +33,8 @@ func (r *reader) strategy(m mapping, inherited *limits.Strategy) *limits.Strateg
 	return value(r, m, "strategy", parseStrategy)
 }
 
-// limit returns the limit that m, the fields of n, gives. owner is "rule" or
-// "plan". After a mistake it is [core.Unlimited], so that the core can still
-// check the rest of the rule.
+// limit returns the limit that m, the fields of n, gives. owner is "rule" or "plan". After an error
+// the result is [core.Unlimited], so that the core can still check the rest of the rule.
 func (r *ruleReader) limit(n *yaml.Node, m mapping, s *limits.Strategy, owner string) core.Limit {
 	before := r.count
 	var t limits.Terms
@@ -70,7 +69,7 @@ func (r *ruleReader) limit(n *yaml.Node, m mapping, s *limits.Strategy, owner st
 		r.errorf(nodeOf(err, m, n), "%s", inFileWords(err))
 		return core.Unlimited()
 	}
-	limit, err := core.ParseLimit(t.String()) // terms cross into package core as text
+	limit, err := core.ParseLimit(t.String()) // Terms cross into package core as text.
 	if err != nil {
 		r.errorf(n, "%v", err)
 		return core.Unlimited()

@@ -14,22 +14,23 @@ import (
 	"github.com/sluice/sluice/core/internal/quantity"
 )
 
-// maxProblems is how many mistakes an error lists.
+// maxProblems is how many problems an error lists.
 const maxProblems = 100
 
-// A reader turns YAML nodes into values. It notes each mistake and goes on, so
-// that one error has them all.
+// A reader turns YAML nodes into values. It notes each problem and goes on, so that one error lists
+// them all.
 type reader struct {
 	path     string
 	config   *Config
-	standIns bool // replace the functions that config lacks
+	standIns bool // Stand-ins replace the functions that config lacks.
 
-	subject  string // what is being read, such as `rule "api": `
+	// subject names what is being read, such as `rule "api": `.
+	subject  string
 	problems []finding
-	count    int // of mistakes, listed or not
+	count    int // count includes the problems that are not listed.
 }
 
-// A finding is a mistake, and the line that has it.
+// A finding is a problem, and the line that has the problem.
 type finding struct {
 	line int
 	text string
@@ -38,12 +39,13 @@ type finding struct {
 func (r *reader) errorf(n *yaml.Node, format string, args ...any) { r.errorAt(n.Line, format, args...) }
 
 func (r *reader) errorAt(line int, format string, args ...any) {
-	if r.count++; r.count <= maxProblems {
+	r.count++
+	if r.count <= maxProblems {
 		r.problems = append(r.problems, finding{line, r.subject + fmt.Sprintf(format, args...)})
 	}
 }
 
-// err returns the mistakes in the order of the file, one a line, or nil.
+// err returns the problems in the order of the file, one to a line, or nil.
 func (r *reader) err() error {
 	slices.SortStableFunc(r.problems, func(a, b finding) int { return cmp.Compare(a.line, b.line) })
 	var errs []error
@@ -56,7 +58,7 @@ func (r *reader) err() error {
 	return errors.Join(errs...)
 }
 
-// full reports whether there are more mistakes than an error lists.
+// full reports whether there are more problems than an error lists.
 func (r *reader) full() bool { return r.count > maxProblems }
 
 func resolve(n *yaml.Node) *yaml.Node {
@@ -70,17 +72,18 @@ func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag(
 
 // A pair is an entry of a YAML map.
 type pair struct {
-	name       string // as spell gives it
+	name       string // name is the key as spell gives it.
 	key, value *yaml.Node
 }
 
-// pairs returns the entries of n, with those that "<<" merges in and n does not
-// override. Names that spell makes equal are the same.
+// pairs returns the entries of n, including the entries that "<<" merges in and n does not override.
+// Two names are the same if spell makes them equal.
 func (r *reader) pairs(n *yaml.Node, spell func(string) string) []pair {
 	var own, merged []pair
 	lines := map[string]int{}
 	for i := 0; i+1 < len(n.Content) && !r.full(); i += 2 {
-		key, value := resolve(n.Content[i]), resolve(n.Content[i+1])
+		key := resolve(n.Content[i])
+		value := resolve(n.Content[i+1])
 		for ; i+3 < len(n.Content) && continuesNumber(value, n.Content[i+2], n.Content[i+3]); i += 2 {
 			whole := *value
 			whole.Value += "," + n.Content[i+2].Value
@@ -101,19 +104,21 @@ func (r *reader) pairs(n *yaml.Node, spell func(string) string) []pair {
 		case lines[name] != 0:
 			r.errorf(key, `%s is on line %d already; remove one, or start a new rule with "- "`, quote(key.Value), lines[name])
 		default:
-			lines[name], own = key.Line, append(own, pair{name, key, value})
+			lines[name] = key.Line
+			own = append(own, pair{name, key, value})
 		}
 	}
 	for _, p := range merged {
 		if lines[p.name] == 0 {
-			lines[p.name], own = p.key.Line, append(own, p)
+			lines[p.name] = p.key.Line
+			own = append(own, p)
 		}
 	}
 	return own
 }
 
-// continuesNumber reports whether the entry after value is the rest of it. To
-// YAML, {limit: 10,000/day} has a limit of 10, and a field 000/day with no value.
+// continuesNumber reports whether the entry after value is the rest of value's number. To YAML,
+// {limit: 10,000/day} has a limit of 10, and a field 000/day with no value.
 func continuesNumber(value, nextKey, nextValue *yaml.Node) bool {
 	return len(value.Value) < quantity.MaxLength && nextKey.Line == value.Line && nextKey.Column == value.Column+len(value.Value)+1 &&
 		isNull(nextValue) && startsWithDigit(value.Value) && startsWithDigit(nextKey.Value)
@@ -124,8 +129,8 @@ func startsWithDigit(text string) bool { return text != "" && '0' <= text[0] && 
 // A mapping has the values of a YAML map's fields, by their clean names.
 type mapping map[string]*yaml.Node
 
-// fields returns the fields among pairs. It reports those that are not known,
-// except names that start with "x-", which are there to hold anchors.
+// fields returns the known fields among pairs. It reports an error for any other name, except names
+// that start with "x-", which exist to hold anchors.
 func (r *reader) fields(pairs []pair, known []string) mapping {
 	m := mapping{}
 	for _, p := range pairs {
@@ -153,8 +158,8 @@ func items(n *yaml.Node) []*yaml.Node {
 	return list
 }
 
-// scalar returns n as parse reads it. It goes by the text and not by YAML's
-// types, so quotes change nothing and 010 is ten.
+// scalar returns n as parse reads it. It goes by the text and not by YAML's types, so quotes change
+// nothing and 010 is ten.
 func scalar[T any](r *reader, field string, n *yaml.Node, parse func(string) (T, error)) (v T, ok bool) {
 	text := strings.TrimSpace(n.Value)
 	switch {
@@ -175,7 +180,7 @@ func scalar[T any](r *reader, field string, n *yaml.Node, parse func(string) (T,
 	return v, false
 }
 
-// value returns a field as parse reads it, or zero if it is absent or wrong.
+// value returns a field as parse reads it, or zero if the field is absent or invalid.
 func value[T any](r *reader, m mapping, field string, parse func(string) (T, error)) (v T) {
 	if n := m[field]; n != nil {
 		v, _ = scalar(r, field, n, parse)
@@ -198,7 +203,8 @@ func list[T any](r *reader, m mapping, field string, parse func(string) (T, erro
 	return values
 }
 
-// A parser's error goes on from the text that it could not read.
+// parseText accepts any text. The other parsers' errors are written to follow the text that they could
+// not read.
 
 func parseText(text string) (string, error) { return text, nil }
 

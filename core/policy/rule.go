@@ -31,16 +31,16 @@ type ruleReader struct {
 	*reader
 	rule core.Rule
 
-	label  string     // the subject of its mistakes
-	node   *yaml.Node // the whole rule
+	label  string     // label starts each of the rule's error messages.
+	node   *yaml.Node // node is the whole rule.
 	m      mapping
 	plans  map[string]*yaml.Node
-	faulty bool // something stands in for what the file says
+	faulty bool // A placeholder stands in for something invalid in the file.
 
 	costed              bool
 	keyNodes            int
 	keyWords, fairWords string
-	priorities          map[string]int // by plan
+	priorities          map[string]int // The keys are plans.
 	refund, resetOn     statuses
 	functions           []Function
 }
@@ -49,21 +49,27 @@ type ruleReader struct {
 func (r *reader) rule(i int, n *yaml.Node, inherited *limits.Strategy) *ruleReader {
 	rr := &ruleReader{reader: r, node: n, label: fmt.Sprintf("rule %d: ", i+1), keyWords: plainKeys["ip"].words}
 	before := r.count
-	defer func() { r.subject, rr.faulty = "", r.count > before }()
+	defer func() {
+		r.subject = ""
+		rr.faulty = r.count > before
+	}()
 
 	rr.rule = core.Rule{Name: rr.label, Limit: core.Unlimited()}
-	if r.subject = rr.label; n.Kind != yaml.MappingNode {
+	r.subject = rr.label
+	if n.Kind != yaml.MappingNode {
 		r.errorf(n, `it has no fields; write a rule such as "- {name: api, limit: 100/1m}"`)
 		return rr
 	}
-	// The name comes first, so that every other mistake can carry it.
+	// The name is read first, so that every other error can include it.
 	for _, p := range new(reader).pairs(n, limits.Fold) {
 		if name := strings.TrimSpace(p.value.Value); p.name == "name" && name != "" && !isNull(p.value) {
-			rr.rule.Name, rr.label = name, "rule "+quote(name)+": "
+			rr.rule.Name = name
+			rr.label = "rule " + quote(name) + ": "
 		}
 	}
 	r.subject = rr.label
-	if rr.m = r.fields(r.pairs(n, limits.Fold), ruleFields); rr.m["name"] == nil {
+	rr.m = r.fields(r.pairs(n, limits.Fold), ruleFields)
+	if rr.m["name"] == nil {
 		r.errorf(n, `it has no name; add one for its counter, such as "name: api"`)
 	}
 	value(r, rr.m, "name", parseText)
@@ -76,10 +82,12 @@ func (r *reader) rule(i int, n *yaml.Node, inherited *limits.Strategy) *ruleRead
 }
 
 func (r *ruleReader) readFields() {
-	m, rule := r.m, &r.rule
+	m := r.m
+	rule := &r.rule
 	if m["key"] != nil {
 		k := r.key(m["key"])
-		rule.Key, r.keyWords = k.Key, k.words
+		rule.Key = k.Key
+		r.keyWords = k.words
 	}
 	if m["fair_by"] != nil {
 		r.readFairBy(m["fair_by"])
@@ -102,8 +110,10 @@ func (r *ruleReader) readFields() {
 
 	rule.Wait = value(r.reader, m, "wait", quantity.ParseDuration)
 	rule.Timeout = value(r.reader, m, "timeout", quantity.ParseDuration)
-	r.refund, r.resetOn = list(r.reader, m, "refund", parseStatuses), list(r.reader, m, "reset_on", parseStatuses)
-	rule.Refund, rule.ResetOn = r.refund.matcher(), r.resetOn.matcher()
+	r.refund = list(r.reader, m, "refund", parseStatuses)
+	r.resetOn = list(r.reader, m, "reset_on", parseStatuses)
+	rule.Refund = r.refund.matcher()
+	rule.ResetOn = r.resetOn.matcher()
 	before := r.count
 	rule.Ban = value(r.reader, m, "ban", quantity.ParseDuration)
 	if banMax := value(r.reader, m, "ban_max", quantity.ParseDuration); r.count == before {
@@ -125,7 +135,9 @@ func (r *ruleReader) readFairBy(n *yaml.Node) {
 	subject := r.subject
 	r.subject += "fair_by: "
 	k := r.key(n)
-	r.rule.FairBy, r.fairWords, r.subject = k.Key, k.words, subject
+	r.rule.FairBy = k.Key
+	r.fairWords = k.words
+	r.subject = subject
 }
 
 // readPriority reads a map from plan to number, or the name of a function.
@@ -146,7 +158,8 @@ func (r *ruleReader) readPriority(n *yaml.Node) {
 	if len(byPlan) == 0 {
 		r.errorf(n, `priority is empty; give some plan a number, as in "priority: {pro: 1}", or remove it`)
 	}
-	r.priorities, r.rule.Priority = byPlan, func(req *core.Request) int { return byPlan[req.Plan] }
+	r.priorities = byPlan
+	r.rule.Priority = func(req *core.Request) int { return byPlan[req.Plan] }
 }
 
 func parsePriority(text string) (int, error) {
@@ -167,7 +180,8 @@ func (r *ruleReader) readLimits(s *limits.Strategy) {
 		r.errorf(plans, `plans: this is not a map; give each plan a line such as "pro: 1000/1m"`)
 		return
 	}
-	r.rule.Plans, r.plans = map[string]core.Limit{}, map[string]*yaml.Node{}
+	r.rule.Plans = map[string]core.Limit{}
+	r.plans = map[string]*yaml.Node{}
 	for _, p := range r.pairs(plans, strings.TrimSpace) {
 		r.subject = r.label + "plan " + quote(p.name) + ": "
 		m := mapping{"limit": p.value}
@@ -175,13 +189,14 @@ func (r *ruleReader) readLimits(s *limits.Strategy) {
 			m = r.fields(r.pairs(p.value, limits.Fold), limitFields)
 		}
 		limit := r.limit(p.key, m, r.strategy(m, s), "plan")
-		r.rule.Plans[p.name], r.plans[p.name] = limit, p.key
+		r.rule.Plans[p.name] = limit
+		r.plans[p.name] = p.key
 		r.checkUninherited(p.key, m, limit)
 	}
 }
 
-// checkUninherited reports a plan that is silent on its rule's zone, start day or upload.
-// Unlike a burst, they say what is counted, so their defaults are seldom meant.
+// checkUninherited reports a plan that omits its rule's zone, start day or upload. Unlike a burst,
+// these fields say what is counted, so their defaults are seldom meant.
 func (r *ruleReader) checkUninherited(n *yaml.Node, m mapping, plan core.Limit) {
 	switch own := r.rule.Limit; {
 	case plan.Strategy() != own.Strategy() || plan.Count() == 0:
@@ -210,7 +225,7 @@ var shareSyntax = regexp.MustCompile(`^(\d*\.?\d+) ?(%?)$`)
 func parseShare(text string) (float64, error) {
 	if m := shareSyntax.FindStringSubmatch(text); m != nil {
 		if m[2] != "" {
-			m[1] += "e-2" // dividing would round twice, and 57% would not be 0.57
+			m[1] += "e-2" // Dividing would round twice, and 57% would not be 0.57.
 		}
 		if share, err := strconv.ParseFloat(m[1], 64); err == nil && share > 0 && share <= 1 {
 			return share, nil
@@ -219,7 +234,7 @@ func parseShare(text string) (float64, error) {
 	return 0, errors.New("is not a share of the limit; write one above 0 and up to 100%, such as 80% or 0.8")
 }
 
-// parseFailureMode also takes the modes as Go names them.
+// parseFailureMode reads a failure mode, which may also be spelled as in Go.
 func parseFailureMode(text string) (core.FailureMode, error) {
 	return oneOf(failureModes)(strings.TrimPrefix(limits.Fold(text), "fail"))
 }

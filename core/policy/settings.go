@@ -62,7 +62,8 @@ func parseClient(text string) (string, error) {
 
 // limiterConfig returns the program's config with the file's settings added.
 func (d *draft) limiterConfig() (core.Config, error) {
-	c, file := d.config.Limiter, d.Limiter
+	c := d.config.Limiter
+	file := d.Limiter
 	c.TrustedProxies = slices.Concat(c.TrustedProxies, file.TrustedProxies)
 	c.ClientIPHeader = http.CanonicalHeaderKey(c.ClientIPHeader)
 	adopt(d, "proxy_hops", &c.ProxyHops, file.ProxyHops)
@@ -85,9 +86,9 @@ func adopt[T comparable](d *draft, field string, program *T, file T) {
 	}
 }
 
-// checkSettings reports the settings that differ from old. They are fixed when
-// the limiter is made, and new rules may count on them: a rule by IP behind a
-// proxy that is not yet trusted would put all clients on one counter.
+// checkSettings reports the settings that differ from old. Settings are fixed when the limiter is
+// made, and new rules may depend on them: a rule by IP behind a proxy that is not yet trusted would
+// put all clients on one counter.
 func (d *draft) checkSettings(old core.Config) {
 	set := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 	for _, setting := range []struct {

@@ -17,7 +17,7 @@ import (
 const (
 	maxFileSize = 8 << 20
 	maxEntries  = 1_000_000
-	maxAliased  = 1 << 20 // what aliases may add, in bytes
+	maxAliased  = 1 << 20 // Aliases may add this many bytes.
 	maxDepth    = 32
 )
 
@@ -73,8 +73,8 @@ func (r *reader) root(data []byte) *yaml.Node {
 // for a byte order mark, which in UTF-16 is two bytes that are not text.
 var versionDirective = regexp.MustCompile(`(?m)^[\x00\x{FEFF}\x{FFFD}]*%\x00?Y\x00?A\x00?M\x00?L[\x00 \t]+1\x00?\.\x00?2`)
 
-// asYAML11 returns data with a directive for YAML 1.2 changed to 1.1, the only one that
-// the library takes. The versions differ in the types of values, which are read as text.
+// asYAML11 returns data with a directive for YAML 1.2 changed to 1.1, the only version that the
+// library takes. The versions differ in the types of values, and values are read here as text.
 func asYAML11(data []byte) []byte {
 	if !bytes.Contains(data, []byte("%")) {
 		return data
@@ -84,9 +84,9 @@ func asYAML11(data []byte) []byte {
 	})
 }
 
-// lineOfExcess returns the line on which data passes maxEntries, or 0. The YAML
-// library has no such cap, and takes some 200 bytes for an entry written in two.
-// Every entry has one of these marks. Those in texts and comments count too.
+// lineOfExcess returns the line on which data passes maxEntries, or 0. The YAML library has no such
+// cap, and takes some 200 bytes of memory for an entry written in two bytes. The count is of the
+// punctuation that every entry has, even inside texts and comments.
 func lineOfExcess(data []byte) int {
 	entries := 0
 	for i, c := range data {
@@ -107,12 +107,14 @@ func lineOfExcess(data []byte) int {
 }
 
 func (r *reader) syntaxError(err error, data []byte) {
-	line, text := 1, err.Error()
+	line := 1
+	text := err.Error()
 	fix := "check the indentation, and quote text that has { } [ ] , : # or *"
 	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
-		line, text = max(load.Mark.Line, 1), load.Message
+		line = max(load.Mark.Line, 1)
+		text = load.Message
 		switch {
-		case load.Stage == yaml.ReaderStage: // it knows the byte, and not the line
+		case load.Stage == yaml.ReaderStage: // The reader knows the byte, but not the line.
 			line = 1 + bytes.Count(data[:min(load.Mark.Index, len(data))], []byte("\n"))
 			fix = "save the file as UTF-8 text"
 		case strings.Contains(text, "max depth"):
@@ -127,12 +129,13 @@ func (r *reader) syntaxError(err error, data []byte) {
 	r.errorAt(line, "this is not valid YAML: %s; %s", printable(clip(text)), fix)
 }
 
-// pasteFix returns the mend for what editors and web pages leave on a line, or
-// on the one before, where the parser may stop late. It is "" if there is nothing.
+// pasteFix returns the fix for characters that editors and web pages leave behind, or "" if there are
+// none. It looks at the line and the line before, since the parser may stop late.
 func pasteFix(data []byte, line int) string {
 	number := 0
 	for text := range bytes.Lines(data) {
-		switch number++; {
+		number++
+		switch {
 		case number < line-1:
 		case number > line:
 			return ""
@@ -147,10 +150,10 @@ func pasteFix(data []byte, line int) string {
 	return ""
 }
 
-// An expansion measures what a document's aliases add to it, without following
-// them. The YAML library does that only when it decodes into Go values.
+// An expansion measures what a document's aliases add to the document, without following them. The
+// YAML library caps aliases only when it decodes into Go values.
 type expansion struct {
-	sizes        map[*yaml.Node]int // of the anchors that are complete
+	sizes        map[*yaml.Node]int // sizes has the anchors that are complete.
 	total, added int
 }
 
@@ -159,7 +162,9 @@ type expansion struct {
 func (e *expansion) excess(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		size, complete := e.sizes[n.Alias]
-		if e.total, e.added = e.total+size, e.added+size; !complete || e.added > maxAliased {
+		e.total = e.total + size
+		e.added = e.added + size
+		if !complete || e.added > maxAliased {
 			return n
 		}
 		return nil

@@ -27,7 +27,8 @@ func parseStatuses(text string) (statusRange, error) {
 		s.last = s.first + 99
 	default:
 		s.first, _ = strconv.Atoi(parts[2])
-		if s.last = s.first; parts[3] != "" {
+		s.last = s.first
+		if parts[3] != "" {
 			s.last, _ = strconv.Atoi(parts[3])
 		}
 	}
@@ -37,7 +38,7 @@ func parseStatuses(text string) (statusRange, error) {
 	return s, nil
 }
 
-// matcher returns the set as Refund and ResetOn take it: nil if it is empty.
+// matcher returns the set as the function that Refund and ResetOn take, or nil if the set is empty.
 func (set statuses) matcher() func(int) bool {
 	if len(set) == 0 {
 		return nil

@@ -24,13 +24,14 @@ func (d *draft) checkRules() {
 		_, err := limiter.Gate(rules...)
 		d.report(err, readers)
 	}
-	if check(d.rules); d.count > 0 {
-		// The core compares names only when all else is right.
+	check(d.rules)
+	if d.count > 0 {
+		// The core compares names only when everything else is valid.
 		check(slices.DeleteFunc(slices.Clone(d.rules), func(r *ruleReader) bool { return r.faulty }))
 	}
 }
 
-// report notes the core's mistakes in rules, at their lines and in the file's words.
+// report notes the core's validation errors for rules, at their lines and in the file's words.
 func (d *draft) report(err error, rules []*ruleReader) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, err := range joined.Unwrap() {
@@ -46,12 +47,15 @@ func (d *draft) report(err error, rules []*ruleReader) {
 func (r *ruleReader) report(e *core.RuleError) {
 	r.faulty = true
 	field := fieldName(e.Field)
-	n, text := cmp.Or(r.m[field], r.node), field+": "+inFileWords(e.Err)
+	n := cmp.Or(r.m[field], r.node)
+	text := field + ": " + inFileWords(e.Err)
 	if e.InPlans {
-		n, text = r.plans[e.Plan], "plan "+quote(e.Plan)+": "+inFileWords(e.Err)
+		n = r.plans[e.Plan]
+		text = "plan " + quote(e.Plan) + ": " + inFileWords(e.Err)
 	} else if other := r.m[fieldName(e.Conflict)]; other != nil {
-		// Of a limit and a field that cannot go together, the field is to be mended.
-		n, text = other, inFileWords(e.Err)
+		// If a limit and a field cannot go together, the error points to the field.
+		n = other
+		text = inFileWords(e.Err)
 	}
 	r.errorf(n, "%s%s", r.label, printable(text))
 }
@@ -72,7 +76,7 @@ func nodeOf(err error, m mapping, whole *yaml.Node) *yaml.Node {
 	return whole
 }
 
-// fieldName returns BanMax as ban_max.
+// fieldName returns the file's name for a Go field, such as ban_max for BanMax.
 func fieldName(goName string) string {
 	var b strings.Builder
 	for i, c := range goName {

@@ -7,8 +7,8 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// A version is a policy that has been put in force. The next is compared with
-// it, since the start of a policy is often a valid policy with fewer rules.
+// A version is a policy that has been put in force. The next policy is compared with it, since the
+// start of a policy is often a valid policy with fewer rules.
 type version struct {
 	data     []byte
 	settings core.Config
@@ -19,7 +19,7 @@ type version struct {
 // endMarker matches YAML's end of a document. It allows for the zero bytes of UTF-16.
 var endMarker = regexp.MustCompile(`[\r\n]\x00?(\.\x00?){3}(\s|$)`)
 
-// checkSuccessor notes in d why it cannot follow v.
+// checkSuccessor notes in d any reason why d cannot follow v.
 func (v *version) checkSuccessor(d *draft, data []byte) {
 	if d.top == nil {
 		return
@@ -36,8 +36,8 @@ func (v *version) checkSuccessor(d *draft, data []byte) {
 	}
 }
 
-// isCutInLine reports whether data is the start of v, and stops inside a line
-// that v ends. Such a cut turns a burst of 200 into 20, or drops a pattern's "*".
+// isCutInLine reports whether data is the start of v, and stops in the middle of one of v's lines.
+// Such a cut turns a burst of 200 into 20, or drops a pattern's "*".
 func (v *version) isCutInLine(data []byte) bool {
 	rest, isStart := bytes.CutPrefix(v.data, data)
 	rest, _, ends := bytes.Cut(rest, []byte("\n"))
@@ -52,15 +52,15 @@ func (v *version) missingFrom(d *draft) (names []string) {
 	}
 	for _, rule := range v.rules {
 		if !kept[rule.Name] {
-			names, kept[rule.Name] = append(names, rule.Name), true
+			names = append(names, rule.Name)
+			kept[rule.Name] = true
 		}
 	}
 	return names
 }
 
-// mayBeUnfinished reports whether d could be the start of a file that is still
-// being written: it says less than v or stops inside a line, and does not say
-// that it has ended.
+// mayBeUnfinished reports whether d could be the start of a file that is still being written. Such a
+// draft says less than v or stops inside a line, and has no end marker.
 func (v *version) mayBeUnfinished(d *draft, data []byte) bool {
 	less := d.nodes < v.nodes || len(v.missingFrom(d)) > 0
 	return (less || endsLine(v.data) && !endsLine(data)) && !endMarker.Match(data)

@@ -6,22 +6,21 @@ import (
 )
 
 const (
-	// Reading the path anew follows renames and symbolic links, and works on
-	// network mounts, where notifications do none of that.
+	// pollInterval is how often the path is read. Polling follows renames and symbolic links, and
+	// works on network mounts. File notifications do none of these.
 	pollInterval = 250 * time.Millisecond
 	// settleTime is how long a file that may be unfinished must stay the same.
 	settleTime = 3 * time.Second
 )
 
-// Watch reloads the file whenever its contents change, until ctx ends. It reads
-// the path four times a second, so it survives an editor's rename, a Kubernetes
-// ConfigMap's swap and a spell without the file.
+// Watch reloads the file whenever its contents change, until ctx ends. It reads the path four times a
+// second, so it survives an editor's rename, a Kubernetes ConfigMap's swap and a period without the
+// file.
 //
-// It acts on contents that it has read twice running. If they have fewer rules,
-// fields or entries than the policy in force, or lack its last newline, their
-// writer may not have finished, so they must stay the same for three seconds, or
-// end with the line "...". What [File.Reload] would refuse is logged once, and
-// the old rules stay.
+// Watch acts on contents that it has read twice in a row. If the contents have fewer rules, fields or
+// entries than the policy in force, or lack its last newline, their writer may not have finished. Such
+// contents must stay the same for three seconds, or end with the line "...". What [File.Reload] would
+// refuse is logged once, and the old rules stay.
 func (f *File) Watch(ctx context.Context) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
@@ -36,11 +35,11 @@ func (f *File) Watch(ctx context.Context) {
 	}
 }
 
-// A sighting is contents that are waiting to be reloaded.
+// A sighting holds contents that are waiting to be reloaded.
 type sighting struct {
 	snapshot
-	since time.Time // zero if there are none
-	held  bool      // they may be unfinished
+	since time.Time // since is zero if no contents are waiting.
+	held  bool      // The contents may be unfinished.
 }
 
 func (f *File) poll(seen *sighting) {
@@ -59,7 +58,7 @@ func (f *File) poll(seen *sighting) {
 			seen.held = true
 			return
 		}
-		_ = f.reload(s, d) // it has been logged
+		_ = f.reload(s, d) // The error has been logged.
 		*seen = sighting{}
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/core/internal/limits"
 )
 
-// nearest returns the name that text is a likely slip for, or "".
+// nearest returns the name of which text is a likely misspelling, or "".
 func nearest(text string, names []string) (best string) {
 	text = limits.Fold(clip(text))
 	length := utf8.RuneCountInString(text)
@@ -24,13 +24,14 @@ func nearest(text string, names []string) (best string) {
 			distance = 1
 		}
 		if distance < least && distance < length {
-			best, least = name, distance
+			best = name
+			least = distance
 		}
 	}
 	return best
 }
 
-// suggest returns the mend for text, which is not one of names.
+// suggest returns the fix for text, which is not one of names.
 func suggest(text string, names []string) string {
 	if name := nearest(text, names); name != "" {
 		return fmt.Sprintf("did you mean %q?", name)
@@ -38,14 +39,14 @@ func suggest(text string, names []string) string {
 	return "use " + series(names, "or")
 }
 
-// usualNames has the fields that other limiters' names for them stand for.
+// usualNames maps other limiters' names for a field to Sluice's name.
 var usualNames = map[string]string{
 	"rate": "limit", "requests": "limit", "path": "routes", "paths": "routes", "by": "key",
 	"algorithm": "strategy", "exclude": "except", "timezone": "zone", "dryrun": "shadow", "condition": "when",
 	"allowlist": "allow", "whitelist": "allow", "denylist": "deny", "blacklist": "deny", "blocklist": "deny",
 }
 
-// suggestField is suggest for a field, which may also be in the wrong place.
+// suggestField is like suggest, for a field, which may also be in the wrong place.
 func suggestField(text string, known []string) string {
 	name := limits.Fold(text)
 	is := func(field string) bool { return limits.Fold(field) == name }

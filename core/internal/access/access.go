@@ -18,7 +18,7 @@ type List struct {
 	users    map[string]bool
 }
 
-// An Entry is a user, or else a network.
+// An Entry is a user if User is set, and otherwise a network.
 type Entry struct {
 	User   string
 	Prefix netip.Prefix
@@ -27,7 +27,8 @@ type Entry struct {
 // Parse reads a CIDR, an address or "user:NAME".
 func Parse(entry string) (Entry, error) {
 	kind, user, _ := strings.Cut(strings.TrimSpace(entry), ":")
-	if user = strings.TrimSpace(user); strings.EqualFold(kind, "user") && user != "" {
+	user = strings.TrimSpace(user)
+	if strings.EqualFold(kind, "user") && user != "" {
 		return Entry{User: user}, nil
 	}
 	if prefix, ok := clientip.ParsePrefix(entry); ok {
@@ -36,7 +37,7 @@ func Parse(entry string) (Entry, error) {
 	return Entry{}, fmt.Errorf("%q is not a CIDR, an address or user:NAME", entry)
 }
 
-// String returns the one spelling of e.
+// String returns the canonical spelling of e.
 func (e Entry) String() string {
 	switch {
 	case e.User != "":
@@ -75,7 +76,7 @@ func (l *List) Has(addr netip.Addr, user string) bool {
 // HasUsers reports whether Has needs to know the user.
 func (l *List) HasUsers() bool { return l != nil && len(l.users) > 0 }
 
-// Lists are the clients that no rule limits, and those that are refused.
+// Lists holds the clients that no rule limits, and the clients that are always refused.
 type Lists struct{ Allow, Deny *List }
 
 // NewLists reads both lists. Errors start with prefix.
@@ -89,7 +90,8 @@ func NewLists(prefix string, allow, deny []string) (l Lists, _ error) {
 // HasUsers reports whether either list needs to know the user.
 func (l Lists) HasUsers() bool { return l.Allow.HasUsers() || l.Deny.HasUsers() }
 
-// Denies reports whether the deny list has the client, or an IPv4 address that its own carries.
+// Denies reports whether the deny list has the client, or an IPv4 address that is embedded in the
+// client's IPv6 address.
 func (l *Lists) Denies(addr netip.Addr, user string) bool {
 	return l.Deny != nil && (l.Deny.Has(addr, user) || addr.Is6() && l.Deny.Has(clientip.Origin(addr), ""))
 }

@@ -21,7 +21,7 @@ func fail(status int, format string, args ...any) *Error {
 	return &Error{status, fmt.Sprintf(format, args...)}
 }
 
-// Errors that are no fault of the request.
+// These errors are no fault of the request.
 var (
 	// ErrFull is for a body that the [Budget] has no room for.
 	ErrFull = &Error{http.StatusServiceUnavailable, "too many bodies are being read"}
@@ -35,29 +35,32 @@ const Small = 4 << 10
 
 // A Source is an HTTP request as one rule reads it.
 type Source struct {
-	HTTP   *http.Request
-	Limit  int64  // the most that is read of the body
-	Keeper Keeper // nil outside a gate
+	HTTP *http.Request
+	// Limit is the most bytes that are read of the body.
+	Limit int64
+	// Keeper is nil outside a gate.
+	Keeper Keeper
 	// Passive says that the rule must not make the handler's reads fail.
 	Passive bool
 
-	// What the framework's binder does. See core.Habits.
+	// These fields say what the framework's binder does. See core.Habits.
 	BindsBody, BindsFieldNames, BindsManyFormats bool
-	// Param is a path parameter that the binder gives a field which the request lacks, or "".
+	// Param is the value of a path parameter that the binder puts in the field if the request lacks
+	// the field. It is "" if there is none.
 	Param string
 }
 
 // A Keeper is the gate's side of reading a body.
 type Keeper interface {
-	// Await runs read, which waits for the client. It reports false if the request
-	// has been refused, before that or meanwhile.
+	// Await runs read, which waits for the client. It reports false if the request has been refused,
+	// before or during the read.
 	Await(read func()) bool
 	// Hold returns what the request keeps until it ends.
 	Hold() *Hold
 }
 
-// Read returns the body. It reads it once, and leaves it whole for the handler,
-// also after an error.
+// Read returns the body. The body is read from the client once, and left whole for the handler, even
+// after an error.
 func (s Source) Read() ([]byte, *Error) { return s.read(s.Limit) }
 
 func (s Source) read(limit int64) ([]byte, *Error) {
@@ -111,8 +114,8 @@ func (s Source) fetch(b *replay, limit int64) (err *Error) {
 	return err
 }
 
-// grow doubles b's memory. It follows the bytes that have come, since a length is
-// easy to declare, and has a byte to spare for finding the end.
+// grow doubles b's memory, and reports whether the budget had room. The size follows the bytes that
+// have arrived, since a large length is easy to declare. One spare byte lets a read find the end.
 func (s Source) grow(b *replay, limit int64) bool {
 	had := int64(cap(b.data))
 	size := min(max(2*had, Small), limit)
@@ -129,15 +132,20 @@ func (s Source) grow(b *replay, limit int64) bool {
 	return true
 }
 
-// A replay is a body whose start has been read, and which reads again from there.
+// A replay is a body whose start has been read. It returns those bytes again, and then the rest.
 type replay struct {
-	io.ReadCloser // has the rest
-	data          []byte
-	end           error // that the rest has returned, or nil
-	hold          *Hold // that pays for data, or nil
+	// The ReadCloser has the rest of the body.
+	io.ReadCloser
+	data []byte
+	// end is the error that the ReadCloser has returned, or nil.
+	end error
+	// hold pays for the memory of data. It is nil for a small body.
+	hold *Hold
 
-	given     int  // how much of data has been read again
-	overtaken bool // and more than that
+	// given is how much of data has been read again.
+	given int
+	// overtaken is set once the handler has read beyond data.
+	overtaken bool
 }
 
 func (b *replay) isWhole() bool { return errors.Is(b.end, io.EOF) }
@@ -148,7 +156,7 @@ func (b *replay) Read(p []byte) (int, error) {
 		n := copy(p, b.data[b.given:])
 		b.given += n
 		if b.given == len(b.data) && b.hold != nil {
-			b.hold.giveBack() // the body is now the handler's, however long that runs
+			b.hold.giveBack() // The body now belongs to the handler, however long the handler runs.
 		}
 		return n, nil
 	case b.end != nil:

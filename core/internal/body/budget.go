@@ -10,9 +10,10 @@ import (
 // A Budget caps the memory of the bodies that gates have read and handlers have not.
 // It is safe for concurrent use.
 type Budget struct {
-	mu      sync.Mutex
-	free    int64
-	clients map[netip.Prefix]int64 // what each holds
+	mu   sync.Mutex
+	free int64
+	// clients has the bytes that each client holds.
+	clients map[netip.Prefix]int64
 }
 
 // NewBudget returns the budget for bodies of up to limit bytes each.
@@ -24,15 +25,15 @@ func NewBudget(limit int64) *Budget {
 type Hold struct {
 	budget *Budget
 	client netip.Prefix
-	bytes  int64 // Budget.mu guards it
+	bytes  int64 // Budget.mu guards bytes.
 	guards []*guard
 }
 
-// Hold returns an empty hold for a request of the client. It must be finished.
+// Hold returns an empty hold for a request of the client. The caller must finish the hold.
 func (b *Budget) Hold(client netip.Prefix) *Hold { return &Hold{budget: b, client: client} }
 
-// take reports whether there is room for n more bytes. A client must leave as much
-// as it has, so that one or a few cannot shut out the rest.
+// take takes n more bytes, and reports whether there was room. A client must leave as much free as it
+// holds, so that a few clients cannot shut out the rest.
 func (h *Hold) take(n int64) bool {
 	b := h.budget
 	b.mu.Lock()

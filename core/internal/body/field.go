@@ -10,8 +10,8 @@ import (
 	"github.com/sluice/sluice/core/internal/keypart"
 )
 
-// A field collects the values that a request gives for one name, in whichever of its
-// parts. Readers differ on which of two values wins, so they must agree.
+// A field collects the values that a request gives for one name, in any part of the request. Parsers
+// differ on which of two values wins, so the values must agree.
 type field struct {
 	name  string
 	value string
@@ -22,7 +22,8 @@ type field struct {
 func (f *field) add(value string) {
 	switch {
 	case !f.found:
-		f.value, f.found = value, true
+		f.value = value
+		f.found = true
 	case keypart.Identifier(value) != keypart.Identifier(f.value):
 		f.err = fail(http.StatusBadRequest, "the field %q is given with two different values", f.name)
 	}
@@ -39,11 +40,12 @@ func (f *field) addAll(values url.Values) {
 	}
 }
 
-// addOwn is addAll for the part of a request in which the field belongs.
+// addOwn is addAll for the part of a request in which the field belongs. There the name must be in the
+// field's letter case.
 func (f *field) addOwn(values url.Values) {
 	f.addAll(values)
 	for name := range values {
-		if name != f.name && strings.EqualFold(name, f.name) { // only some binders read it
+		if name != f.name && strings.EqualFold(name, f.name) { // Only some binders read such a name.
 			f.err = fail(http.StatusBadRequest, "the field %q is spelled in another letter case", f.name)
 		}
 	}
@@ -60,7 +62,8 @@ func (f *field) result() (string, *Error) {
 // letter case, and some go by the Go field, which for user_name is UserName.
 func isLike(a, b string) bool {
 	for {
-		a, b = strings.TrimLeft(a, "_-"), strings.TrimLeft(b, "_-")
+		a = strings.TrimLeft(a, "_-")
+		b = strings.TrimLeft(b, "_-")
 		if a == "" || b == "" {
 			return a == b
 		}
@@ -69,11 +72,12 @@ func isLike(a, b string) bool {
 		if fold(x) != fold(y) {
 			return false
 		}
-		a, b = a[n:], b[m:]
+		a = a[n:]
+		b = b[m:]
 	}
 }
 
-// fold joins the letters that any JSON decoder takes for one. encoding/json goes by
+// fold maps to one letter all the letters that any JSON decoder takes as equal. encoding/json goes by
 // Unicode's folding, in which ſ is s, and sonic by lower case, in which İ is i.
 func fold(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
 

@@ -24,7 +24,7 @@ func (s Source) Form(name string) (string, *Error) {
 	return f.result()
 }
 
-// parsedForm returns the form, if earlier middleware has consumed the body for it.
+// parsedForm returns the form, if earlier middleware has consumed the body to parse it.
 func parsedForm(r *http.Request) (form url.Values, parsed bool) {
 	if r.MultipartForm != nil {
 		return r.MultipartForm.Value, true

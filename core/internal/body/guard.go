@@ -5,18 +5,18 @@ import (
 	"sync"
 )
 
-// A guard checks a body as the handler reads it, and keeps none of it. The read that
-// would complete another value for the field fails instead, so no parser yields that value.
+// A guard checks a body as the handler reads it, and keeps none of the body. The read that would
+// complete another value for the field fails instead, so no parser yields that value.
 //
-// Parsers pull their input, so the guard's runs on a goroutine, from the first read
-// until it has seen enough or the request ends. It and the handler take turns.
+// Parsers pull their input, so the guard's parser runs on a goroutine, from the first read until it
+// has seen enough or the request ends. The parser and the handler run alternately.
 type guard struct {
 	io.ReadCloser
 	scan  scanner
-	field field // the goroutine's, until done is closed
+	field field // The goroutine owns field until done is closed.
 
 	once sync.Once
-	pipe *io.PipeWriter // nil if the guard was stopped before it started
+	pipe *io.PipeWriter // pipe is nil if the guard was stopped before it started.
 	done chan struct{}
 }
 
@@ -39,7 +39,8 @@ func (g *guard) Read(p []byte) (int, error) {
 
 func (g *guard) start() {
 	r, w := io.Pipe()
-	g.pipe, g.done = w, make(chan struct{})
+	g.pipe = w
+	g.done = make(chan struct{})
 	go func() {
 		defer close(g.done)
 		defer r.Close()
@@ -54,12 +55,12 @@ func (g *guard) feed(p []byte) bool {
 	}
 	_, err := g.pipe.Write(p)
 	if err == nil {
-		_, err = g.pipe.Write(nil) // returns at the scanner's next read
+		_, err = g.pipe.Write(nil) // This write returns at the scanner's next read.
 	}
 	return err == nil
 }
 
-// stop lets the scanner finish with what it has had.
+// stop lets the scanner finish with the input that it has had.
 func (g *guard) stop() {
 	g.once.Do(func() {})
 	if g.pipe != nil {

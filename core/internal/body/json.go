@@ -30,8 +30,8 @@ func (s Source) JSON(path string) (string, *Error) {
 	return cmp.Or(value, s.Param), nil
 }
 
-// isDoubtful reports whether text, as 07 is, is one key to a handler that binds a
-// number and another to one that binds a string.
+// isDoubtful reports whether text is one key to a handler that binds a number, and another key to a
+// handler that binds a string. An example is 07.
 func isDoubtful(text string) bool { return keypart.Identifier(text) != keypart.UUID(text) }
 
 func (s Source) jsonValue(path string) (string, *Error) {
@@ -45,7 +45,8 @@ func (s Source) jsonValue(path string) (string, *Error) {
 		return "", fail(http.StatusBadRequest, "the body is not valid JSON")
 	}
 	for name := range strings.SplitSeq(s.spelled(path), ".") {
-		if data, err = member(data, name); data == nil {
+		data, err = member(data, name)
+		if data == nil {
 			return "", err
 		}
 	}
@@ -56,10 +57,11 @@ func (s Source) jsonValue(path string) (string, *Error) {
 	return value, nil
 }
 
-// A message is the body of an RPC, in which a field has more names than the one that its JSON shows.
+// A message is the body of an RPC, in which a field has other names besides the name that its JSON
+// shows.
 type message interface{ FieldPath(path string) string }
 
-// spelled returns path as the body, which has been read, spells it.
+// spelled returns path as the body spells it. The body must have been read.
 func (s Source) spelled(path string) string {
 	if b, ok := s.HTTP.Body.(*replay); ok {
 		if m, ok := b.ReadCloser.(message); ok {
@@ -72,8 +74,8 @@ func (s Source) spelled(path string) string {
 // checkQuery returns an error if a binder might take another value from the query.
 func (s Source) checkQuery(path, value string) *Error {
 	r := s.HTTP
-	// Gin binds the query in place of the body unless the type is spelled just so.
-	// Echo binds both, for the methods that seldom have a body.
+	// Gin binds the query in place of the body unless the content type is spelled exactly so. Echo
+	// binds both, for the methods that seldom have a body.
 	rest, isPlain := strings.CutPrefix(r.Header.Get("Content-Type"), typeJSON)
 	isPlain = isPlain && (rest == "" || rest[0] == ';' || rest[0] == ' ') && takesForm(r.Method)
 	byFieldName := s.BindsFieldNames && !isPlain && (takesForm(r.Method) || !IsEmpty(r))
@@ -94,8 +96,10 @@ func (s Source) checkQuery(path, value string) *Error {
 // member returns a member of the object in data, which is valid JSON.
 func member(data []byte, name string) (found []byte, err *Error) {
 	noMore := func() []byte { return nil }
-	isObject := eachMember(data, noMore, 1, nameMatcher(name, false), func(spelled, _ []byte, from, to int) bool { // the value may be large, and is in data already
-		// Decoders differ on such names, so it matters not only what one holds but whether it is read.
+	// The value is sliced from data and not copied, because it may be large.
+	isObject := eachMember(data, noMore, 1, nameMatcher(name, false), func(spelled, _ []byte, from, to int) bool {
+		// Decoders differ on whether they read such a name, so the name is an error whatever its
+		// value.
 		if text, _ := scalar(spelled); !strings.EqualFold(text, name) {
 			err = fail(http.StatusBadRequest, "a name in the body could be taken for the field %q", name)
 		} else if found != nil {
@@ -113,13 +117,13 @@ func member(data []byte, name string) (found []byte, err *Error) {
 	return found, nil
 }
 
-// scalar returns one spelling for each value that is not an object or an array.
+// scalar returns the canonical spelling of a value that is not an object or an array.
 func scalar(data []byte) (text string, ok bool) {
 	switch data[0] {
 	case '{', '[':
 		return "", false
 	case '"', 'n':
-		_ = json.Unmarshal(data, &text) // one that is not valid has no text
+		_ = json.Unmarshal(data, &text) // A string that is not valid has no text.
 		return text, true
 	case 't', 'f':
 		return string(data), true

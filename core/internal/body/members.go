@@ -8,14 +8,15 @@ import (
 	"unicode/utf8"
 )
 
-// maxName is as much of a member's name as is kept. No field has so long a one.
+// maxName is how much of a member's name is kept. No field has a name so long.
 const maxName = 4 << 10
 
-// eachMember visits the members of a JSON object whose names are wanted, until visit returns
-// false. Names and values are JSON text without spaces, and values are cut at most bytes.
-// A value lies between the offsets from and to of the text, which is piece and then
-// whatever next returns, until that is empty.
-// It allocates only for its two buffers, and does not check the syntax.
+// eachMember visits the members of a JSON object whose names are wanted, until visit returns false.
+// The object's text is piece, and then whatever next returns, until next returns nothing. Names and
+// values are JSON text without spaces, and a value is cut to most bytes. The whole value lies between
+// the offsets from and to of the text.
+//
+// eachMember allocates only its two buffers, and does not check the syntax.
 func eachMember(piece []byte, next func() []byte, most int, wanted func(name []byte) bool, visit func(name, value []byte, from, to int) bool) (isObject bool) {
 	var name, value []byte
 	var depth, offset, from int
@@ -24,7 +25,8 @@ func eachMember(piece []byte, next func() []byte, most int, wanted func(name []b
 		for i, c := range piece {
 			switch {
 			case quoted:
-				quoted, escaped = escaped || c != '"', !escaped && c == '\\'
+				quoted = escaped || c != '"'
+				escaped = !escaped && c == '\\'
 			case c <= ' ':
 				continue
 			case depth == 0 && c != '{':
@@ -33,13 +35,18 @@ func eachMember(piece []byte, next func() []byte, most int, wanted func(name []b
 				depth++
 				continue
 			case depth == 1 && c == ':':
-				inValue, keep, from = true, wanted(name), offset+i+1
+				inValue = true
+				keep = wanted(name)
+				from = offset + i + 1
 				continue
 			case depth == 1 && (c == ',' || c == '}'):
 				if keep && len(value) > 0 && !visit(name, value, from, offset+i) || c == '}' {
 					return true
 				}
-				name, value, inValue, keep = name[:0], value[:0], false, false
+				name = name[:0]
+				value = value[:0]
+				inValue = false
+				keep = false
 				continue
 			case c == '"':
 				quoted = true
@@ -59,8 +66,8 @@ func eachMember(piece []byte, next func() []byte, most int, wanted func(name []b
 	return depth > 0
 }
 
-// nameMatcher returns a test for the JSON names that some decoder takes for field.
-// If loose, it ignores underscores and hyphens, as [isLike] does.
+// nameMatcher returns a test for the JSON names that some decoder takes for field. If loose is set,
+// the test ignores underscores and hyphens, as [isLike] does.
 func nameMatcher(field string, loose bool) func(name []byte) bool {
 	want := []byte(field)
 	if loose {

@@ -10,8 +10,8 @@ import (
 // maxPeek is the largest body that is read only to see whether it contradicts the URL.
 const maxPeek = 64 << 10
 
-// Query returns a field of the query, or "". FormValue and binders prefer the
-// body's field of that name, so that counts too.
+// Query returns a field of the query, or "". FormValue and binders prefer the body's field of the same
+// name, so the body's value counts too.
 func (s Source) Query(name string) (string, *Error) {
 	f := field{name: name}
 	f.addQuery(s.HTTP.URL)
@@ -48,7 +48,7 @@ func wideQuery(u *url.URL) url.Values {
 	if u.RawQuery == "" {
 		return nil
 	}
-	values, _ := url.ParseQuery(strings.ReplaceAll(u.RawQuery, ";", "&")) // a handler too goes on with the rest
+	values, _ := url.ParseQuery(strings.ReplaceAll(u.RawQuery, ";", "&")) // A handler also skips the pairs that are malformed.
 	return values
 }
 
@@ -70,11 +70,12 @@ func (s Source) addBody(f *field) {
 	case s.Keeper != nil && !s.Passive:
 		hold := s.Keeper.Hold()
 		g := &guard{ReadCloser: s.HTTP.Body, scan: scan, field: field{name: f.name, value: f.value, found: true}}
-		s.HTTP.Body, hold.guards = g, append(hold.guards, g)
+		s.HTTP.Body = g
+		hold.guards = append(hold.guards, g)
 	}
 }
 
-// peek returns the body if that is small and no stream.
+// peek returns the body, if the body is small and is not a stream.
 func (s Source) peek() (data []byte, ok bool) {
 	r := s.HTTP
 	if b, ok := r.Body.(*replay); ok && b.isWhole() {
@@ -90,7 +91,7 @@ func (s Source) peek() (data []byte, ok bool) {
 // methodField is the name under which HTML forms ask for another method.
 const methodField = "_method"
 
-// Overrides returns the methods that r's headers and query ask to have in place of its own.
+// Overrides returns the methods with which r's headers and query ask to override r's own method.
 func Overrides(r *http.Request) (methods []string) {
 	for _, name := range [...]string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
 		if values := r.Header[name]; len(values) > 0 && values[0] != "" {
@@ -105,8 +106,8 @@ func Overrides(r *http.Request) (methods []string) {
 	return methods
 }
 
-// FormOverride returns the method that a form asks for, or "". known is false
-// if the form is too large to look at, or asks for several.
+// FormOverride returns the method that a form asks for, or "". known is false if the form is too large
+// to read, or asks for several methods.
 func (s Source) FormOverride() (method string, known bool) {
 	if form, parsed := parsedForm(s.HTTP); parsed {
 		return form.Get(methodField), true

@@ -17,11 +17,11 @@ import (
 // It stops at malformed input, as the handler's parser does.
 type scanner func(body io.Reader, f *field)
 
-// maxValue is as much of a value as a scanner keeps, which is more than a peek can find.
+// maxValue is how much of a value a scanner keeps. It is more than a peek can find.
 const maxValue = maxPeek + 1
 
-// scanner returns the scanner for the body, or nil if neither FormValue nor the
-// framework's binder reads fields from it.
+// scanner returns the scanner for the body, or nil if neither FormValue nor the framework's binder
+// reads fields from such a body.
 func (s Source) scanner() scanner {
 	r := s.HTTP
 	if !hasBody(r) {
@@ -30,11 +30,11 @@ func (s Source) scanner() scanner {
 	var scan scanner
 	switch kind := mediaType(r); kind {
 	case typeForm:
-		if takesForm(r.Method) || s.BindsBody && r.Method == "QUERY" { // Gin reads that one itself
+		if takesForm(r.Method) || s.BindsBody && r.Method == "QUERY" { // Gin reads the form of a QUERY itself.
 			scan = scanForm
 		}
 	case typeMultipart:
-		_, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // with no boundary there are no parts
+		_, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // With no boundary there are no parts.
 		scan = func(body io.Reader, f *field) { scanParts(multipart.NewReader(body, params["boundary"]), f) }
 	case typeJSON:
 		if s.BindsBody {
@@ -65,14 +65,15 @@ func scanForm(body io.Reader, f *field) {
 		name, value, _ := strings.Cut(string(pair), "=")
 		if name, err := url.QueryUnescape(name); err == nil && isLike(name, f.name) {
 			plain, _ := url.QueryUnescape(value)
-			f.add(cmp.Or(plain, value)) // one that is cut short may end inside an escape
+			f.add(cmp.Or(plain, value)) // A value that is cut short may end inside an escape.
 			f.checkLength(len(pair))
 		}
 		pair = pair[:0]
 	}
 }
 
-// checkLength fails a value that has been cut short, since its end might make it another.
+// checkLength fails a value that has been cut short, since the missing end might make it a different
+// value.
 func (f *field) checkLength(n int) {
 	if n >= maxValue {
 		f.err = fail(http.StatusBadRequest, "the field %q is too long", f.name)
@@ -93,7 +94,7 @@ func scanParts(parts *multipart.Reader, f *field) {
 			return
 		}
 		if part.FileName() == "" && isLike(part.FormName(), f.name) {
-			value, _ := io.ReadAll(io.LimitReader(part, maxValue)) // an error shows at the next part
+			value, _ := io.ReadAll(io.LimitReader(part, maxValue)) // An error shows at the next part.
 			f.add(string(value))
 			f.checkLength(len(value))
 		}
@@ -104,7 +105,7 @@ func scanJSON(body io.Reader, f *field) {
 	wanted := nameMatcher(f.name, true)
 	buffer := make([]byte, Small)
 	next := func() []byte {
-		n, _ := io.ReadAtLeast(body, buffer, 1) // an error ends the text, and is the handler's to see
+		n, _ := io.ReadAtLeast(body, buffer, 1) // An error ends the text, and the handler will see the error.
 		return buffer[:n]
 	}
 	eachMember(next(), next, maxValue, wanted, func(_, value []byte, _, _ int) bool {
@@ -116,8 +117,8 @@ func scanJSON(body io.Reader, f *field) {
 	})
 }
 
-// scanXML looks at the root's attributes and children. A token is held whole, so
-// one over the limit is an error.
+// scanXML looks at the root's attributes and children. A token is held whole, so a token over the
+// limit is an error.
 func scanXML(body io.Reader, limit int64, f *field) {
 	capped := &io.LimitedReader{R: body}
 	decoder := xml.NewDecoder(capped)
@@ -135,7 +136,8 @@ func scanXML(body io.Reader, limit int64, f *field) {
 		case xml.StartElement:
 			depth++
 			if depth == 2 {
-				wanted, text = isLike(token.Name.Local, f.name), text[:0]
+				wanted = isLike(token.Name.Local, f.name)
+				text = text[:0]
 			}
 			for _, attr := range token.Attr {
 				if depth == 1 && isLike(attr.Name.Local, f.name) {
@@ -156,9 +158,9 @@ func scanXML(body io.Reader, limit int64, f *field) {
 	}
 }
 
-// scanOpaque is for formats whose parsers the core does not link. It fails a body that
-// may have the field at all: by its name, by an escape or a tag that could spell that,
-// or by its place in a MessagePack array.
+// scanOpaque is for formats whose parsers the core does not link. It fails a body that may have the
+// field at all: by the field's name, by an escape or a tag that could spell the name, or by position
+// in a MessagePack array.
 func scanOpaque(body *bufio.Reader, kind string, f *field) {
 	name := `(?i)(^|[^\w-])`
 	for _, r := range f.name {
@@ -168,7 +170,7 @@ func scanOpaque(body *bufio.Reader, kind string, f *field) {
 	}
 	inArray := false
 	switch {
-	case strings.HasSuffix(kind, "msgpack"): // a number may follow the name as a letter
+	case strings.HasSuffix(kind, "msgpack"): // A number may follow the name, and look like a letter.
 		first, _ := body.Peek(1)
 		inArray = len(first) == 1 && (first[0]&0xf0 == 0x90 || first[0]&0xfe == 0xdc)
 	case kind == "application/bson":

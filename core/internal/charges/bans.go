@@ -7,11 +7,11 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// A ban is kept with a key's count, so that checking it costs nothing. A rule may have
-// several counters, and a change of plan or an override must not be a way out of a ban.
-// This file has everything that copies one from counter to counter.
+// A ban is kept with a key's count, so that checking for a ban costs nothing. A rule may have several
+// counters, and a change of plan or an override must not be a way out of a ban. This file has
+// everything that copies a ban from counter to counter.
 
-// OnAll returns op for the key of it, on each of the family's main counters.
+// OnAll returns items that apply op to the item's key, on each of the family's main counters.
 func (a *Account) OnAll(it *counters.Item, op strategy.Op) (items []*counters.Item) {
 	for _, c := range a.Family {
 		items = append(items, it.On(c.Main, op))
@@ -23,12 +23,12 @@ func (a *Account) OnAll(it *counters.Item, op strategy.Op) (items []*counters.It
 func (a *Account) SpreadBan(set *counters.Set, it *counters.Item) {
 	started := it.Result.Ban > 0 && !it.Result.Paused && (it.Result.Receipt != 0 || it.Verb == strategy.Strike)
 	if started && len(a.Family) > 1 {
-		_ = set.Complete(a.OnAll(it, repeatBan(&it.Result))...) // After a failure it holds here, and is written back.
+		_ = set.Complete(a.OnAll(it, repeatBan(&it.Result))...) // After a failure the ban holds locally, and is written back.
 	}
 }
 
-// BanCheck returns an item that looks for a ban from before an override gave it another
-// counter. a is the rule's own account. The result is nil if its counter has such bans already.
+// BanCheck returns an item that looks for a ban from before an override moved the item to another
+// counter. a is the rule's own account. The result is nil if the item's counter has such bans already.
 func (a *Account) BanCheck(it *counters.Item) *counters.Item {
 	same := func(c Counters) bool { return c.Main.Hash() == it.Counter.Hash() }
 	if it.Counter.Limit.Kind == strategy.Unlimited || len(a.Family) == 0 || slices.ContainsFunc(a.Family, same) {
@@ -39,13 +39,14 @@ func (a *Account) BanCheck(it *counters.Item) *counters.Item {
 	return check
 }
 
-// HeedBan gives the item the ban that check has found, and reports true, if that is
-// longer than its own or makes a ban of its pause. check may be nil.
+// HeedBan gives the item the ban that check has found, if that ban is longer than the item's own or
+// turns its pause into a ban. It reports whether the item has changed. check may be nil.
 func HeedBan(it, check *counters.Item) bool {
 	if check == nil {
 		return false
 	}
-	d, found := &it.Result, &check.Result
+	d := &it.Result
+	found := &check.Result
 	if found.Ban < d.Ban || found.Ban == d.Ban && (found.Paused || !d.Paused) {
 		return false
 	}
@@ -53,15 +54,15 @@ func HeedBan(it, check *counters.Item) bool {
 	return true
 }
 
-// AdoptBan is [HeedBan], and also copies the ban to the item's own counter, where later
-// requests meet it before they spend anything.
+// AdoptBan calls [HeedBan], and also copies the ban to the item's own counter, where later requests
+// meet the ban before they spend anything.
 func AdoptBan(set *counters.Set, it, check *counters.Item) {
 	if !HeedBan(it, check) {
 		return
 	}
-	_ = set.Complete(it.Then(repeatBan(&it.Result))) // After a failure the check finds it again.
+	_ = set.Complete(it.Then(repeatBan(&it.Result))) // After a failure the next check finds the ban again.
 	if it.Shadow {
-		set.GiveBack([]*counters.Item{it}) // The request may go ahead, and then nothing else gives this back.
+		set.GiveBack([]*counters.Item{it}) // The request may go ahead, and then nothing else refunds the item.
 	}
 }
 
@@ -89,7 +90,7 @@ func (b *Bill) strike(kept []keptCharge) {
 			accounts = append(accounts, k.account)
 		}
 	}
-	_ = b.counters.Complete(strikes...) // after a failure they hold here, and are written back
+	_ = b.counters.Complete(strikes...) // After a failure the bans hold locally, and are written back.
 	for i, it := range strikes {
 		accounts[i].SpreadBan(b.counters, it)
 	}

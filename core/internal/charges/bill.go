@@ -11,16 +11,20 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// A Bill is the open charges of one request in one gate. It is filled before the
-// work starts, and from then on is safe for concurrent use.
+// A Bill holds the open charges of one request in one gate. It is filled before the work starts, and
+// from then on is safe for concurrent use.
 type Bill struct {
-	counters       *counters.Set
-	charges        []charge
-	room           [1]charge // for the usual number
-	alreadyCharged []*charge // of outer bills
+	counters *counters.Set
+	charges  []charge
+	// room saves an allocation in the usual case of one charge.
+	room [1]charge
+	// alreadyCharged has the charges of outer bills that also pay for this gate.
+	alreadyCharged []*charge
 
-	mu     sync.Mutex // guards status and the charges' state; held during no call out
-	status int        // that the handler has set, or 0
+	// mu guards status and the charges' state. It is never held during a call to other code.
+	mu sync.Mutex
+	// status is the status that the handler has set, or 0.
+	status int
 }
 
 // A charge is one rule's cost.
@@ -28,13 +32,13 @@ type charge struct {
 	bill      *Bill
 	account   *Account
 	spend     counters.Item
-	listening *listening // or nil
-	counted   bool       // a store has it
+	listening *listening // It is nil unless the charge has a listener.
+	counted   bool       // It is set if a store has counted the charge.
 	reserved  Reservation
 
 	cost                      int64
 	settled, refunded, closed bool
-	noRefund, noReset         bool // whatever the outcome
+	noRefund, noReset         bool // These rule out a refund or a reset, whatever the outcome.
 }
 
 // NewBill returns a bill with no charges.
@@ -44,17 +48,22 @@ func NewBill(set *counters.Set) *Bill {
 	return b
 }
 
-// Add adds what the item has spent. wholeKey says that nothing stands in for a
-// part of its key, without which a reset could clear other clients' usage.
+// Add adds what the item has spent. wholeKey says that the request had every part of the key. If the
+// IP stands in for a part, a reset could clear other clients' usage.
 func (b *Bill) Add(account *Account, it *counters.Item, wholeKey bool, reserved Reservation) {
 	counted := it.Result.Verdict == strategy.Allowed && !it.Uncounted && it.Counter.Limit.Kind != strategy.Unlimited
 	b.charges = slices.Grow(b.charges, 1)[:len(b.charges)+1]
 	c := &b.charges[len(b.charges)-1]
-	c.bill, c.account, c.spend, c.counted, c.cost, c.noReset = b, account, *it, counted, it.Cost, !wholeKey
+	c.bill = b
+	c.account = account
+	c.spend = *it
+	c.counted = counted
+	c.cost = it.Cost
+	c.noReset = !wholeKey
 	c.reserved = reserved
 }
 
-// named returns the charge under the named rule, of which there is at most one, or nil.
+// named returns the charge under the named rule, or nil. A bill has at most one charge for a rule.
 func (b *Bill) named(name string) *charge {
 	for i := range b.charges {
 		if b.charges[i].account.Name == name {
@@ -71,9 +80,9 @@ func (b *Bill) HasStatus() bool {
 	return b.status != 0
 }
 
-// AddAlreadyCharged notes that the request was not charged under a rule because of its
-// charge in one of the outer bills. That charge then stays if this gate sees an
-// outcome that keeps it, or a batch could hide a failed login in its own success.
+// AddAlreadyCharged notes that the request was not charged under a rule, because one of the outer
+// bills has the charge. The outer charge stays if this gate sees an outcome that earns no refund.
+// Otherwise a batch handler could hide a failed login in its own success.
 func (b *Bill) AddAlreadyCharged(outer *Bills, name string, key store.Digest) {
 	if c := outer.find(name, func(c *charge) bool { return c.spend.Key == key }); c != nil {
 		b.alreadyCharged = append(b.alreadyCharged, c)
@@ -110,14 +119,15 @@ func (b *Bill) Finish(outcome finish.Outcome) {
 			items = append(items, c.refund(cost))
 		case c.account.Kept != nil:
 			it := c.spend.On(c.account.Kept, strategy.Op{Verb: strategy.Charge, Cost: cost})
-			items, kept = append(items, it), append(kept, keptCharge{c.account, it})
+			items = append(items, it)
+			kept = append(kept, keptCharge{c.account, it})
 		}
 		if refund || reset {
 			cost = 0
 		}
 		items = c.prepareClosing(items, cost, outcome.Status)
 	}
-	_ = b.counters.Complete(items...) // there is nobody to tell, and the log has the outage
+	_ = b.counters.Complete(items...) // No caller could act on an error, and the outage is logged.
 	for i := range b.charges {
 		b.charges[i].release()
 	}
@@ -125,7 +135,8 @@ func (b *Bill) Finish(outcome finish.Outcome) {
 	b.tell()
 }
 
-// earns returns what the outcome gives back. A panic is a 500 that resets nothing.
+// earns reports whether the outcome earns a refund and a reset. A panic counts as a 500 that resets
+// nothing.
 func (a *Account) earns(outcome finish.Outcome) (refund, reset bool) {
 	switch {
 	case outcome.End == finish.Panicked:
@@ -136,19 +147,22 @@ func (a *Account) earns(outcome finish.Outcome) (refund, reset bool) {
 	return a.Refund != nil && a.Refund(outcome.Status), a.ResetOn != nil && a.ResetOn(outcome.Status)
 }
 
-// keepUnless rules out whichever of a refund and a reset is false.
+// keepUnless rules out a refund if refund is false, and a reset if reset is false.
 func (c *charge) keepUnless(refund, reset bool) {
 	c.bill.mu.Lock()
 	defer c.bill.mu.Unlock()
-	c.noRefund, c.noReset = c.noRefund || !refund, c.noReset || !reset
+	c.noRefund = c.noRefund || !refund
+	c.noReset = c.noReset || !reset
 }
 
-// close returns the charge's final cost, and which of a refund and a reset it may have.
+// close returns the charge's final cost, and whether the refund and the reset may go ahead.
 func (c *charge) close(refund, reset bool) (cost int64, _, _ bool) {
 	c.bill.mu.Lock()
 	defer c.bill.mu.Unlock()
-	refund, reset = refund && !c.noRefund && !c.settled, reset && !c.noReset
-	c.refunded, c.closed = refund || reset, true
+	refund = refund && !c.noRefund && !c.settled
+	reset = reset && !c.noReset
+	c.refunded = refund || reset
+	c.closed = true
 	return c.cost, refund, reset
 }
 

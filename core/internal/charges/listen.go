@@ -7,28 +7,31 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// A Listener hears, once, what has become of a charge. It must not panic.
+// A Listener is told once how a charge has ended. It must not panic.
 type Listener interface{ Closed(Closing) }
 
 // A Closing is a charge after its refund or its settlement.
 type Closing struct {
-	Spend  *counters.Item // as it was answered at the gate
-	At     time.Time      // of the turn that was charged
-	Cost   int64
-	Status int // that has decided the refund, or 0
+	// Spend is the item as the store answered it at the gate.
+	Spend *counters.Item
+	// At is the time that was charged, which for a reservation is when it was due.
+	At   time.Time
+	Cost int64
+	// Status is the status that has decided the refund, or 0.
+	Status int
 	// Reading is the key's usage afterwards. Its Main is nil unless the cost was pending.
 	Reading Reading
 }
 
-// A listening is a listener, and what it is to hear.
+// A listening pairs a listener with the closing that it will be told of.
 type listening struct {
 	Listener
-	pending *pendingCost // or nil
+	pending *pendingCost // It is nil unless the cost is pending.
 	closing Closing
 }
 
-// Listen has l told of the charge that was added last. pending is that
-// charge's item from [Thresholds.Pending], or nil.
+// Listen makes l the listener of the charge that was added last. pending is that charge's item from
+// [Thresholds.Pending], or nil.
 func (b *Bill) Listen(l Listener, pending *counters.Item) {
 	c := &b.charges[len(b.charges)-1]
 	at := time.UnixMicro(c.spend.Result.Now)
@@ -61,21 +64,23 @@ func (b *Bill) Keep() {
 		items = c.prepareClosing(items, c.cost, 0)
 		c.release()
 	}
-	_ = b.counters.Complete(items...) // a failure shows in the readings
+	_ = b.counters.Complete(items...) // A failure shows in the readings.
 	b.tell()
 }
 
-// prepareClosing notes the final cost. If that was pending, it adds to items the
-// operations that end this and then read the usage.
+// prepareClosing notes the final cost. If the cost was pending, it adds to items the operations that
+// remove the cost from the pending counter and then read the usage.
 func (c *charge) prepareClosing(items []*counters.Item, cost int64, status int) []*counters.Item {
 	l := c.listening
 	if l == nil {
 		return items
 	}
 	if c.spend.Result.Verdict != strategy.Allowed && !c.spend.Uncounted {
-		cost = 0 // a shadow rule would have refused
+		cost = 0 // A shadow rule would have refused the request.
 	}
-	l.closing.Spend, l.closing.Cost, l.closing.Status = &c.spend, cost, status
+	l.closing.Spend = &c.spend
+	l.closing.Cost = cost
+	l.closing.Status = status
 	if l.pending == nil {
 		return items
 	}

@@ -8,27 +8,30 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// pendingLimit returns the limit of the counter that holds a cost while it may yet be
-// given back. That is for as long as the main counter does, or else for a lease at a time,
-// so that what a dead replica has left counts as kept.
+// pendingLimit returns the limit of the counter that holds a cost while it may yet be given back. With
+// a lease, the counter holds the cost for one lease at a time, so that what a dead replica has left
+// counts as kept. Without a lease, it holds the cost for as long as the main counter does.
 func pendingLimit(main strategy.Limit, lease time.Duration) strategy.Limit {
 	pending := strategy.Limit{Kind: strategy.SlidingWindow, N: strategy.MaxCount, Capacity: strategy.MaxCount, Window: main.Window}
 	if lease > 0 {
 		pending.Window = min(main.Window, lease.Microseconds())
 	} else if main.Kind == strategy.Calendar {
-		pending.Kind, pending.Zone, pending.StartDay = main.Kind, main.Zone, main.StartDay
+		pending.Kind = main.Kind
+		pending.Zone = main.Zone
+		pending.StartDay = main.StartDay
 	}
 	return pending
 }
 
-// A pendingCost renews one request's cost in the pending counter, until the request ends or its charge lapses.
+// A pendingCost renews one request's cost in the pending counter, until the request ends or its charge
+// expires.
 type pendingCost struct {
 	counters *counters.Set
 	expires  time.Time
 
-	mu      sync.Mutex // held during a renewal, which must not follow the refund
+	mu      sync.Mutex // mu is held during a renewal, which must not follow the refund.
 	item    *counters.Item
-	renewal *time.Timer // nil once there are no more
+	renewal *time.Timer // renewal is nil once the renewals have stopped.
 }
 
 // holdPending keeps the item's cost pending for up to life.
@@ -54,7 +57,7 @@ func (p *pendingCost) renew() {
 		return
 	}
 	next := p.item.Then(strategy.Op{Verb: strategy.Charge, Cost: p.item.Cost})
-	_ = p.counters.Complete(next, p.item.Refund()) // after a failure both are written back
+	_ = p.counters.Complete(next, p.item.Refund()) // After a failure both operations are written back.
 	if next.Result.Spent {
 		p.item = next
 		p.renewal.Reset(p.lease() / 3)

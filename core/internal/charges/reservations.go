@@ -9,9 +9,11 @@ import (
 )
 
 const (
-	// settleRetry is the wait of a request that reservations keep out. Nobody knows when they will be settled.
+	// settleRetry is the wait of a request that reservations keep out. It is a guess, since a
+	// reservation may be settled at any time.
 	settleRetry = time.Second
-	// peerWait bounds how long a refusal waits to learn what the requests decided with it have reserved.
+	// peerWait bounds how long a refused request waits to learn what concurrent requests have
+	// reserved.
 	peerWait = 10 * time.Millisecond
 )
 
@@ -23,12 +25,14 @@ type Reservations struct {
 }
 
 type reserved struct {
-	cost    int64
-	asking  int           // requests that the store has yet to answer
-	decided chan struct{} // closed when asking falls to 0; nil unless somebody waits for that
+	cost int64
+	// asking counts the requests that the store has yet to answer.
+	asking int
+	// decided is closed when asking falls to 0. It is nil unless a request waits for it.
+	decided chan struct{}
 }
 
-// change applies f to a key's entry, which exists only while it counts something.
+// change applies f to a key's entry. An entry exists only while it counts something.
 func (rs *Reservations) change(key counters.Key, f func(*reserved)) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
@@ -55,7 +59,7 @@ func (rs *Reservations) Ask(it *counters.Item) {
 	rs.change(it.CounterKey(), func(r *reserved) { r.asking++ })
 }
 
-// A Reservation is one request's part of a key's reservations. The zero value is none.
+// A Reservation is one request's part of a key's reservations. The zero value reserves nothing.
 type Reservation struct {
 	of   *Reservations
 	key  counters.Key
@@ -96,7 +100,8 @@ func (rs *Reservations) CapWait(it *counters.Item) {
 		if r.cost < excess && r.asking > 0 && r.decided == nil {
 			r.decided = make(chan struct{})
 		}
-		cost, decided = r.cost, r.decided
+		cost = r.cost
+		decided = r.decided
 	})
 	if cost < excess && decided != nil {
 		select {

@@ -42,7 +42,7 @@ func FromContext(ctx context.Context) *Bills {
 	return bs
 }
 
-// Context returns a child of parent that has b, inside the bills that parent has.
+// Context returns a child of parent that has b, inside any bills that parent has.
 func (b *Bill) Context(parent context.Context) context.Context {
 	return &Bills{parent, b, FromContext(parent)}
 }
@@ -56,7 +56,7 @@ func (bs *Bills) find(name string, is func(*charge) bool) *charge {
 	return nil
 }
 
-// SetStatus makes status count in place of the one that the client gets.
+// SetStatus makes status decide refunds and resets, in place of the status that the client gets.
 func (bs *Bills) SetStatus(status int) {
 	for ; bs != nil; bs = bs.outer {
 		bs.bill.mu.Lock()
@@ -93,7 +93,7 @@ func (bs *Bills) Settle(name string, actual int64) error {
 	return nil
 }
 
-// settle sets the cost and returns what it was, unless it is final already.
+// settle sets the cost and returns the cost that was reserved. It fails if the cost is final already.
 func (c *charge) settle(actual int64) (reserved int64, _ error) {
 	c.bill.mu.Lock()
 	defer c.bill.mu.Unlock()
@@ -103,6 +103,8 @@ func (c *charge) settle(actual int64) (reserved int64, _ error) {
 	case c.closed && c.account.Reported && c.listening != nil:
 		return 0, errors.New("has gone to OnCharge as it was; settle it before the work ends")
 	}
-	reserved, c.cost, c.settled = c.cost, actual, true
+	reserved = c.cost
+	c.cost = actual
+	c.settled = true
 	return reserved, nil
 }

@@ -10,20 +10,22 @@ import (
 )
 
 const (
-	maxCancels = 1024 // in one batch
-	// A request closes holes for others this many times, and leaves the rest to a goroutine.
+	// maxCancels is how many cancellations go in one batch.
+	maxCancels = 1024
+	// maxRounds is how many times a request closes holes for other requests, before it leaves the rest
+	// to a goroutine.
 	maxRounds = 4
 )
 
-// cancel gives up r, which the item has reserved. The item then reads as unspent,
-// since a plain refund could make two reservations coincide.
+// cancel gives up r, which the item has reserved. The item then reads as unspent, since a plain refund
+// could make two reservations coincide.
 //
-// A bucket can only take back its last reservation, so the reservations behind r each move up one,
-// and the store is asked for the last of them. It refuses if a reservation lies behind that
-// this queue does not know: another process's, or one that is about to join. r then
-// stays as a hole, and the next cancellation offers it again.
+// A bucket can only take back its last reservation. The reservations behind r therefore move up by
+// one, and the store is asked to cancel the last. The store refuses if a later reservation exists that
+// this queue does not know, made by another process or by a request that is about to join. r then
+// stays as a hole, and the next cancellation offers the hole again.
 //
-// One request at a time makes the offers for its queue, and the others return at once.
+// One request at a time makes the offers for a queue. Other requests return at once.
 func (qs *Queues) cancel(r *reservation, it *counters.Item) {
 	spend := *it
 	it.Result.Spent = false
@@ -31,13 +33,15 @@ func (qs *Queues) cancel(r *reservation, it *counters.Item) {
 		return
 	}
 	if r.length == 0 {
-		_ = qs.counters.Complete(offer(&spend, r.receipt)) // after a failure it is written back
+		_ = qs.counters.Complete(offer(&spend, r.receipt)) // A failed cancellation is written back.
 		return
 	}
 	qs.mu.Lock()
 	q := r.queue
 	others := q.closing
-	r.hole, q.closing, q.fresh = &spend, true, true
+	r.hole = &spend
+	q.closing = true
+	q.fresh = true
 	qs.mu.Unlock()
 	if !others {
 		qs.closeHoles(q)
@@ -48,7 +52,7 @@ func offer(spend *counters.Item, receipt int64) *counters.Item {
 	return spend.Then(strategy.Op{Verb: strategy.Cancel, Cost: spend.Cost, Receipt: receipt})
 }
 
-// closeHoles offers the queue's holes to the store, until no new ones come.
+// closeHoles offers the queue's holes to the store, until no new holes appear.
 func (qs *Queues) closeHoles(q *queue) {
 	for range maxRounds {
 		reservations, offers := qs.offers(q)
@@ -61,18 +65,20 @@ func (qs *Queues) closeHoles(q *queue) {
 				batch = append(batch, offers[r])
 			}
 		}
-		_ = qs.counters.Complete(batch...) // after a failure, memory gives the verdicts or they are Unknown
+		_ = qs.counters.Complete(batch...) // After a failure, each verdict is local or Unknown.
 		qs.moveUp(q, reservations, offers)
 	}
 	go qs.closeHoles(q)
 }
 
-// offers returns the queue's reservations from the last to the first, and an offer for each
-// hole, as if those behind it have been taken. If none is due, the closing is over.
+// offers returns the queue's reservations from the last to the first, and an offer for each hole. Each
+// offer assumes that the store has taken back the holes behind it. If no offer is due, offers ends the
+// closing and returns nil.
 func (qs *Queues) offers(q *queue) ([]*reservation, map[*reservation]*counters.Item) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	if q.closing = q.fresh; !q.closing {
+	q.closing = q.fresh
+	if !q.closing {
 		return nil, nil
 	}
 	q.fresh = false
@@ -112,6 +118,6 @@ func (qs *Queues) moveUp(q *queue, reservations []*reservation, offers map[*rese
 	}
 	q.reservations = slices.DeleteFunc(q.reservations, taken)
 	if freed == 0 && len(offers) == maxCancels {
-		q.fresh = false // the holes before these would be refused too
+		q.fresh = false // The store would refuse the earlier holes too.
 	}
 }

@@ -16,21 +16,24 @@ import (
 // for concurrent use.
 type Queues struct {
 	counters *counters.Set
-	sleep    func(context.Context, time.Duration) // replaces waiting, or is nil
+	// sleep replaces waiting, unless it is nil.
+	sleep func(context.Context, time.Duration)
 
 	mu    sync.Mutex
 	byKey map[counters.Key]*queue
 }
 
-// NewQueues returns the queues for reservations that set has reserved.
+// NewQueues returns empty queues for the reservations that set makes.
 func NewQueues(set *counters.Set, sleep func(context.Context, time.Duration)) *Queues {
 	return &Queues{counters: set, sleep: sleep, byKey: map[counters.Key]*queue{}}
 }
 
-// await waits until the last of the claims' reservations, and calls onJoin once it is in every
-// queue. If one of those is full, it refuses the request at once. If ctx ends, the reservations are offered back.
+// await waits until the last of the claims' reservations is due, and calls onJoin once the request is
+// in every queue. If a queue is full, the request is refused at once. If ctx ends, the reservations
+// are offered back to the store.
 func (qs *Queues) await(ctx context.Context, claims []*quota.Claim, onJoin func()) quota.Verdict {
-	now, moved := time.Now(), make(chan struct{}, 1)
+	now := time.Now()
+	moved := make(chan struct{}, 1)
 	var reservations []*reservation
 	defer func() {
 		for i, r := range reservations {

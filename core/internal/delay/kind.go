@@ -54,8 +54,8 @@ func (qs *Queues) Sleep(claims []*quota.Claim, budget *quota.Budget) quota.Verdi
 	return quota.Verdict{}
 }
 
-// GiveUp offers back the reservations whose time has come. After a plain refund, a new
-// reservation could coincide with one that is still awaited.
+// GiveUp offers back the reservations whose time has come. It does not refund them, because a new
+// reservation could then coincide with one that another request still awaits.
 func (qs *Queues) GiveUp(claims []quota.Claim) {
 	var offers []*counters.Item
 	for i := range claims {

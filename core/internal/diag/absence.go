@@ -2,11 +2,11 @@ package diag
 
 import "sync/atomic"
 
-// suspectAfter is how many requests must lack something before that is a mistake.
+// suspectAfter is how many requests must lack something before a configuration error is suspected.
 const suspectAfter = 100
 
-// An Absence notices that something which requests ought to have is on none of
-// them. The zero value is ready, and safe for concurrent use.
+// An Absence notices when no request has something that requests ought to have, such as a key. The
+// zero value is ready, and safe for concurrent use.
 type Absence struct {
 	found  atomic.Bool
 	misses atomic.Int64

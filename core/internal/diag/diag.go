@@ -1,5 +1,5 @@
-// Package diag writes log lines of which no traffic can cause more than a few:
-// samples, and warnings that are given once.
+// Package diag writes log lines whose number stays small under any traffic: samples, and warnings that
+// are given once.
 package diag
 
 import (

@@ -8,7 +8,7 @@ import (
 // Period is the usual time between two lines of one kind.
 const Period = 10 * time.Second
 
-// epoch lets Take read only the monotonic clock, which takes half as long.
+// epoch lets Take read only the monotonic clock, which takes half as long as time.Now.
 var epoch = time.Now()
 
 // A Sampler lets a burst of events through, and then one in each period. The
@@ -20,7 +20,7 @@ func (s *Sampler) Take(period time.Duration, burst int64) (skipped int64, ok boo
 	until := s.busyUntil.Load()
 	now := epoch.UnixNano() + int64(time.Since(epoch))
 	ahead := max(until-now, 0)
-	if ahead > burst*int64(period) { // the clock has been set back
+	if ahead > burst*int64(period) { // The clock has been set back.
 		ahead = 0
 	}
 	if ahead > (burst-1)*int64(period) || !s.busyUntil.CompareAndSwap(until, now+ahead+int64(period)) {

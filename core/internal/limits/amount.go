@@ -7,8 +7,9 @@ import (
 	"github.com/sluice/sluice/core/internal/quantity"
 )
 
-// ParseAmount returns the terms of an amount such as "100/1m", without modifiers.
-// Where requests are costed, they may be counted in bytes. The error reads well after the quoted text.
+// ParseAmount returns the terms of an amount such as "100/1m", without modifiers. If costed is set,
+// requests have a cost, and the amount may be in bytes. The error's text is written to follow the
+// quoted input.
 func (s *Strategy) ParseAmount(text string, costed bool) (Terms, error) {
 	parse := s.parse
 	if parse == nil {
@@ -17,7 +18,7 @@ func (s *Strategy) ParseAmount(text string, costed bool) (Terms, error) {
 	t, err := parse(text, costed)
 	t.Strategy = s
 	if s == Cooldown && t.Count == 0 {
-		t.Strategy = SlidingWindow // a cooldown has no count to make 0
+		t.Strategy = SlidingWindow // A cooldown has no count that could be 0.
 	}
 	return t, err
 }
@@ -55,7 +56,7 @@ func parseCalendar(text string, costed bool) (Terms, error) {
 	return Terms{Count: n, Window: period.Length(), Period: period, Zone: time.UTC}, nil
 }
 
-// parseCooldown reads a duration, or a rate of one in a duration.
+// parseCooldown reads a duration, or a rate of one request in a duration.
 func parseCooldown(text string, costed bool) (Terms, error) {
 	if !quantity.IsRate(text) {
 		text = "1/" + text

@@ -12,7 +12,7 @@ import (
 // A Period is a unit of the clock or the calendar.
 type Period uint8
 
-// The periods.
+// These are the periods.
 const (
 	Second Period = iota + 1
 	Minute
@@ -39,11 +39,11 @@ var periods = map[Period]struct {
 
 func (p Period) String() string { return periods[p].name }
 
-// Length returns the longest that the period lasts, daylight saving aside, or 0
-// if it is unknown.
+// Length returns the longest that the period lasts, daylight saving aside, or 0 if the period is
+// unknown.
 func (p Period) Length() time.Duration { return periods[p].longest }
 
-// periodOf returns the period of a rate's window, which is 0 for a month.
+// periodOf returns the period of a rate's window. A window of 0 stands for a month.
 func periodOf(window time.Duration) (_ Period, ok bool) {
 	for p := Second; p < Month; p++ {
 		if p.Length() == window {
@@ -53,8 +53,8 @@ func periodOf(window time.Duration) (_ Period, ok bool) {
 	return Month, window == 0
 }
 
-// zones has each zone that has been read, by name. Limits compare zones by
-// address, and loading one reads a file. Only the system's zones get in.
+// zones caches each zone that has been read, by name. Limits compare zones by address, and loading a
+// zone reads a file. Only the system's zones are cached.
 var zones sync.Map
 
 func parseZone(name string) (*time.Location, error) {
@@ -68,7 +68,7 @@ func parseZone(name string) (*time.Location, error) {
 	if err != nil || name == "" {
 		return nil, errors.New("is not a time zone that this system knows; write one such as Europe/Berlin, in that letter case, and import time/tzdata if the system has none")
 	}
-	if path.Clean(name) != name { // a file has endless such names
+	if path.Clean(name) != name { // One file has endless such names, which would fill the cache.
 		return loaded, nil
 	}
 	zone, _ := zones.LoadOrStore(name, loaded)

@@ -15,7 +15,7 @@ type Error struct {
 	args   []any
 }
 
-// Errorf is [fmt.Errorf] that remembers which of its arguments are a [Field].
+// Errorf is like [fmt.Errorf], but remembers which of its arguments are a [Field].
 func Errorf(format string, args ...any) error { return &Error{format, args} }
 
 func (e *Error) Error() string { return fmt.Sprintf(e.format, e.args...) }

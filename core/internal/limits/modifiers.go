@@ -11,7 +11,7 @@ import (
 // Modifiers is a set of modifiers.
 type Modifiers uint16
 
-// The modifiers. A calendar always has a zone, so Zone is never among its Terms.Modifiers.
+// These are the modifiers. A calendar always has a zone, so Zone is never among its Terms.Modifiers.
 const (
 	Burst Modifiers = 1 << iota
 	WarmUp
@@ -29,9 +29,10 @@ type Modifier struct {
 	Bit  Modifiers
 	Name Field
 
-	words string // in the text form
-	// parse reads its value into the terms, and format writes it. They are nil
-	// for one that is only on or off.
+	// words is the modifier's name in the text form.
+	words string
+	// parse reads the modifier's value into the terms, and format writes the value. Both are nil for a
+	// modifier that is only on or off.
 	parse  func(t *Terms, text string) error
 	format func(Terms) string
 }
@@ -52,7 +53,8 @@ var AllModifiers = []*Modifier{
 // IsSwitch reports whether the modifier is only on or off, and has no value.
 func (m *Modifier) IsSwitch() bool { return m.parse == nil }
 
-// Apply returns t with the modifier, whose value is text. The error reads well after the quoted text.
+// Apply returns t with the modifier, whose value is text. The error's text is written to follow the
+// quoted input.
 func (m *Modifier) Apply(t Terms, text string) (_ Terms, err error) {
 	if m.IsSwitch() {
 		t.Modifiers |= m.Bit
@@ -62,8 +64,8 @@ func (m *Modifier) Apply(t Terms, text string) (_ Terms, err error) {
 	return t, err
 }
 
-// Mismatch returns the error for giving the modifier to s, which does not take
-// it. owner is what has the strategy, such as "limit" or "plan".
+// Mismatch returns the error for giving the modifier to s, which does not take it. owner names what
+// has the strategy, such as "limit" or "plan".
 func (m *Modifier) Mismatch(s *Strategy, owner string) error {
 	var names []string
 	for _, other := range All {
@@ -83,7 +85,7 @@ func parseBurst(t *Terms, text string) (err error) {
 	return err
 }
 
-// parseWarmUp takes 0 for none.
+// parseWarmUp reads a warm-up, where 0 means none.
 func parseWarmUp(t *Terms, text string) (err error) {
 	t.WarmUp, err = quantity.ParseDuration(text)
 	if t.WarmUp > 0 {
@@ -121,7 +123,7 @@ func parseMax(t *Terms, text string) (err error) {
 	return err
 }
 
-// parseLatency takes 0 for no bound.
+// parseLatency reads a bound on latency, where 0 means none.
 func parseLatency(t *Terms, text string) (err error) {
 	t.Latency, err = quantity.ParseDuration(text)
 	if t.Latency > 0 {

@@ -1,5 +1,5 @@
-// Package limits has the one table of strategies, and what follows from it:
-// checking a limit, its text form, and its parameters for the arithmetic.
+// Package limits has the one table of strategies, and what follows from the table: a limit's
+// validation, its text form, and its parameters for the arithmetic.
 package limits
 
 import (
@@ -13,33 +13,34 @@ import (
 
 // A Strategy is what the limits of one constructor have in common.
 type Strategy struct {
-	Name   string // in the policy file and the text form
+	// Name is the strategy's name in the policy file and the text form.
+	Name   string
 	Counts Unit
 	Takes  Modifiers
-	// Delays is set if requests wait for their turn without a rule saying so.
+	// Delays is set if requests wait for a reserved time even when their rule does not ask them to.
 	Delays bool
-	// Draws is set if quota can be drawn ahead of need.
+	// Draws is set if quota can be prefetched.
 	Draws bool
 	// Bare is set if a limit has no amount, and is written by the strategy's name.
 	Bare bool
 
 	kind strategy.Kind
-	// parse reads the amount, such as "100/1m", and format writes it. They are
-	// nil for a plain rate.
+	// parse reads the amount, such as "100/1m", and format writes the amount. Both are nil for a plain
+	// rate.
 	parse  func(text string, costed bool) (Terms, error)
 	format func(Terms) string
-	// adjust changes the parameters of a plain rate to the limit's. It may be nil.
+	// adjust changes the parameters of a plain rate to those of the limit. It may be nil.
 	adjust func(Terms, *strategy.Limit)
 }
 
-// A Unit is what a strategy counts, which decides the steps that a request takes.
+// A Unit is what a strategy counts. It decides how a request waits and what the request holds.
 type Unit uint8
 
-// The units.
+// These are the units.
 const (
-	Requests Unit = iota // or their costs, in a span of time
-	Slots                // held while a handler runs
-	Bytes                // of a body, as they pass
+	Requests Unit = iota // Requests, or their costs, are counted in a span of time.
+	Slots                // Slots are held while a handler runs.
+	Bytes                // Bytes of a body are counted as they pass.
 	Nothing
 )
 
@@ -51,7 +52,7 @@ func define(s Strategy) *Strategy {
 	return &s
 }
 
-// The table. The policy file, the text form, the checks and the pipeline take
+// This is the table of strategies. The policy file, the text form, the checks and the pipeline take
 // all that they know of a strategy from its entry.
 var (
 	SlidingWindow = define(Strategy{Name: "sliding-window", kind: strategy.SlidingWindow, Draws: true})
@@ -61,8 +62,10 @@ var (
 		adjust: func(t Terms, p *strategy.Limit) {
 			switch {
 			case t.Has(WarmUp):
-				p.Kind, p.WarmUp = strategy.WarmUp, t.WarmUp.Microseconds()
-				p.Slack, p.Capacity = max(t.Burst-1, 0), max(t.Burst, t.Count)
+				p.Kind = strategy.WarmUp
+				p.WarmUp = t.WarmUp.Microseconds()
+				p.Slack = max(t.Burst-1, 0)
+				p.Capacity = max(t.Burst, t.Count)
 			case t.Has(Burst):
 				p.Capacity = t.Burst
 			}
@@ -72,7 +75,8 @@ var (
 	LeakyBucket = define(Strategy{
 		Name: "leaky-bucket", kind: strategy.LeakyBucket, Takes: Queue, Delays: true,
 		adjust: func(t Terms, p *strategy.Limit) {
-			p.Slack, p.Capacity = t.QueueSize(), max(t.QueueSize(), t.Count)
+			p.Slack = t.QueueSize()
+			p.Capacity = max(t.QueueSize(), t.Count)
 		},
 	})
 
@@ -88,14 +92,15 @@ var (
 	Concurrency = define(Strategy{
 		Name: "concurrency", kind: strategy.Concurrency, Counts: Slots, Takes: Queue | DropOldest, parse: parseConcurrency,
 		format: func(t Terms) string { return fmt.Sprintf("%d%s", t.Count, inFlight) },
-		adjust: func(_ Terms, p *strategy.Limit) { p.Window = strategy.MaxSpan }, // a store may lease a slot for less
+		adjust: func(_ Terms, p *strategy.Limit) { p.Window = strategy.MaxSpan }, // A store may lease a slot for less.
 	})
 
-	// Adaptive counts as Concurrency does, with a number that changes as it runs.
+	// Adaptive counts as Concurrency does, with a number of slots that changes at run time.
 	Adaptive = define(Strategy{
 		Name: "adaptive", kind: strategy.Concurrency, Counts: Slots, Takes: Max | Latency, Bare: true, parse: parseAdaptive,
 		adjust: func(t Terms, p *strategy.Limit) {
-			p.N, p.Window = cmp.Or(t.Max, strategy.MaxCount), strategy.MaxSpan
+			p.N = cmp.Or(t.Max, strategy.MaxCount)
+			p.Window = strategy.MaxSpan
 			p.Capacity = p.N
 		},
 	})
@@ -111,7 +116,9 @@ var (
 	Unlimited = define(Strategy{
 		Name: "unlimited", kind: strategy.Unlimited, Counts: Nothing, Bare: true, parse: parseUnlimited,
 		adjust: func(_ Terms, p *strategy.Limit) {
-			p.N, p.Capacity, p.Window = strategy.MaxCount, strategy.MaxCount, time.Second.Microseconds()
+			p.N = strategy.MaxCount
+			p.Capacity = strategy.MaxCount
+			p.Window = time.Second.Microseconds()
 		},
 	})
 )

@@ -11,14 +11,14 @@ import (
 
 // Terms are what a limit says. They are comparable.
 type Terms struct {
-	Strategy *Strategy // nil if the limit is not set
+	Strategy *Strategy // Strategy is nil if the limit is not set.
 	Count    int64
-	Window   time.Duration // 0 unless the count is for a span of time
+	Window   time.Duration // Window is 0 unless the count is for a span of time.
 	Period   Period
 	StartDay int
 	Zone     *time.Location
 
-	Modifiers         Modifiers // that have been given
+	Modifiers         Modifiers // Modifiers has those that were given.
 	Burst, Queue, Max int64
 	WarmUp, Latency   time.Duration
 }
@@ -80,7 +80,7 @@ func (t Terms) Check() error {
 }
 
 // CheckSpan returns what is wrong with a window, a wait or a ban, as the rest of
-// a sentence that starts with its name.
+// a sentence that starts with the field's name.
 func CheckSpan(d time.Duration) error {
 	if d < time.Millisecond || d > quantity.MaxSpan {
 		return fmt.Errorf("is %v; it must be from 1ms to ten years", d)
@@ -100,8 +100,8 @@ func (t Terms) Parameters() strategy.Limit {
 	return p
 }
 
-// Role tells the limit's counter from others of its rule with the same arithmetic
-// and window. It is part of storage format 1.
+// Role distinguishes the limit's counter from other counters of its rule with the same arithmetic and
+// window. Roles are part of storage format 1.
 func (t Terms) Role() string {
 	switch {
 	case t.Has(Upload):

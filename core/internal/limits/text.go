@@ -17,7 +17,7 @@ import (
 //	1000 per month in Europe/Berlin (calendar)
 //	10 in flight (concurrency, queue 5, drop oldest)
 //
-// A strategy that has no amount stands in its place:
+// A strategy that has no amount is written in place of the amount:
 //
 //	adaptive (max 500, latency 2s)
 //	unlimited
@@ -27,15 +27,17 @@ const (
 	maxTextLength = 512
 )
 
-// String returns the text form, of terms that are not valid too.
+// String returns the text form, even if the terms are not valid.
 func (t Terms) String() string {
 	s := t.Strategy
 	if s == nil {
 		return "no limit set"
 	}
-	amount, notes := fmt.Sprintf("%d per %s", t.Count, quantity.FormatDuration(t.Window)), []string{s.Name}
+	amount := fmt.Sprintf("%d per %s", t.Count, quantity.FormatDuration(t.Window))
+	notes := []string{s.Name}
 	if s.Bare {
-		amount, notes = s.Name, nil
+		amount = s.Name
+		notes = nil
 	} else if s.format != nil {
 		amount = s.format(t)
 	}
@@ -83,7 +85,8 @@ func Parse(text string) (Terms, error) {
 	if parts == nil || parts[1] == "" {
 		return Terms{}, errors.New(`write an amount, and any strategy and modifiers in brackets, as in "100 per 1m (token-bucket, burst 20)"`)
 	}
-	amount, notes := parts[1], noteSyntax.FindAllString(parts[2], -1)
+	amount := parts[1]
+	notes := noteSyntax.FindAllString(parts[2], -1)
 	if s := BareNamed(amount); s != nil {
 		return Terms{Strategy: s}.withNotes(notes)
 	}
@@ -93,22 +96,24 @@ func Parse(text string) (Terms, error) {
 		if i < 0 {
 			return Terms{}, fmt.Errorf("%q is not a strategy; start the brackets with one of %s", notes[0], strings.Join(Names(), ", "))
 		}
-		s, notes = All[i], notes[1:]
+		s = All[i]
+		notes = notes[1:]
 	}
 	if s.Counts == Slots {
 		amount = strings.TrimSuffix(strings.ToLower(amount), inFlight)
 	}
 	if zoned := zoneSuffix.FindStringSubmatch(amount); zoned != nil && quantity.IsRate(zoned[1]) {
-		amount, notes = zoned[1], append(notes, "zone "+zoned[2])
+		amount = zoned[1]
+		notes = append(notes, "zone "+zoned[2])
 	}
-	t, err := s.ParseAmount(amount, parts[2] != "") // a bare 1MB/s is not meant as requests
+	t, err := s.ParseAmount(amount, parts[2] != "") // A bare 1MB/s is not meant as requests.
 	if err != nil {
 		return Terms{}, fmt.Errorf("%q %w", amount, err)
 	}
 	return t.withNotes(notes)
 }
 
-// BareNamed returns the strategy without an amount that text names, or nil.
+// BareNamed returns the strategy that text names, if that strategy takes no amount, and otherwise nil.
 func BareNamed(text string) *Strategy {
 	for _, s := range All {
 		if s.Bare && Fold(s.Name) == Fold(text) {
@@ -118,7 +123,7 @@ func BareNamed(text string) *Strategy {
 	return nil
 }
 
-// withNotes returns t with modifiers such as "burst 20" and "drop oldest", and checks it.
+// withNotes returns t with modifiers such as "burst 20" and "drop oldest", and validates the result.
 func (t Terms) withNotes(notes []string) (_ Terms, err error) {
 	var given Modifiers
 	for _, note := range notes {
@@ -132,18 +137,21 @@ func (t Terms) withNotes(notes []string) (_ Terms, err error) {
 			return t, fmt.Errorf("%s is given twice; remove one", m.words)
 		}
 		given |= m.Bit
-		if t, err = m.Apply(t, value); err != nil {
+		t, err = m.Apply(t, value)
+		if err != nil {
 			return t, fmt.Errorf("%s: %q %w", m.words, value, err)
 		}
 	}
 	return t, t.Check()
 }
 
-// findModifier returns the modifier that note starts with, or nil, and the rest as its value.
+// findModifier returns the modifier that note starts with, or nil, and the rest of note as the
+// modifier's value.
 func findModifier(note string) (*Modifier, string) {
 	words := strings.Fields(note)
 	for n := range words {
-		name, value := Fold(strings.Join(words[:n+1], "")), strings.Join(words[n+1:], " ")
+		name := Fold(strings.Join(words[:n+1], ""))
+		value := strings.Join(words[n+1:], " ")
 		for _, m := range AllModifiers {
 			if Fold(m.words) == name && m.IsSwitch() == (value == "") {
 				return m, value
@@ -161,8 +169,8 @@ func Names() (names []string) {
 	return names
 }
 
-// Fold returns what the spellings of a name have in common: warm_up, Warm-Up
-// and WarmUp are one.
+// Fold returns what the spellings of a name have in common: warm_up, Warm-Up and WarmUp give the same
+// result.
 func Fold(name string) string {
 	return strings.Map(func(c rune) rune {
 		if c == '_' || c == '-' || unicode.IsSpace(c) {

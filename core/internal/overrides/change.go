@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/core/store"
 )
 
-// The actions. They are stored, so they never change.
+// These are the actions. Their names are stored, so they never change.
 const (
 	Limit  = "limit"
 	Clear  = "clear"
@@ -21,22 +21,27 @@ const (
 	Reset  = "reset"
 )
 
-// undoes gives the action that each of these puts an end to.
+// undoes maps an action to the action that it ends.
 var undoes = map[string]string{Clear: Limit, Undeny: Deny, Unban: Ban, Reset: Ban}
 
 // A Change is what an operator has done. Its JSON is a note's text, in storage format 1.
 type Change struct {
-	Action   string `json:"action"`
-	Limit    string `json:"limit,omitempty"` // that is set, or that a ban is kept under, in its text form
+	Action string `json:"action"`
+	// Limit is the text form of the limit that is set, or that a ban is kept under.
+	Limit    string `json:"limit,omitempty"`
 	Operator string `json:"operator,omitempty"`
 	Replica  string `json:"replica,omitempty"`
 
-	Subject   string       `json:"-"` // a rule's name, or a denial's entry
-	Key       store.Digest `json:"-"` // zero for every client
+	// Subject is a rule's name, or a denial's entry.
+	Subject string `json:"-"`
+	// Key is zero if the change is for every client.
+	Key       store.Digest `json:"-"`
 	At, Until time.Time    `json:"-"`
-	Terms     limits.Terms `json:"-"` // of Limit; with no strategy if this release cannot read that
+	// Terms is Limit, parsed. It has no strategy if this release cannot read Limit.
+	Terms limits.Terms `json:"-"`
 
-	client atomic.Pointer[string] // the key's description, once this process has met it
+	// client is the key's description, once this process has seen the key.
+	client atomic.Pointer[string]
 }
 
 func (c *Change) note(life time.Duration) (store.Note, error) {
@@ -48,7 +53,7 @@ func (c *Change) note(life time.Duration) (store.Note, error) {
 	return store.Note{Topic: kind + " " + c.Subject, Key: c.Key, Text: string(text), Life: life, Remove: removes}, err
 }
 
-// A parser remembers the limits that it has read, since many overrides have few between them.
+// A parser caches the limits that it has read, since many overrides share a few limits.
 type parser map[string]limits.Terms
 
 // change reads a note. One that makes no sense has no action.
@@ -63,7 +68,8 @@ func (p parser) change(n *store.Note) *Change {
 	if terms, known := p[c.Limit]; known || c.Limit == "" {
 		c.Terms = terms
 	} else if terms, err := limits.Parse(c.Limit); err == nil {
-		c.Terms, p[c.Limit] = terms, terms
+		c.Terms = terms
+		p[c.Limit] = terms
 	}
 	return c
 }
@@ -76,7 +82,7 @@ func (c *Change) Client() string {
 	return ""
 }
 
-// Meet gives the key its description, unless it has one or stands for every client.
+// Meet gives the key its description, unless the key has a description or stands for every client.
 func (c *Change) Meet(describe func() string) {
 	if c.client.Load() == nil && c.Key != (store.Digest{}) {
 		c.client.Store(new(describe()))

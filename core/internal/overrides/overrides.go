@@ -29,7 +29,7 @@ const Max = 1_000_000
 
 var errNoBoard = errors.New("the store cannot keep overrides, as it is not a store.Board")
 
-// A Table is the overrides of one store. It is safe for concurrent use.
+// A Table holds the overrides of one store. It is safe for concurrent use.
 type Table struct {
 	board  store.Board // or nil
 	log    diag.Log
@@ -37,8 +37,9 @@ type Table struct {
 
 	hasLimits, hasDenials, hasUsers atomic.Bool
 
-	mu         sync.RWMutex
-	changes    map[id]*Change // in force, and lapsed ones until the next sweep
+	mu sync.RWMutex
+	// changes has the changes in force. Expired changes stay until the next sweep.
+	changes    map[id]*Change
 	networks   *bart.Table[*Change]
 	untilSweep int // notes
 }
@@ -74,7 +75,7 @@ func (t *Table) Freshen(ctx context.Context) time.Duration {
 	return t.board.Freshen(ctx)
 }
 
-// HasLimits reports whether [Table.Limit] may find one.
+// HasLimits reports whether [Table.Limit] may find an override.
 func (t *Table) HasLimits() bool { return t.hasLimits.Load() }
 
 // HasUsers reports whether [Table.Denies] needs to know the user.
@@ -87,7 +88,8 @@ func (t *Table) inForce(c *Change) bool {
 // Limit returns the override of the rule for every client, or else for the key, or nil.
 func (t *Table) Limit(rule string, key store.Digest) *Change {
 	t.mu.RLock()
-	all, own := t.changes[id{Limit, rule, store.Digest{}}], t.changes[id{Limit, rule, key}]
+	all := t.changes[id{Limit, rule, store.Digest{}}]
+	own := t.changes[id{Limit, rule, key}]
 	t.mu.RUnlock()
 	switch {
 	case t.inForce(all):
@@ -98,8 +100,8 @@ func (t *Table) Limit(rule string, key store.Digest) *Change {
 	return nil
 }
 
-// BanLimit returns the limit that is recorded with an operator's ban of the key. It has
-// no strategy if there is none.
+// BanLimit returns the limit that is recorded with an operator's ban of the key. The result has no
+// strategy if there is no such limit.
 func (t *Table) BanLimit(rule string, key store.Digest) limits.Terms {
 	if c, _ := t.find(id{Ban, rule, key}); t.inForce(c) {
 		return c.Terms
@@ -107,7 +109,7 @@ func (t *Table) BanLimit(rule string, key store.Digest) limits.Terms {
 	return limits.Terms{}
 }
 
-// Denies reports whether the user is denied, or the canonical address, or one that it carries.
+// Denies reports whether the user, the canonical address, or an IPv4 address embedded in it is denied.
 func (t *Table) Denies(addr netip.Addr, user string) bool {
 	return t.hasDenials.Load() && t.denies(addr, user)
 }
@@ -155,8 +157,8 @@ func (t *Table) Read(notes []store.Note, whole bool) {
 	}
 }
 
-// replace makes the changes that are in force the only ones. It builds the new table
-// aside, so that requests do not wait for that.
+// replace replaces the table's contents with those of the changes that are in force. It builds the new
+// table outside the lock, so that requests do not wait.
 func (t *Table) replace(changes []*Change) {
 	next := &Table{changes: make(map[id]*Change, len(changes)), networks: new(bart.Table[*Change])}
 	for _, c := range changes {
@@ -166,7 +168,9 @@ func (t *Table) replace(changes []*Change) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.changes, t.networks, t.untilSweep = next.changes, next.networks, len(next.changes)
+	t.changes = next.changes
+	t.networks = next.networks
+	t.untilSweep = len(next.changes)
 	t.hasLimits.Store(next.hasLimits.Load())
 	t.hasDenials.Store(next.hasDenials.Load())
 	t.hasUsers.Store(next.hasUsers.Load())
@@ -175,7 +179,7 @@ func (t *Table) replace(changes []*Change) {
 func (t *Table) put(c *Change) {
 	var entry access.Entry
 	if c.id().action == Deny {
-		entry, _ = access.Parse(c.Subject) // one that cannot be read denies nobody
+		entry, _ = access.Parse(c.Subject) // An entry that cannot be read denies nobody.
 	}
 	switch c.Action {
 	case Limit:
@@ -223,7 +227,7 @@ func (t *Table) Post(ctx context.Context, c *Change, life time.Duration, client 
 	return nil
 }
 
-// Has reports whether the table has what c would replace or end.
+// Has reports whether the table has a change that c would replace or end.
 func (t *Table) Has(c *Change) bool {
 	known, _ := t.find(c.id())
 	return known != nil

@@ -15,7 +15,7 @@ import (
 // A Kind is a limit on bandwidth, as a [quota.Kind].
 type Kind struct {
 	Counters *counters.Set
-	// Refusal returns a stream's error for an item that has been refused, as for a ban.
+	// Refusal returns a stream's error for an item that has been refused, for example by a ban.
 	Refusal func(*counters.Item) error
 }
 
@@ -43,16 +43,16 @@ func (k Kind) Hold(c *quota.Claim, _ *quota.Budget, w *work.Work) {
 // A Direction is one of the two bodies of an exchange.
 type Direction uint8
 
-// The directions.
+// These are the directions.
 const (
-	Download Direction = iota // the response's body
-	Upload                    // the request's body
+	Download Direction = iota // Download is the response's body.
+	Upload                    // Upload is the request's body.
 )
 
 // Meters has a meter for each direction that is paced. The nil Meters paces nothing.
 type Meters [2]*Meter
 
-// Of returns the meters of w, which may be nil.
+// Of returns the meters of w, or nil if it has none. w may be nil.
 func Of(w *work.Work) *Meters {
 	if w == nil {
 		return nil
@@ -79,7 +79,7 @@ func (m *Meters) Body(ctx context.Context, d Direction, body io.ReadCloser) io.R
 
 var errNoSize = errors.New("sluice: a Bandwidth rule applies, and the message's size is not known")
 
-// Pay waits until a message may pass. Its size is negative if that is not known.
+// Pay waits until a message may pass. size is negative if the message's size is not known.
 func (m *Meters) Pay(ctx context.Context, d Direction, size int64) error {
 	switch {
 	case !m.Paces(d):

@@ -16,8 +16,8 @@ import (
 const (
 	minBlock = 4 << 10
 	longWait = 250 * time.Millisecond
-	// blockTime is how much of its rate a stream reserves at once, at most. It
-	// makes about ten calls to the store a second.
+	// blockTime caps how much of its rate a stream reserves at once. A stream then makes about ten
+	// calls to the store a second.
 	blockTime = 100 * time.Millisecond
 )
 
@@ -27,7 +27,8 @@ const (
 type Meter struct {
 	counters *counters.Set
 	batch    counters.Batch
-	refusals []func(*counters.Item) error // for each item
+	// refusals has a function for each item of the batch.
+	refusals []func(*counters.Item) error
 	maxBlock int64
 
 	mu            sync.Mutex
@@ -37,16 +38,17 @@ type Meter struct {
 // newMeter returns a meter with no limits.
 func newMeter(set *counters.Set) *Meter { return &Meter{counters: set, maxBlock: strategy.MaxCount} }
 
-// add makes the stream pay the item's counter too, which has the terms. If that
-// refuses, as for a ban, refusal gives the stream's error.
+// add makes the stream also pay the item's counter, whose limit has the given terms. If the counter
+// refuses, for example under a ban, refusal gives the stream's error.
 func (m *Meter) add(it *counters.Item, terms limits.Terms, refusal func(*counters.Item) error) {
 	m.batch.Items = append(m.batch.Items, it.Then(strategy.Op{Span: strategy.MaxSpan}))
 	m.refusals = append(m.refusals, refusal)
 	m.maxBlock = min(m.maxBlock, terms.AmountIn(blockTime))
 }
 
-// reserve makes n bytes the credit, and returns how long until they may pass. While
-// the key is paused it reserves none, and returns how long until it may ask again.
+// reserve reserves n bytes as the meter's credit, and returns how long it is until they may pass.
+// While the key is paused, it reserves nothing and returns how long it is until the meter may ask
+// again.
 func (m *Meter) reserve(ctx context.Context, n int64) (wait time.Duration, _ error) {
 	m.setCost(n)
 	if err := m.counters.Apply(ctx, &m.batch); err != nil {

@@ -12,7 +12,8 @@ type reader struct {
 	io.ReadCloser
 	ctx   context.Context
 	meter *Meter
-	pause func(wait time.Duration, more bool) // is called before each wait
+	// pause is called before each wait.
+	pause func(wait time.Duration, more bool)
 }
 
 // Read pays afterwards, because only then is the size known.

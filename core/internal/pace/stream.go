@@ -15,9 +15,11 @@ import (
 func wrapStream(w http.ResponseWriter, r *http.Request, down, up *Meter) http.ResponseWriter {
 	s := &stream{ctx: r.Context()}
 	if server, ok := s.ctx.Value(http.ServerContextKey).(*http.Server); ok {
-		s.reading.timeout, s.writing.timeout = server.ReadTimeout, server.WriteTimeout
+		s.reading.timeout = server.ReadTimeout
+		s.writing.timeout = server.WriteTimeout
 	}
-	s.reading.set, s.writing.set = s.Base.SetReadDeadline, s.Base.SetWriteDeadline
+	s.reading.set = s.Base.SetReadDeadline
+	s.writing.set = s.Base.SetWriteDeadline
 	if r.Method != http.MethodHead {
 		s.down = down
 	}
@@ -30,7 +32,7 @@ func wrapStream(w http.ResponseWriter, r *http.Request, down, up *Meter) http.Re
 type stream struct {
 	wrap.Base
 	ctx              context.Context
-	down             *Meter // or nil
+	down             *Meter // down is nil if the response is not paced.
 	begun            bool
 	reading, writing deadline
 }
@@ -52,9 +54,11 @@ func (s *stream) Write(p []byte) (written int, err error) {
 	}
 	for written < len(p) && err == nil {
 		var n int
-		if n, err = s.down.take(s.ctx, len(p)-written, s.pauseWriting); err == nil {
+		n, err = s.down.take(s.ctx, len(p)-written, s.pauseWriting)
+		if err == nil {
 			n, err = s.ResponseWriter.Write(p[written : written+n])
-			written, s.begun = written+n, true
+			written += n
+			s.begun = true
 		}
 	}
 	return written, err
@@ -63,16 +67,16 @@ func (s *stream) Write(p []byte) (written int, err error) {
 func (s *stream) pauseWriting(wait time.Duration) {
 	s.writing.extend(wait)
 	if s.begun {
-		_ = s.DoFlush() // what is paid for should not wait in a buffer
+		_ = s.DoFlush() // Bytes that are paid for should not wait in a buffer.
 	}
 }
 
 // pauseReading puts off the deadlines while the request's body waits.
 func (s *stream) pauseReading(wait time.Duration, more bool) {
-	if more { // after the body, net/http watches the connection with no deadline
+	if more { // After the body, net/http watches the connection with no deadline.
 		s.reading.extend(wait)
 	}
-	s.writing.extend(wait) // WriteTimeout runs from the request's header
+	s.writing.extend(wait) // WriteTimeout runs from the request's header.
 }
 
 // A deadline keeps pacing from tripping a timeout, which still catches a
@@ -80,22 +84,26 @@ func (s *stream) pauseReading(wait time.Duration, more bool) {
 type deadline struct {
 	set func(time.Time) error
 
-	mu      sync.Mutex
-	timeout time.Duration // the server's, which starts again after each pause
-	chosen  time.Time     // or the handler's, which each pause puts off
+	mu sync.Mutex
+	// timeout is the server's timeout, which starts again after each pause.
+	timeout time.Duration
+	// chosen is the deadline that the handler has set instead, which each pause puts off.
+	chosen time.Time
 }
 
 func (d *deadline) choose(t time.Time) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.timeout, d.chosen = 0, t
+	d.timeout = 0
+	d.chosen = t
 	return d.set(t)
 }
 
 func (d *deadline) extend(wait time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch { // a writer that cannot set a deadline has none
+	// Errors are ignored, because a writer that cannot set a deadline has none to extend.
+	switch {
 	case d.timeout > 0:
 		_ = d.set(time.Now().Add(wait + d.timeout))
 	case !d.chosen.IsZero():

@@ -1,7 +1,7 @@
 // Package quantity reads counts, sizes, durations and rates as people write them.
 //
-// An error's text goes on from the text that could not be read, as in
-// `"1,5MB" is ambiguous: …`.
+// An error's text is written to follow the input that could not be read, as in `"1,5MB" is ambiguous:
+// …`.
 package quantity
 
 import (
@@ -32,7 +32,7 @@ var (
 
 var errAmbiguous = errors.New("is ambiguous")
 
-// tidy returns text with one plain space for each run of any kind.
+// tidy returns text with one plain space for each run of white space.
 func tidy(text string) (string, error) {
 	if len(text) > MaxLength {
 		return "", fmt.Errorf("is too long; shorten it to %d characters", MaxLength)
@@ -43,8 +43,8 @@ func tidy(text string) (string, error) {
 	return strings.Join(strings.Fields(text), " "), nil
 }
 
-// parseNumber reads a decimal number, and refuses one that is a thousand times
-// more or less in another country.
+// parseNumber reads a decimal number. It rejects a number that would mean a thousand times more or
+// less in another country.
 func parseNumber(text string) (*big.Rat, error) {
 	switch {
 	case dottedNumber.MatchString(text):
@@ -77,7 +77,7 @@ func exceeds(x *big.Rat, n int64) bool { return x.Cmp(big.NewRat(n, 1)) > 0 }
 // An Amount is a count of requests, of other units of cost, or of bytes.
 type Amount struct {
 	n     *big.Rat
-	Bytes bool // it has a unit of size
+	Bytes bool // Bytes is set if the amount has a unit of size.
 }
 
 // Count returns the amount rounded up, and whether it is a whole number.
@@ -97,21 +97,24 @@ var (
 
 // ParseAmount reads a number with an optional unit, such as 10k or 512KiB.
 func ParseAmount(text string) (a Amount, err error) {
-	if text, err = tidy(text); err != nil {
+	text, err = tidy(text)
+	if err != nil {
 		return a, err
 	}
 	parts := amountSyntax.FindStringSubmatch(text)
 	if parts == nil {
 		return a, errors.New("is not a number; write one such as 100, 10,000 or 512KiB")
 	}
-	if a.n, err = parseNumber(parts[1]); err != nil {
+	a.n, err = parseNumber(parts[1])
+	if err != nil {
 		return a, err
 	}
 	unit := strings.ToLower(parts[2])
 	if bitsSyntax.MatchString(parts[2]) {
 		return a, fmt.Errorf("%w: a small b usually means bits, and sizes here are in bytes; write a capital B, as in 1MB, and divide by 8 if you mean bits", errAmbiguous)
 	} else if size, ok := sizeUnits[unit]; ok {
-		a.n, a.Bytes = times(a.n, size), true
+		a.n = times(a.n, size)
+		a.Bytes = true
 	} else if scale, ok := countUnits[countNouns.ReplaceAllString(unit, "")]; ok {
 		a.n = times(a.n, scale)
 	} else {
@@ -121,7 +124,7 @@ func ParseAmount(text string) (a Amount, err error) {
 		return a, errors.New(`is over 10^15; write less, or "unlimited" for no limit`)
 	}
 	if a.Bytes && exceeds(a.n, 1) {
-		a.n.SetInt64(ceiling(a.n)) // 1.1KiB is no whole number of bytes
+		a.n.SetInt64(ceiling(a.n)) // 1.1KiB is not a whole number of bytes.
 	}
 	return a, nil
 }

@@ -11,12 +11,12 @@ import (
 // A Rate is an amount in a span of time.
 type Rate struct {
 	Amount
-	Window time.Duration // 0 for a month
+	Window time.Duration // Window is 0 for a month.
 }
 
 var (
 	rateSyntax = regexp.MustCompile(`^(?i)(.+?)(?: ?/ ?| (?:per|every|each|an?|in) )(.+)$`)
-	// rateAbbreviation matches 10rps and its kin.
+	// rateAbbreviation matches the unit in rates such as 10rps and 5qpm.
 	rateAbbreviation = regexp.MustCompile(`(?i) ?[rq]p([smhd])$`)
 )
 
@@ -33,7 +33,8 @@ func IsRate(text string) bool { return splitRate(text[:min(len(text), 2*MaxLengt
 
 // ParseRate reads a rate such as 100/1m, "100 per minute" or 1MB/s.
 func ParseRate(text string) (r Rate, err error) {
-	if text, err = tidy(text); err != nil {
+	text, err = tidy(text)
+	if err != nil {
 		return r, err
 	}
 	parts := splitRate(text)
@@ -43,14 +44,16 @@ func ParseRate(text string) (r Rate, err error) {
 		}
 		return r, errors.New(`is not a rate; write an amount and a time, such as 100/1m, "100 per minute" or 1MB/s`)
 	}
-	if r.Amount, err = ParseAmount(parts[1]); err != nil || monthSyntax.MatchString(parts[2]) {
+	r.Amount, err = ParseAmount(parts[1])
+	if err != nil || monthSyntax.MatchString(parts[2]) {
 		return r, err
 	}
 	span := parts[2]
 	if !strings.ContainsAny(span[:1], "0123456789.,-") {
 		span = "1" + span
 	}
-	if r.Window, err = ParseDuration(span); err == nil && r.Window == 0 {
+	r.Window, err = ParseDuration(span)
+	if err == nil && r.Window == 0 {
 		err = errSpanRange
 	}
 	return r, err

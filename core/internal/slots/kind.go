@@ -15,11 +15,12 @@ import (
 // Plan implements [quota.Kind].
 func (p *Pool) Plan(c *quota.Claim, _ *quota.Budget) { p.PlanInLane(c, c.Quota.Queue.Lane) }
 
-// PlanInLane makes the claim ask for a new slot. If it may queue for that, its refusal does
-// not stop the batch. In no case does it take a slot ahead of those that wait in the lane.
+// PlanInLane makes the claim ask for a new slot. If the claim may queue for the slot, its refusal does
+// not stop the batch. A claim never takes a slot ahead of the requests that wait in its lane.
 func (p *Pool) PlanInLane(c *quota.Claim, lane int64) {
-	c.Receipt = 1 + rand.Int64N(1<<52) // This names the slot.
-	waiting, q := p.queues.ahead(&c.Item, lane), &c.Quota.Queue
+	c.Receipt = 1 + rand.Int64N(1<<52) // The receipt names the slot.
+	q := &c.Quota.Queue
+	waiting := p.queues.ahead(&c.Item, lane)
 	if waiting > 0 {
 		c.Verb = strategy.Check
 	}
@@ -57,7 +58,7 @@ func FirstLacking(claims []quota.Claim) *quota.Claim {
 	return nil
 }
 
-// Release gives back what the claims have taken of the quotas that are taken in a queue.
+// Release gives back whatever the claims hold that is acquired through a queue.
 func (p *Pool) Release(claims []quota.Claim) {
 	var held []*counters.Item
 	for i := range claims {
@@ -68,11 +69,12 @@ func (p *Pool) Release(claims []quota.Claim) {
 	p.counters.GiveBack(held)
 }
 
-// A Requote returns the quota that a waiting claim's rule would choose now, or nil if the rule no longer limits it.
+// A Requote returns the quota that a waiting claim's rule would choose now, or nil if the rule no
+// longer limits the request.
 type Requote func(*quota.Claim) *quota.Quota
 
-// Wait takes all the claims' slots at once, and waits in a queue for whichever is lacking.
-// If it allows the request, the claims' results may still be a refusal that no wait can end.
+// Wait takes all the claims' slots at once, and waits in a queue for whichever is lacking. Even if the
+// verdict allows the request, the claims' results may hold a refusal that no wait can end.
 func (p *Pool) Wait(claims []quota.Claim, budget *quota.Budget, bounds Bounds, requote Requote) quota.Verdict {
 	var queued []*quota.Claim
 	var demands []demand
@@ -82,7 +84,8 @@ func (p *Pool) Wait(claims []quota.Claim, budget *quota.Budget, bounds Bounds, r
 			demands = append(demands, newDemand(c, requote))
 		}
 	}
-	bounds.deadline, bounds.onJoin = budget.Deadline, work.OnQueued(budget.Context)
+	bounds.deadline = budget.Deadline
+	bounds.onJoin = work.OnQueued(budget.Context)
 	i, reason := p.acquire(budget.Context, demands, bounds)
 	if reason == "" {
 		return quota.Verdict{}
@@ -110,13 +113,14 @@ func newDemand(c *quota.Claim, requote Requote) demand {
 	return d
 }
 
-// capacity returns the slots that a waiting claim has under q, and its lane. If q counts
-// something else, the claim keeps its last limit.
+// capacity returns the counter and the lane that a waiting claim has under q. If q has another
+// counter, the claim keeps its last limit.
 func capacity(c *quota.Claim, q *quota.Quota) (_ *store.Counter, lane int64) {
 	switch {
 	case q == nil:
 		lifted := *c.Counter
-		lifted.Limit.N, lifted.Limit.Capacity = strategy.MaxCount, strategy.MaxCount
+		lifted.Limit.N = strategy.MaxCount
+		lifted.Limit.Capacity = strategy.MaxCount
 		return &lifted, strategy.MaxCount
 	case q.Account.Main.Name() == c.Counter.Name():
 		c.Quota = q

@@ -11,18 +11,21 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// retryRenewal is how soon a slot that could not be renewed is tried again.
+// retryRenewal is how soon a failed renewal is tried again.
 const retryRenewal = time.Second
 
-// A Lease is the slots that one request holds. In a shared store they lapse unless
-// they are renewed, so that a replica that dies does not keep them.
+// A Lease holds the slots of one request. In a shared store the slots expire unless they are renewed,
+// so that a replica that dies does not keep them.
 type Lease struct {
 	pool  *Pool
 	slots []slot
-	room  [1]slot // for the usual number
+	// room saves an allocation in the usual case of one slot.
+	room [1]slot
 
-	mu      sync.Mutex // held during a renewal, which must not follow the release
-	holders int        // the handler, and a connection that it has hijacked
+	// mu is held during a renewal, which must not follow the release.
+	mu sync.Mutex
+	// holders counts the handler, and a connection that the handler has hijacked.
+	holders int
 	renewal *time.Timer
 }
 
@@ -39,7 +42,8 @@ func (p *Pool) NewLease() *Lease {
 	return l
 }
 
-// Add adds the slot that the claim has taken, and counts it as its rule's and its tenant's until its release.
+// Add adds the slot that the claim has taken. Until its release, the slot counts towards the totals of
+// its rule and its tenant.
 func (l *Lease) Add(c *quota.Claim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -74,7 +78,7 @@ func (l *Lease) renewLater() {
 	}
 }
 
-// renew also puts back a slot that the store has lost, or never had.
+// renew extends the lease. It also puts back a slot that the store has lost, or never had.
 func (l *Lease) renew() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -90,7 +94,7 @@ func (l *Lease) apply(verb strategy.Verb) {
 		l.slots[i].Verb = verb
 		items = append(items, &l.slots[i].Item)
 	}
-	_ = l.pool.counters.Complete(items...) // a slot that is not released lapses
+	_ = l.pool.counters.Complete(items...) // A slot that is not released expires.
 }
 
 // Retain keeps the slots until the function that it returns is called.
@@ -117,7 +121,7 @@ func (l *Lease) release() {
 	if l.renewal != nil {
 		l.renewal.Stop()
 	}
-	for i := range l.slots { // before the release, which wakes whoever is then first
+	for i := range l.slots { // This comes before the release, which wakes the first waiter.
 		s := &l.slots[i]
 		l.pool.queues.countHeld(holder{s.CounterKey(), s.tenant}, -1)
 		s.held.Add(-1)

@@ -9,24 +9,24 @@ import (
 	"github.com/sluice/sluice/core/internal/quota"
 )
 
-// An order decides who in a queue goes next: the highest priority, then the tenant
-// that holds the fewest slots, then the tenant whose turn it is, then the waiter with
-// the lowest number. Each operation takes a time logarithmic in the number of tenants.
+// An order decides which waiter in a queue goes next: the highest priority, then the tenant that holds
+// the fewest slots, then the tenant that was served longest ago, then the waiter with the lowest
+// number. Each operation takes time logarithmic in the number of tenants.
 type order struct {
 	length   int
 	byTenant map[uint64][]*flow
-	next     flows // the flow to serve is on top
-	longest  flows // the flow to take a victim from is on top
-	drop     bool  // the victim is the first of its flow, not the last
+	next     flows // The flow to serve is on top.
+	longest  flows // The flow to take a victim from is on top.
+	drop     bool  // If set, the victim is the first of its flow, and otherwise the last.
 }
 
-// A flow is the waiters of one rank. It exists only while it has some.
+// A flow holds the waiters of one rank. It exists only while it has waiters.
 type flow struct {
 	quota.Rank
-	waiters  list.List // of *waiter, by number
-	held     int       // slots that its tenant holds
-	sequence int64     // among flows that are otherwise equal, the lowest goes first
-	index    [2]int    // in order.next and order.longest
+	waiters  list.List // The elements are of type *waiter, ordered by number.
+	held     int       // The flow's tenant holds this many slots.
+	sequence int64     // Among flows that are otherwise equal, the lowest goes first.
+	index    [2]int    // These are the flow's positions in order.next and order.longest.
 }
 
 func (f *flow) first() *waiter { return f.waiters.Front().Value.(*waiter) }
@@ -47,11 +47,11 @@ func newOrder(drop bool) *order {
 	return o
 }
 
-// first returns the waiter that gets the next slot. The order is not empty.
+// first returns the waiter that gets the next slot. The order must not be empty.
 func (o *order) first() *waiter { return o.next.all[0].first() }
 
-// victim returns the waiter to give up for demand of room: one of the lowest priority,
-// from the tenant that has asked for the most. The order is not empty.
+// victim returns the waiter to drop when the queue is full. The victim has the lowest priority, and
+// belongs to the tenant that has asked for the most. The order must not be empty.
 func (o *order) victim(drop bool) *waiter {
 	if drop != o.drop {
 		o.drop = drop
@@ -63,7 +63,7 @@ func (o *order) victim(drop bool) *waiter {
 	return o.longest.all[0].last()
 }
 
-// add adds p, whose tenant holds so many slots.
+// add adds w. held is how many slots its tenant holds.
 func (o *order) add(w *waiter, held int) {
 	o.length++
 	rank := w.demand.Rank
@@ -80,7 +80,8 @@ func (o *order) add(w *waiter, held int) {
 	heap.Push(&o.longest, w.flow)
 }
 
-// insert puts p at one end, unless it has moved here from another queue.
+// insert puts w in order of number. Its position is at one end, unless w has moved here from another
+// queue.
 func (f *flow) insert(w *waiter) *list.Element {
 	if w.number < f.first().number {
 		return f.waiters.PushFront(w)
@@ -108,7 +109,7 @@ func (o *order) remove(w *waiter) {
 	}
 }
 
-// setHeld says how many slots the tenant now holds.
+// setHeld records how many slots the tenant now holds.
 func (o *order) setHeld(tenant uint64, held int) {
 	for _, f := range o.byTenant[tenant] {
 		f.held = held
@@ -134,8 +135,9 @@ func (o *order) all(yield func(*waiter) bool) {
 
 // flows implements [heap.Interface].
 type flows struct {
-	all     []*flow
-	which   int // of a flow's indexes is its waiter here
+	all []*flow
+	// which selects the element of flow.index that belongs to this heap.
+	which   int
 	compare func(a, b *flow) int
 }
 
@@ -144,7 +146,8 @@ func (h *flows) Less(i, j int) bool { return h.compare(h.all[i], h.all[j]) < 0 }
 
 func (h *flows) Swap(i, j int) {
 	h.all[i], h.all[j] = h.all[j], h.all[i]
-	h.all[i].index[h.which], h.all[j].index[h.which] = i, j
+	h.all[i].index[h.which] = i
+	h.all[j].index[h.which] = j
 }
 
 func (h *flows) Push(x any) {

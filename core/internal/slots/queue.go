@@ -8,19 +8,22 @@ import (
 	"github.com/sluice/sluice/core/internal/counters"
 )
 
-// A waiter is one request's waiter in a queue.
+// A waiter is one request's entry in a queue.
 type waiter struct {
 	demand *demand
-	number int64 // from its arrival; negated if it goes ahead of earlier ones
+	// number is the order of arrival. It is negated in a queue that serves the newest first.
+	number int64
 
-	wake    chan struct{} // signalled when it is first and a slot may be free, or it is stale
-	dropped chan struct{} // closed when a newcomer has pushed it out
+	// wake is signalled when the waiter is first and a slot may be free, or when the waiter is stale.
+	wake chan struct{}
+	// dropped is closed when a newcomer has pushed the waiter out.
+	dropped chan struct{}
 
-	// queues.mu guards these.
-	queue   *queue // nil once it has left
+	// queues.mu guards the fields below.
+	queue   *queue // The queue is nil once the waiter has left.
 	flow    *flow
 	element *list.Element
-	stale   bool // its limit may have changed
+	stale   bool // A stale waiter's limit may have changed.
 }
 
 func (w *waiter) signal() {
@@ -30,21 +33,23 @@ func (w *waiter) signal() {
 	}
 }
 
-// A queue is the requests of one key that wait under equal limits. Requests with
-// a higher limit have their own, since they can use a slot that these cannot.
+// A queue holds the requests of one key that wait under equal limits. Requests with a higher limit
+// have their own queue, since they can use a slot that these requests cannot.
 type queue struct {
 	*order
 	keyQueues *keyQueues
 	lane      int64
-	woken     *waiter // the first, when it was last told so
+	// woken is the waiter that was last told that it is first.
+	woken *waiter
 }
 
-// A keyQueues is the queues of one key.
+// keyQueues holds the queues of one key.
 type keyQueues struct {
-	key    counters.Key
-	queues map[int64]*queue // by lane
-	// While some waiters are stale nobody takes a slot, or one that moves to another
-	// queue could overtake an earlier one that is about to.
+	key counters.Key
+	// queues has a queue for each lane in which a request waits.
+	queues map[int64]*queue
+	// stale counts the stale waiters. No slot is taken while there are any, or a waiter that has moved
+	// to another queue could overtake an earlier waiter that is about to move.
 	stale int
 }
 
@@ -61,14 +66,17 @@ type holder struct {
 	tenant uint64
 }
 
-// queues holds the requests that wait. Only the first of a queue asks the store.
+// queues holds all the requests that wait for slots. Only the first waiter of a queue asks the store.
 type queues struct {
-	waiting atomic.Int64 // in all queues, so that the lock is not taken while there are none
+	// waiting counts the waiters of all queues, so that the lock is not taken while there are none.
+	waiting atomic.Int64
 
-	mu     sync.Mutex
-	byKey  map[counters.Key]*keyQueues
-	held   map[holder]int // slots in this process; no entry is 0
-	serial int64          // the last number given out
+	mu    sync.Mutex
+	byKey map[counters.Key]*keyQueues
+	// held counts the slots that each tenant holds in this process. No entry is 0.
+	held map[holder]int
+	// serial is the last number that was given to a waiter or a flow.
+	serial int64
 }
 
 // ahead returns how many requests a newcomer to the item's queue would find waiting.
@@ -88,9 +96,9 @@ func (qs *queues) ahead(it *counters.Item, lane int64) int {
 	return k.stale
 }
 
-// join returns a waiter in w's queue. If the queue is full, or must not grow, its victim
-// leaves. That may be the newcomer, and then join returns nil. The request's arrival is
-// set in its first queue, and ranks it in any later one.
+// join adds a waiter to d's queue and returns it. If the queue is full, or must not grow, a victim
+// leaves. If the victim is the newcomer, join returns nil. A request's arrival is set in its first
+// queue, and ranks the request in any later queue.
 func (qs *queues) join(d *demand, arrival *int64, mayGrow bool) *waiter {
 	if d.Room == 0 {
 		return nil
@@ -116,7 +124,7 @@ func (qs *queues) join(d *demand, arrival *int64, mayGrow bool) *waiter {
 		close(victim.dropped)
 		qs.remove(victim)
 	}
-	q.wakeNewFirst() // a slot may have come free since it asked
+	q.wakeNewFirst() // A slot may have come free since the request asked.
 	if w.queue == nil {
 		return nil
 	}
@@ -124,7 +132,8 @@ func (qs *queues) join(d *demand, arrival *int64, mayGrow bool) *waiter {
 }
 
 func (qs *queues) add(w *waiter) {
-	d, key := w.demand, w.demand.CounterKey()
+	d := w.demand
+	key := d.CounterKey()
 	k := qs.byKey[key]
 	if k == nil {
 		k = &keyQueues{key: key, queues: map[int64]*queue{}}
@@ -139,7 +148,8 @@ func (qs *queues) add(w *waiter) {
 }
 
 func (qs *queues) remove(w *waiter) {
-	q, k := w.queue, w.queue.keyQueues
+	q := w.queue
+	k := q.keyQueues
 	q.remove(w)
 	w.queue = nil
 	qs.waiting.Add(-1)
@@ -152,7 +162,7 @@ func (qs *queues) remove(w *waiter) {
 	k.freshen(w)
 }
 
-// freshen notes that p is stale no longer.
+// freshen notes that w is no longer stale.
 func (k *keyQueues) freshen(w *waiter) {
 	if w.stale {
 		w.stale = false
@@ -163,7 +173,7 @@ func (k *keyQueues) freshen(w *waiter) {
 	}
 }
 
-// wakeNewFirst tells the first of the queue that it is, unless it knows.
+// wakeNewFirst wakes the first waiter of the queue, unless that waiter knows already that it is first.
 func (q *queue) wakeNewFirst() {
 	if q.length > 0 && q.first() != q.woken {
 		q.woken = q.first()
@@ -171,8 +181,8 @@ func (q *queue) wakeNewFirst() {
 	}
 }
 
-// leave gives up the waiter, if it is still held. If it has been served, its
-// tenant's next turn comes after the others'.
+// leave takes w out of its queue, if it is still there. If w has been served, its tenant goes behind
+// the other tenants.
 func (qs *queues) leave(w *waiter, served bool) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
@@ -189,8 +199,8 @@ func (qs *queues) leave(w *waiter, served bool) {
 	q.wakeNewFirst()
 }
 
-// review moves p to the queue of its demand's present lane, in which it keeps its number.
-// It reports whether p is the one of that queue that may ask for a slot.
+// review moves w to the queue of its demand's present lane, where w keeps its number. It reports
+// whether w may now ask for a slot.
 func (qs *queues) review(w *waiter) (first bool) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
@@ -208,7 +218,7 @@ func (qs *queues) review(w *waiter) (first bool) {
 	return w.queue.keyQueues.stale == 0 && w.queue.first() == w
 }
 
-// markStale has every request that waits ask for its limit again.
+// markStale makes every waiter ask for its limit again.
 func (qs *queues) markStale() {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
@@ -240,7 +250,7 @@ func (qs *queues) countHeld(who holder, n int) {
 	}
 }
 
-// released tells the first in each of a key's queues that the item has freed a slot.
+// released tells the first waiter in each of a key's queues that the item has freed a slot.
 func (qs *queues) released(it *counters.Item) {
 	if qs.waiting.Load() == 0 {
 		return

@@ -1,9 +1,9 @@
 // Package slots limits work in flight: it acquires slots, queues requests for
 // them, renews their leases and releases them.
 //
-// A request first asks for its slots in the gate's one batch, beside its other
-// rules. Only one that does not get them there goes on to [Pool.Wait]. A rate's
-// quota can be waited for in the same way, where it must be taken with the slots.
+// A request first asks for its slots in the gate's one batch, beside its other rules. Only a request
+// that does not get them there goes on to [Pool.Wait]. A request can wait for a rate's quota in the
+// same way, if the quota must be taken together with the slots.
 package slots
 
 import (
@@ -17,14 +17,14 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// The first in a queue is woken when this process frees a slot. It learns of
-// other replicas' slots by asking, at first soon and then less often.
+// The first waiter in a queue is woken when this process frees a slot. It polls for the slots that
+// other replicas free, with exponential backoff between these bounds.
 const (
 	firstPoll = 20 * time.Millisecond
 	lastPoll  = 200 * time.Millisecond
 )
 
-// A Pool is one limiter's slots. It is safe for concurrent use.
+// A Pool manages one limiter's slots. It is safe for concurrent use.
 type Pool struct {
 	counters *counters.Set
 	queues   queues
@@ -37,7 +37,7 @@ func NewPool(set *counters.Set) *Pool {
 	return p
 }
 
-// Review has every request that waits ask for its limit again, as that may have changed.
+// Review makes every waiting request ask for its limit again, because the limit may have changed.
 func (p *Pool) Review() { p.queues.markStale() }
 
 // A demand is one slot that a request needs.
@@ -45,28 +45,32 @@ type demand struct {
 	*counters.Item
 	quota.Queue
 	quota.Rank
-	// capacity returns the counter of as many slots as there now are for the request,
-	// whose name does not change, and its lane. It is asked before each try for a slot.
+	// capacity returns the request's present lane, and a counter with its present number of slots. The
+	// counter's name does not change. capacity is called before each try for a slot.
 	capacity func() (_ *store.Counter, lane int64)
-	waiting  *atomic.Int64 // counts the request while it is in its queue
+	// waiting counts the rule's requests that are in a queue.
+	waiting *atomic.Int64
 }
 
 func (d *demand) refresh() { d.Counter, d.Lane = d.capacity() }
 
-// A Bounds is the bounds of one request's wait.
+// Bounds limit one request's wait.
 type Bounds struct {
-	Start time.Time // from which a queue's LongestWait counts
-	// OverCap says that the lobby had no waiter for it, so it can only take another's.
+	// Start is the time from which a queue's LongestWait counts.
+	Start time.Time
+	// OverCap is set if the [WaiterCap] had no room for the request, which can then wait only by
+	// displacing another.
 	OverCap bool
 
-	deadline time.Time // zero if there is none
-	onJoin   func()    // called when the request has its waiter in a queue
+	// deadline is zero if the request has none.
+	deadline time.Time
+	// onJoin is called when the request has joined a queue.
+	onJoin func()
 }
 
-// acquire takes all the slots at once, waiting in queue for whichever is lacking,
-// and holds none meanwhile. It returns the index of the demand that the request
-// has given up on, and why. If that is "", the items' results are the verdict,
-// which may be a refusal that no wait can mend.
+// acquire takes all the slots at once. It queues for whichever slot is lacking, and holds none
+// meanwhile. It returns the index of the demand that the request has given up on, and the reason. If
+// the reason is "", the items' results are the verdict, which may be a refusal that no wait can end.
 func (p *Pool) acquire(ctx context.Context, demands []demand, bounds Bounds) (int, quota.Reason) {
 	var batch counters.Batch
 	lacking := -1
@@ -75,7 +79,8 @@ func (p *Pool) acquire(ctx context.Context, demands []demand, bounds Bounds) (in
 		if lacking < 0 && p.queues.ahead(d.Item, d.Lane) > 0 {
 			lacking = i
 		}
-		d.Verb, d.Soft = strategy.Spend, d.Shadow
+		d.Verb = strategy.Spend
+		d.Soft = d.Shadow
 		batch.Items = append(batch.Items, d.Item)
 	}
 	a := acquisition{queues: &p.queues, Bounds: bounds}
@@ -87,7 +92,7 @@ func (p *Pool) acquire(ctx context.Context, demands []demand, bounds Bounds) (in
 			}
 		}
 		for i := range demands {
-			if i != lacking { // which has just asked
+			if i != lacking { // The lacking demand has just been refreshed.
 				demands[i].refresh()
 			}
 		}
@@ -99,7 +104,7 @@ func (p *Pool) acquire(ctx context.Context, demands []demand, bounds Bounds) (in
 			a.leave(true)
 			return 0, ""
 		}
-		if d := &demands[lacking]; !d.IsSlot() { // the store knows when there will be room
+		if d := &demands[lacking]; !d.IsSlot() { // For a rate, the store knows when there will be room.
 			a.poll = min(d.Wait(), lastPoll)
 		}
 	}
@@ -121,28 +126,31 @@ func nextToAwait(demands []demand, current int) int {
 	return next
 }
 
-// An acquisition is a request that is in at most one queue.
+// An acquisition is one request's attempt to get its slots. The request is in at most one queue at a
+// time.
 type acquisition struct {
 	Bounds
 	queues  *queues
 	waiter  *waiter
-	arrival int64         // 0 until it has joined a queue
-	poll    time.Duration // 0 unless it is first
+	arrival int64         // The arrival is 0 until the request has joined a queue.
+	poll    time.Duration // The interval is 0 unless the request is first in its queue.
 }
 
 func (a *acquisition) leave(served bool) {
 	if a.waiter != nil {
 		a.queues.leave(a.waiter, served)
 		a.waiter.demand.waiting.Add(-1)
-		a.waiter, a.poll = nil, 0
+		a.waiter = nil
+		a.poll = 0
 	}
 }
 
-// await waits in demand's queue until it is worth asking for the slot.
+// await waits in d's queue until it is worth asking for the slot.
 func (a *acquisition) await(ctx context.Context, d *demand) quota.Reason {
 	if a.waiter == nil || a.waiter.demand != d {
 		a.leave(false)
-		a.waiter, a.OverCap = a.queues.join(d, &a.arrival, !a.OverCap), false
+		a.waiter = a.queues.join(d, &a.arrival, !a.OverCap)
+		a.OverCap = false
 		if a.waiter == nil {
 			return quota.Busy
 		}
@@ -179,6 +187,6 @@ func (a *acquisition) await(ctx context.Context, d *demand) quota.Reason {
 		if a.queues.review(a.waiter) {
 			return ""
 		}
-		a.poll = 0 // the order has put another ahead of it
+		a.poll = 0 // Another waiter is now ahead of this request.
 	}
 }

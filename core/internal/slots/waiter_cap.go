@@ -6,11 +6,11 @@ import (
 	"github.com/sluice/sluice/core/store"
 )
 
-// A WaiterCap caps the requests that wait in one limiter, for a turn or a slot, and
-// keeps one rule or one key from taking all its waiters. It is safe for concurrent use.
+// A WaiterCap caps the requests that wait in one limiter, for a reservation or a slot, and keeps one
+// rule or one key from using the whole capacity. It is safe for concurrent use.
 //
-// A rule must leave a waiter free for every eight that it holds, and so must a key.
-// One key therefore gets four fifths of an empty lobby, and one rule eight ninths.
+// A rule must leave room for one waiter for every eight that it has, and so must a key. One key
+// therefore gets at most four fifths of the capacity, and one rule eight ninths.
 type WaiterCap struct {
 	mu     sync.Mutex
 	free   int
@@ -26,13 +26,13 @@ type WaiterKey struct {
 	Key  store.Digest
 }
 
-// NewWaiterCap returns a lobby with so many waiters.
+// NewWaiterCap returns a cap with room for the given number of waiters.
 func NewWaiterCap(waiters int) *WaiterCap {
 	return &WaiterCap{free: waiters, byRule: map[uint64]int{}, byKey: map[WaiterKey]int{}}
 }
 
-// Enter takes a waiter, and reports whether there was one for s. If not, the request
-// must leave at once, or make another do so.
+// Enter counts a waiter, and reports whether there was room for it. If there was none, the request
+// must leave at once, or displace another request.
 func (c *WaiterCap) Enter(key WaiterKey) (fits bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -41,7 +41,7 @@ func (c *WaiterCap) Enter(key WaiterKey) (fits bool) {
 	return fits
 }
 
-// Leave gives back a waiter that Enter has taken.
+// Leave stops counting a waiter. It must follow each Enter, whatever Enter has reported.
 func (c *WaiterCap) Leave(key WaiterKey) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
