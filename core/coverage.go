@@ -10,7 +10,8 @@ import (
 	"github.com/sluice/sluice/core/internal/pattern"
 )
 
-// A Route is one of a router's routes. An empty Method stands for any.
+// A Route is one of a router's routes, as an adapter gives it to [Gate.Cover]. An empty Method stands
+// for any method.
 type Route struct{ Method, Path string }
 
 // Coverage says which of a gate's rules apply to each of a router's routes, if
@@ -31,8 +32,8 @@ type CoveredRoute struct {
 // An UnmatchedPattern is an entry in a rule's Routes or Except.
 type UnmatchedPattern struct{ Rule, Field, Pattern string }
 
-// Cover compares the gate's rules with a router's routes. Each adapter's
-// Coverage calls it.
+// Cover compares the gate's rules with a router's routes. It is only for adapters: a service calls its
+// adapter's Coverage function.
 func (g *Gate) Cover(routes []Route) Coverage {
 	routes = slices.SortedFunc(slices.Values(routes), func(a, b Route) int {
 		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Method, b.Method))

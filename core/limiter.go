@@ -80,8 +80,8 @@ func New(config Config) (*Limiter, error) {
 // Logger returns [Config.Logger], or its default, for an adapter or an exporter to log to.
 func (l *Limiter) Logger() *slog.Logger { return l.log.Logger() }
 
-// Identify returns r with IP, User and Plan filled in, as a gate would find them. It
-// serves a caller that asks about one client many times, as for a socket's events.
+// Identify returns r with IP, User and Plan filled in, as a gate would find them. It is for an adapter
+// that asks about one client many times, as for a socket's events.
 func (l *Limiter) Identify(r Request) Request {
 	r.reader = nil
 	l.identify(&r, true, true)
@@ -176,8 +176,9 @@ func (l *Limiter) Stats() Stats {
 	return stats
 }
 
-// RuleNames yields the name of each rule in force when it is run, once for each
-// gate that has it. Unlike [Limiter.Stats], it is cheap and does not visit the store.
+// RuleNames yields the name of each rule that is in force when the sequence is run, once for each gate
+// that has the rule. It is for exporters: unlike [Limiter.Stats], it is cheap and does not visit the
+// store.
 func (l *Limiter) RuleNames() iter.Seq[string] {
 	return func(yield func(string) bool) {
 		l.rules(func(r *rule, _ *compiledPolicy) bool { return yield(r.Name) })

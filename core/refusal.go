@@ -121,15 +121,15 @@ func (e *RefusedError) Error() string {
 // MarshalJSON implements [json.Marshaler].
 func (e *RefusedError) MarshalJSON() ([]byte, error) { return e.body().JSON(e.RetryAfter), nil }
 
-// ProblemJSON is the content type of a refusal.
+// ProblemJSON is the content type of a refusal, for an adapter whose framework writes the refusal.
 const ProblemJSON = respond.ProblemJSON
 
-// Answered reports whether the handler ran and timed out. The client has had its
-// answer then, from another goroutine.
+// Answered reports whether the handler ran and timed out. The client has then had its answer, from
+// another goroutine. Answered is only for adapters.
 func (e *RefusedError) Answered() bool { return e.answered }
 
-// Plain reports whether ServeHTTP would write the problem details, so that an
-// adapter may leave that to its framework's error handler.
+// Plain reports whether ServeHTTP would write the problem details. It is only for an adapter, which
+// may leave a plain refusal to its framework's error handler.
 func (e *RefusedError) Plain() bool { return e.onRefuse == nil && !e.answered }
 
 // ServeHTTP writes a refusal from [Gate.Serve]: through OnRefuse if there is

@@ -48,8 +48,8 @@ type Request struct {
 	unsure *body.Error // why the handler might read the request differently
 }
 
-// A Source is what a router knows of a request. One that is a [Detacher] also
-// serves a socket's events.
+// A Source is what a router knows of a request. It is only for adapters. A Source that is also a
+// [Detacher] can serve a socket's events.
 type Source interface {
 	// Route returns the pattern of the route that r takes, or "" if it matches
 	// none. known is false if the router cannot tell.
@@ -62,14 +62,15 @@ type Source interface {
 	Value(key any) any
 }
 
-// A Detacher is a [Source] that can outlive its handler.
+// A Detacher is a [Source] that can outlive its handler. It is only for adapters.
 type Detacher interface {
 	// Detach returns r with a Source that shares nothing that the framework
 	// recycles. r is the caller's own copy of the HTTP request.
 	Detach(r *http.Request) *Request
 }
 
-// Habits are the ways in which a framework reads a request that a gate must allow for.
+// Habits are the ways in which a framework reads a request that a gate must allow for. They are only
+// for adapters.
 type Habits struct {
 	// Subtrees says that a route that ends in a slash serves every path under
 	// it, as in an [http.ServeMux]. A rule's Routes then do too.
@@ -84,7 +85,8 @@ type Habits struct {
 	BindsParams bool
 }
 
-// A Framework is a [Source] that has habits. Any other has none.
+// A Framework is a [Source] that has [Habits]. It is only for adapters. Any other Source has no
+// habits.
 type Framework interface {
 	Habits(r *http.Request) Habits
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/sluice/sluice/core/internal/charges"
 )
 
-// ContextKey is for an adapter whose framework has a context.Context of its
-// own that does not lead to the request's, as Gin has. If that one returns the
-// request's context under this key, handlers can pass either to [Settle] and [Outcome].
+// ContextKey is only for an adapter whose framework has a context.Context of its own that does not
+// lead to the request's context, as Gin has. If the framework's context returns the request's context
+// under this key, handlers can pass either to [Settle] and [Outcome].
 const ContextKey = charges.ContextKey
 
 // Outcome sets the status that Refund and ResetOn get for the request of ctx,
