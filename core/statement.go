@@ -44,6 +44,9 @@ func warnOfSpends(from *caller, out *outcome) {
 func billRefusal(from *caller, out *outcome) {
 	for i := range out.checks {
 		c, claim := &out.checks[i], &out.batch.Claims[i]
+		if !claim.Result.Spent { // An outbound call gives its rates back while it queues.
+			claim.Reserved.Release()
+		}
 		switch result := &claim.Result; {
 		case out.verdict.Reason == quota.TimedOut && result.Spent && c.quota.IsRate():
 			bill := charges.NewBill(from.limiter.counters)

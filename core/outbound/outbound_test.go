@@ -414,3 +414,37 @@ func TestCallsKeepTheirOrderBetweenLines(t *testing.T) {
 		wg.Wait()
 	})
 }
+
+// A call gives its rate back while it queues for a slot, so nothing is left to settle if it times out there.
+func TestACallThatTimesOutInAQueueReservesNothing(t *testing.T) {
+	stores.Each(t, func(t *testing.T, open stores.Opener) {
+		tokens := core.Rule{Name: "tokens", Limit: core.FixedWindow(2, time.Hour), Settle: true}
+		slot := core.Rule{Name: "slot", Limit: core.Concurrency(1), Routes: []string{"/hold", "/brief"}}
+		brief := core.Rule{Name: "brief", Limit: core.Unlimited(), Routes: []string{"/brief"}, Timeout: time.Second}
+		r := newReplica(t, core.Config{Store: open()}, new(vendor), tokens, slot, brief)
+		refusal := func(ctx context.Context, url string) core.Pass {
+			_, err := r.send(ctx, url, nil) //nolint:bodyclose // there is none
+			refused, ok := errors.AsType[*core.RefusedError](err)
+			if !ok {
+				t.Fatalf("%s: got %v, want a refusal", url, err)
+			}
+			return refused.Pass
+		}
+
+		holder, err := r.send(t.Context(), "https://api.vendor.test/hold", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if pass := refusal(t.Context(), "https://api.vendor.test/brief"); pass.Reason != core.ReasonTimeout {
+			t.Fatalf("got %+v, want a timeout", pass)
+		}
+		_ = holder.Body.Close()
+		r.takes(vendorURL, 0)
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if pass := refusal(ctx, vendorURL); pass.RetryAfter != time.Hour-time.Second {
+			t.Errorf("with nothing in flight, got %+v", pass)
+		}
+	})
+}
