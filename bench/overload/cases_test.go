@@ -16,6 +16,11 @@ var (
 		func(r result) bool { return r.refused == 0 },
 		func(r result) string { return fmt.Sprintf("%.3f%% refused", r.refused) },
 	}
+	fewLate = target{
+		"under 2% left waiting",
+		func(r result) bool { return r.late < 2 },
+		func(r result) string { return fmt.Sprintf("%.1f%% left waiting", r.late) },
+	}
 	cachedServed = target{
 		"every cached request served",
 		func(r result) bool { return r.cached == 100 },
@@ -59,9 +64,11 @@ func TestHungRequestsDoNotBlockOthers(t *testing.T) {
 }
 
 // Handlers stop when their client leaves, so no request seems to take longer than the deadline.
+// The deadline is only four baselines, and a refusal must come before it.
 func TestDeadlineDoesNotBecomeTheBaseline(t *testing.T) {
 	for name, s := range map[string]*service{
 		"warm": surge(2, 3*minute, 8, 250*ms),
+		"5x":   surge(5, 3*minute, 8, 250*ms),
 		"cold": pool(8, 250*ms, steady(2, 3*minute)),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -69,7 +76,9 @@ func TestDeadlineDoesNotBecomeTheBaseline(t *testing.T) {
 			s.deadline = 1
 			s.leaves = true
 			s.follows = true
-			goodputOf(85).check(t, s.simulate(t, sluice, 2*minute))
+			got := s.simulate(t, sluice, 2*minute)
+			goodputOf(85).check(t, got)
+			fewLate.check(t, got)
 		})
 	}
 }

@@ -36,6 +36,7 @@ type result struct {
 	goodput  float64 // This is what the pool served in time, as a share of its capacity.
 	latency  float64 // This is the median of those, as a multiple of that without load.
 	refused  float64
+	late     float64 // This share had neither an answer nor a refusal before its client left.
 	favoured float64 // This share of the critical or small tenants' requests was served in time.
 	cached   float64 // This share of the cached route's requests was served in time.
 }
@@ -51,7 +52,7 @@ func (s *service) simulate(t *testing.T, who contestant, measured float64) resul
 func (t *traffic) measure(requests []*request, measured float64) result {
 	to := t.end()
 	from := to - measured
-	var sent, refused, favoured, favouredServed, cached, cachedServed float64
+	var sent, refused, late, favoured, favouredServed, cached, cachedServed float64
 	var latencies, works []float64
 	for _, r := range requests {
 		served := t.served(r)
@@ -64,6 +65,7 @@ func (t *traffic) measure(requests []*request, measured float64) result {
 		}
 		sent++
 		refused += oneIf(r.refused)
+		late += oneIf(r.left)
 		if r.needsWorker() {
 			works = append(works, r.work)
 		}
@@ -82,6 +84,7 @@ func (t *traffic) measure(requests []*request, measured float64) result {
 		goodput:  100 * float64(len(latencies)) / (capacity * measured),
 		latency:  median(latencies) / median(works),
 		refused:  100 * refused / sent,
+		late:     100 * late / sent,
 		favoured: 100 * favouredServed / favoured,
 		cached:   100 * cachedServed / cached,
 	}

@@ -20,9 +20,10 @@ const (
 	// A request waits out a burst for at least burstWait, or burstLatencies baselines.
 	burstWait      = 500 * time.Millisecond
 	burstLatencies = 16
-	// Once its like are being shed, the queue will not empty, and it waits less.
+	// Once its like are being shed, the queue will not empty, so it waits less, and its
+	// client hears of the refusal before giving up.
 	shedWait      = 200 * time.Millisecond
-	shedLatencies = 8
+	shedLatencies = 2
 	// firstWait is for a route of which nothing is known yet.
 	firstWait = 3 * time.Second
 )
