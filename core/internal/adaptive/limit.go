@@ -21,7 +21,6 @@ const (
 type limit struct {
 	size  float64
 	cause Cause
-	floor float64 // Only a probe takes the size below this.
 
 	arrived, started float64 // of late
 	lastFull         float64 // when a request last found no room
@@ -66,6 +65,7 @@ func (c *Controller) lift(now float64) {
 	c.lastEnded = nil
 	for _, r := range c.slow {
 		r.sample.restart(now, now)
+		r.leaving = 0 // The next limit needs new evidence.
 	}
 }
 
@@ -94,13 +94,12 @@ func (c *Controller) steer(now float64) {
 		headroom = math.Log(c.MaxLatency / s.mean)
 	}
 	switch {
-	case s.mostlyLeft || !l.probing && l.size <= l.floor && rise > math.Log(3):
+	case s.mostlyLeft:
 		// A latency at which clients leave is their deadline, and never a baseline.
 		c.probe(l.size, now)
 		l.size *= probeCut
 	case headroom < 0:
 		l.size = min(l.size, c.inFlight+1) * max(math.Exp(headroom), probeCut)
-		l.floor = 1
 	case l.probing && l.wasFull && math.Abs(rise) > noise && l.lastRise-rise > noise && l.size >= 1.5:
 		l.size *= probeCut
 	case l.probing:
@@ -111,7 +110,7 @@ func (c *Controller) steer(now float64) {
 	default:
 		step := 0.7 * min(math.Log(tolerance+droop*refused)-rise, headroom)
 		if step < 0 || l.wasFull {
-			l.size = max(l.size*math.Exp(max(min(step, noise), -noise/2))+0.5, l.floor)
+			l.size = l.size*math.Exp(max(min(step, noise), -noise/2)) + 0.5
 		}
 	}
 	l.lastRise = rise
@@ -129,9 +128,7 @@ func (c *Controller) probeRoutinely(refused, now float64) {
 	c.probe(probeCut*min(size, c.inFlight), now+hiccup)
 	l.sizeBefore, l.throughput = size, size
 	l.trusted = refused < calmShare
-	if size > l.floor {
-		l.lastRise = l.raised + noise/3 // Anything higher may be another replica's queue.
-	}
+	l.lastRise = l.raised + noise/3 // Anything higher may be another replica's queue.
 	c.shiftBaselines(-l.raised)
 }
 
@@ -157,7 +154,6 @@ func (c *Controller) endProbe(rise, now float64) (shift float64) {
 		l.raised = 0
 	}
 	l.size = max(l.size, min(l.sizeBefore, 1.5*l.throughput*math.Exp(shift)))
-	l.floor = l.size / 2
 	l.probing = false
 	l.schedule(now)
 	return shift
@@ -173,7 +169,6 @@ func (c *Controller) shiftBaselines(rise float64) {
 func (c *Controller) beginRound(from float64) {
 	l := &c.limit
 	l.size = max(l.size, 1)
-	l.floor = max(l.floor, 1)
 	l.wasFull = false
 	l.roundSize = min(min(l.size, c.inFlight)+1.5*sampleSize, 8*l.size)
 	l.round.restart(from, from+hiccup)
