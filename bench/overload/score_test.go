@@ -33,27 +33,31 @@ func (g goodput) shareOf(other goodput) float64 {
 // served reports whether the client had its answer in time.
 func (s *service) served(r *request) bool { return r.latency > 0 && r.latency <= s.deadline }
 
-func (s *service) score(requests []*request, from, to float64) score {
+// score sums up the requests that were sent between two times of one phase.
+func (t *traffic) score(requests []*request, from, to float64) score {
 	var c score
+	phase := slices.IndexFunc(t.starts, func(start float64) bool { return start > from }) - 1
 	for _, r := range requests {
 		// The last requests belong to the next phase as much as to this one.
-		straddles := !r.hangs && r.sent+2*(r.work+s.mean) >= to
+		straddles := !r.hangs && r.sent+2*(r.work+t.mean) >= to
 		if r.sent < from || r.sent >= to || straddles {
 			continue
 		}
-		served := s.served(r)
+		served := t.served(r)
 		c.sent++
 		c.refused += oneIf(r.refused)
-		c.failed += oneIf(!served && !r.hangs)
+		// The references run each phase alone, so they lack the retries from an earlier
+		// phase. Those may fail with no limiter too, and count only if they are refused.
+		c.failed += oneIf(!served && !r.hangs && r.phase == phase)
 		c.cached += oneIf(r.cached)
 		c.cachedServed += oneIf(r.cached && served)
 		if !r.needsWorker() {
 			continue
 		}
-		if r.work < s.deadline {
+		if r.work < t.deadline {
 			c.possible++
 			c.missed += oneIf(!served)
-			c.prompt += oneIf(served && r.latency <= 1.5*r.work+s.mean*s.phases[r.phase].slow)
+			c.prompt += oneIf(served && r.latency <= 1.5*r.work+t.mean*t.phases[r.phase].slow)
 		}
 		if served {
 			c.goodput.count++
