@@ -6,7 +6,7 @@ const (
 	// The target latency is tolerance times the baseline, plus droop times the share
 	// refused. A replica that refuses more accepts more latency, which keeps replicas level.
 	tolerance = 1.2
-	droop     = 0.5
+	droop     = 0.4
 
 	probeCut    = 0.45 // The share of the limit that is left after each step of a probe.
 	probePeriod = 15.0 // The least number of seconds between routine probes.
