@@ -131,7 +131,7 @@ func (g *Guard) join(e Event, handler Handler) (*task, error) {
 		guard: g, event: e, handler: handler,
 		ready: g.last, yield: sync.OnceFunc(func() { close(next) }), told: make(chan struct{}),
 	}
-	g.pending = g.pending + 1
+	g.pending++
 	g.last = next
 	return t, nil
 }

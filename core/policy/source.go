@@ -162,8 +162,8 @@ type expansion struct {
 func (e *expansion) excess(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		size, complete := e.sizes[n.Alias]
-		e.total = e.total + size
-		e.added = e.added + size
+		e.total += size
+		e.added += size
 		if !complete || e.added > maxAliased {
 			return n
 		}
