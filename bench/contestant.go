@@ -36,9 +36,10 @@ type entry struct {
 	// decide is the library's own call for a verdict, without HTTP.
 	decide func(client) (allowed bool, err error)
 
+	// These make the middleware. As in a service, only the one that is mounted gets made.
 	std  func(http.Handler) http.Handler
-	gin  gin.HandlerFunc
-	echo echo.MiddlewareFunc
+	gin  func() gin.HandlerFunc
+	echo func() echo.MiddlewareFunc
 	// inner is a second limiter to mount after this one, or nil.
 	inner *entry
 

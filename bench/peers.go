@@ -7,9 +7,11 @@ import (
 
 	"github.com/didip/tollbooth/v8"
 	tollboothlimiter "github.com/didip/tollbooth/v8/limiter"
+	"github.com/gin-gonic/gin"
 	chimiddleware "github.com/go-chi/chi/v5/middleware"
 	"github.com/go-chi/httprate"
 	"github.com/go-redis/redis_rate/v10"
+	"github.com/labstack/echo/v4"
 	echomiddleware "github.com/labstack/echo/v4/middleware"
 	"github.com/redis/go-redis/v9"
 	"github.com/sethvargo/go-limiter/httplimit"
@@ -87,7 +89,7 @@ func ululeEntry(store ululelimiter.Store, n int) *entry {
 			return !state.Reached, err
 		},
 		std: ululestd.NewMiddleware(limiter).Handler,
-		gin: ululegin.NewMiddleware(limiter),
+		gin: func() gin.HandlerFunc { return ululegin.NewMiddleware(limiter) },
 	}
 }
 
@@ -127,7 +129,7 @@ var echoOwn = &contestant{name: "Echo's own (no headers)", inMemory: func(n int)
 	})
 	return &entry{
 		decide: func(c client) (bool, error) { return store.Allow(c.text) },
-		echo:   echomiddleware.RateLimiter(store),
+		echo:   func() echo.MiddlewareFunc { return echomiddleware.RateLimiter(store) },
 	}, nil
 }}
 

@@ -34,7 +34,7 @@ func mountGin(e *entry) http.Handler {
 	switch {
 	case e.gin != nil:
 		for ; e != nil; e = e.inner {
-			r.Use(e.gin)
+			r.Use(e.gin())
 		}
 	case e.std != nil:
 		// Gin has no wrapper for net/http middleware. This one allocates nothing.
@@ -54,7 +54,7 @@ func mountEcho(e *entry) http.Handler {
 	switch {
 	case e.echo != nil:
 		for ; e != nil; e = e.inner {
-			r.Use(e.echo)
+			r.Use(e.echo())
 		}
 	case e.std != nil:
 		r.Use(echo.WrapMiddleware(e.std))

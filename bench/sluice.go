@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/gin-gonic/gin"
+	"github.com/labstack/echo/v4"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/chilimit"
@@ -65,8 +67,8 @@ func gateEntry(gate *core.Gate) *entry {
 			return pass.Allowed, err
 		},
 		std:  chilimit.FromGate(gate),
-		gin:  ginlimit.FromGate(gate),
-		echo: echolimit.FromGate(gate),
+		gin:  func() gin.HandlerFunc { return ginlimit.FromGate(gate) },
+		echo: func() echo.MiddlewareFunc { return echolimit.FromGate(gate) },
 	}
 }
 
