@@ -172,6 +172,5 @@ func (s *Store) shard(i int) *shard {
 	if sh := s.shards[i].shard.Load(); sh != nil {
 		return sh
 	}
-	s.shards[i].shard.CompareAndSwap(nil, newShard(s.shardBytes, &s.shards[i]))
-	return s.shards[i].shard.Load()
+	return s.shards[i].open(s.shardBytes)
 }

@@ -29,6 +29,16 @@ type handle struct {
 	cells atomic.Int32
 }
 
+// open makes the handle's shard, unless another goroutine has, and returns it.
+func (h *handle) open(maxBytes int) *shard {
+	h.shard.CompareAndSwap(nil, newShard(maxBytes, h))
+	sh := h.shard.Load()
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	h.locate(sh.cells)
+	return sh
+}
+
 func (h *handle) locate(cells []cell) {
 	h.start.Store(uintptr(unsafe.Pointer(&cells[0])))
 	h.cells.Store(int32(len(cells)))
