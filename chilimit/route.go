@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"github.com/go-chi/chi/v5"
+
+	"github.com/sluice/sluice/internal/httpreq"
 )
 
 // A match is a request's route, and one of its parameters.
@@ -111,7 +113,7 @@ func lookAheadEitherWay(router chi.Routes, r *http.Request, method, target, para
 // overrides are the methods that later middleware may put in place of one.
 var overrides = map[string][]string{
 	http.MethodHead: {http.MethodGet},
-	http.MethodPost: {http.MethodPut, http.MethodPatch, http.MethodDelete},
+	http.MethodPost: httpreq.PostOverrides,
 }
 
 // lookAhead routes a path as it may be after CleanPath, StripSlashes, URLFormat

@@ -21,7 +21,7 @@ var layers = []struct {
 	ordered  bool
 	packages string
 }{
-	{true, "core/strategy luascripts core/store bounded remote adaptive tally diag quantity limits finish keypart body clientip access pattern nested internal/wrap internal/echobase"},
+	{true, "internal/httpreq core/strategy luascripts core/store bounded remote adaptive tally diag quantity limits finish keypart body clientip access pattern nested internal/wrap internal/echobase"},
 	{true, "memory core/store/memstore core/store/redisstore core/store/storetest"},
 	{true, "backlog advance counters overrides"},
 	{true, "charges respond work quota"},

@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/core/internal/body"
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/pattern"
+	"github.com/sluice/sluice/internal/httpreq"
 )
 
 // A ruleSet is the rules that may apply to a request, with what set-up can tell about them.
@@ -53,7 +54,7 @@ func (s *ruleSet) find(matched []int, req *Request, log diag.Log) (_, possible [
 	}
 	matched = index.FindAlso(matched, r, req.Event, req.Route, body.Overrides(r))
 	if body.IsForm(r) {
-		if all := index.FindAlso(slices.Clone(matched), r, req.Event, req.Route, pattern.FormMethods); len(all) > len(matched) {
+		if all := index.FindAlso(slices.Clone(matched), r, req.Event, req.Route, httpreq.PostOverrides); len(all) > len(matched) {
 			return matched, all
 		}
 	}

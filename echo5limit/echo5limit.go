@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/internal/echobase"
+	"github.com/sluice/sluice/internal/httpreq"
 )
 
 // New returns middleware that applies the rules. It panics if one is invalid.
@@ -153,9 +154,7 @@ func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	c.SetRequest(r)
 	defer func() {
 		res.ResponseWriter = original
-		if inner := c.Request(); inner.MultipartForm != nil {
-			r.MultipartForm = inner.MultipartForm // for net/http to remove its files
-		}
+		httpreq.KeepMultipartForm(r, c.Request())
 	}()
 	if done == nil {
 		a.err = a.next(c)

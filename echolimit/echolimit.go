@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/internal/echobase"
+	"github.com/sluice/sluice/internal/httpreq"
 )
 
 // New returns middleware that applies the rules. It panics if one is invalid.
@@ -158,9 +159,7 @@ func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 	}
 	defer func() {
 		res.Writer = original
-		if inner := c.Request(); inner.MultipartForm != nil {
-			r.MultipartForm = inner.MultipartForm // for net/http to remove its files
-		}
+		httpreq.KeepMultipartForm(r, c.Request())
 	}()
 	a.err = next(c)
 	switch res := c.Response(); {

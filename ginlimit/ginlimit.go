@@ -14,6 +14,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/httpreq"
 )
 
 // New returns middleware that applies the rules. It panics if one is invalid.
@@ -121,9 +122,7 @@ func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 		*base(c) = w
 	}
 	c.Next()
-	if form := c.Request.MultipartForm; form != nil {
-		r.MultipartForm = form // for net/http to remove its files
-	}
+	httpreq.KeepMultipartForm(r, c.Request)
 	switch {
 	case done == nil:
 	case c.Writer.Status() == http.StatusOK && !c.Writer.Written() && len(c.Errors) > 0:

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/sluice/sluice/internal/httpreq"
 )
 
 // A Context is Echo's, in either version.
@@ -27,7 +29,7 @@ func IsPre(c Context) bool { return c.Path() == "" }
 func Foresee[C Context](r *http.Request, find func(*http.Request) C) C {
 	methods := []string{r.Method}
 	if r.Method == http.MethodPost {
-		methods = append(methods, http.MethodPut, http.MethodPatch, http.MethodDelete)
+		methods = append(methods, httpreq.PostOverrides...)
 	}
 	other := *r.URL
 	if other.RawPath == "" {

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"sort"
 	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/httpreq"
 )
 
 // A Scope is a request's stay inside one gate. It is the context of the handler's request.
@@ -126,9 +128,7 @@ func (s *Scope) Close(r *http.Request) {
 	if r.Form == nil && inner.Form != nil {
 		r.Form, r.PostForm = inner.Form, inner.PostForm
 	}
-	if r.MultipartForm != inner.MultipartForm && inner.MultipartForm != nil {
-		r.MultipartForm = inner.MultipartForm
-	}
+	httpreq.KeepMultipartForm(r, inner)
 	if r.Pattern != inner.Pattern && inner.Pattern != "" {
 		r.Pattern = inner.Pattern
 	}

@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/internal/httpreq"
 )
 
 // A List is a list of patterns.
@@ -114,9 +116,6 @@ func (x *Index) Find(in []int, r *http.Request, event string, route func() strin
 	return in
 }
 
-// FormMethods are the methods that a form may ask to have in place of POST.
-var FormMethods = []string{http.MethodPut, http.MethodPatch, http.MethodDelete}
-
 // FindAlso adds to in, a result of Find, the scopes that take r in under the other methods.
 func (x *Index) FindAlso(in []int, r *http.Request, event string, route func() string, methods []string) []int {
 	for _, method := range methods {
@@ -132,7 +131,7 @@ func (x *Index) FindAlso(in []int, r *http.Request, event string, route func() s
 func (x *Index) AddRouted(in, all []int) []int {
 	return slices.DeleteFunc(all, func(scope int) bool {
 		_, had := slices.BinarySearch(in, scope)
-		return !had && !slices.ContainsFunc(x.scopes[scope].Routes, func(p *Pattern) bool { return slices.Contains(FormMethods, p.method) })
+		return !had && !slices.ContainsFunc(x.scopes[scope].Routes, func(p *Pattern) bool { return slices.Contains(httpreq.PostOverrides, p.method) })
 	})
 }
 
