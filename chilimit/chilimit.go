@@ -60,7 +60,8 @@ func Coverage(router chi.Routes, gate *core.Gate) core.Coverage {
 type adapter struct {
 	gate   *core.Gate
 	next   http.Handler
-	hidden sync.Once // warns of a subrouter that cannot be looked into
+	hidden sync.Once // It warns of a subrouter that cannot be looked into.
+	root   root
 }
 
 func (a *adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {

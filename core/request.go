@@ -98,6 +98,24 @@ func (r *Request) habits() Habits {
 	return Habits{}
 }
 
+// A PathRouter is a [Source] that must do work to find a route, and can tell when the route
+// follows from the path alone. A gate then asks for the route only if it needs the text.
+// It is only for those who write an adapter.
+type PathRouter interface {
+	// RouteByPath returns nil unless the router will match r's path as it is, each segment
+	// to one of the route's or to a final wildcard. Otherwise it returns a function that gives
+	// the route for r's method and path, which may be called later and on any goroutine.
+	RouteByPath(r *http.Request) func(method, path string) string
+}
+
+// routeByPath returns the function of a [PathRouter], or nil if the route must be asked for.
+func (r *Request) routeByPath() func(method, path string) string {
+	if router, ok := r.Source.(PathRouter); ok && r.HTTP != nil && r.HTTP.URL != nil && r.Parts == nil {
+		return router.RouteByPath(r.HTTP)
+	}
+	return nil
+}
+
 type routeState uint8
 
 const (
@@ -119,15 +137,19 @@ func (r *Request) lookUpRoute() (string, bool) {
 		if !known && r.Source != nil {
 			route, known = r.Source.Route(r.HTTP)
 		}
-		if len(route) > 1 {
-			route = strings.TrimSuffix(route, "/")
-		}
-		r.route, r.routeState = route, routeUnknown
-		if known {
-			r.routeState = routeKnown
-		}
+		r.setRoute(route, known)
 	}
 	return r.route, r.routeState == routeKnown
+}
+
+func (r *Request) setRoute(route string, known bool) {
+	if len(route) > 1 {
+		route = strings.TrimSuffix(route, "/")
+	}
+	r.route, r.routeState = route, routeUnknown
+	if known {
+		r.routeState = routeKnown
+	}
 }
 
 // Param returns a path parameter, unescaped, or "". If the path can be read in
@@ -207,10 +229,11 @@ func (r *Request) checked(value string, err *body.Error) string {
 	return value
 }
 
-// detached returns what identifies r, safe to keep after its handler has begun.
+// detached returns what identifies r, safe to keep after its handler has begun. It has
+// a route only if that has been looked up.
 func (r *Request) detached() Request {
 	return Request{
 		IP: r.IP, User: r.User, Plan: r.Plan, Event: r.Event, Connection: r.Connection, Size: r.Size,
-		route: r.Route(), routeState: r.routeState,
+		route: r.route, routeState: r.routeState,
 	}
 }

@@ -48,18 +48,24 @@ func (s *ruleSet) find(matched []int, req *Request, log diag.Log) (_, possible [
 		log.Logger().Warn("sluice: no request has had a route, so rules with Routes never apply; set Request.HTTP, or use Events or When", "rule", first.Name)
 	}
 	index := s.indexFor(req)
-	matched = index.Find(matched, r, req.Event, req.Route)
+	route := req.Route
+	if !index.HasExpressions && req.routeByPath() != nil {
+		route = noRoute // It would match no pattern that the path does not.
+	}
+	matched = index.Find(matched, r, req.Event, route)
 	if !index.HasMethods || r == nil || r.URL == nil || r.Method != http.MethodPost {
 		return matched, nil
 	}
-	matched = index.FindAlso(matched, r, req.Event, req.Route, body.Overrides(r))
+	matched = index.FindAlso(matched, r, req.Event, route, body.Overrides(r))
 	if body.IsForm(r) {
-		if all := index.FindAlso(slices.Clone(matched), r, req.Event, req.Route, httpreq.PostOverrides); len(all) > len(matched) {
+		if all := index.FindAlso(slices.Clone(matched), r, req.Event, route, httpreq.PostOverrides); len(all) > len(matched) {
 			return matched, all
 		}
 	}
 	return matched, nil
 }
+
+func noRoute() string { return "" }
 
 // findByForm reads req's form, and adds to matched the rules of the method that it asks for.
 func (s *ruleSet) findByForm(matched, possible []int, req *Request) []int {

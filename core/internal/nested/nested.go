@@ -118,7 +118,6 @@ func (o *Outer) Take(id uint64) (_ PriorCharge, ok bool) {
 }
 
 // Close ends the scope's records, and shows the owner of r what the handler has put in the copy.
-// net/http removes a form's temporary files only if it finds them in r.
 func (s *Scope) Close(r *http.Request) {
 	s.closed.Store(true)
 	for _, lent := range s.lent {

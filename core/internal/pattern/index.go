@@ -31,11 +31,14 @@ type Index struct {
 	WithSubtrees *Index
 	// HasMethods says that a pattern names a method.
 	HasMethods bool
+	// HasExpressions says that a parameter in Routes does not take just any segment.
+	HasExpressions bool
 
 	scopes         []Scope
 	everywhere     []int            // the scopes with neither Routes nor Events
 	byEvent        map[string][]int // for each event that a scope lists, those without Routes
-	routes, except *tree            // nil if there are none
+	routes, except *tree            // Each is nil if it would be empty.
+	byRoute        routeCache
 }
 
 // NewIndex returns the index of the scopes.
@@ -57,6 +60,7 @@ func newIndex(scopes []Scope) *Index {
 	for i, scope := range scopes {
 		x.routes, x.except = plant(x.routes, scope.Routes, i), plant(x.except, scope.Except, i)
 		x.HasMethods = x.HasMethods || slices.ContainsFunc(scope.Routes, hasMethod) || slices.ContainsFunc(scope.Except, hasMethod)
+		x.HasExpressions = x.HasExpressions || slices.ContainsFunc(scope.Routes, (*Pattern).hasExpression)
 		for _, event := range scope.Events {
 			listing := x.byEvent[event]
 			if len(scope.Routes) == 0 {
@@ -100,18 +104,32 @@ func (x *Index) Find(in []int, r *http.Request, event string, route func() strin
 	if r == nil || r.URL == nil || !x.HasPatterns() {
 		return x.inOrder(in)
 	}
-	p := spellings{method: r.Method, decoded: r.URL.Path, cleaned: clean(r.URL.Path), raw: r.URL.RawPath}
+	p := spellings{decoded: r.URL.Path, cleaned: clean(r.URL.Path), raw: r.URL.RawPath}
 	var room [8]*entry
 	if x.routes != nil {
-		for _, e := range p.inAny(room[:0], x.routes, route()) {
-			if events := x.scopes[e.scope].Events; len(events) == 0 || slices.Contains(events, event) {
-				in = append(in, e.scope)
-			}
+		route := route()
+		in = x.addScopes(in, x.byRoute.find(x.routes, route), r.Method, event)
+		// A path that is its own route would find the same patterns again.
+		if route != p.decoded || !p.isLiteral() {
+			in = x.addScopes(in, p.inAny(room[:0], x.routes), r.Method, event)
 		}
 	}
 	in = x.inOrder(in)
 	if x.except != nil {
-		in = without(in, p.inAll(room[:0], x.except))
+		in = without(in, p.inAll(room[:0], x.except, r.Method))
+	}
+	return in
+}
+
+// addScopes appends the scopes of those entries that apply to the method and the event.
+func (x *Index) addScopes(in []int, entries []*entry, method, event string) []int {
+	for _, e := range entries {
+		if n := len(in); n > 0 && in[n-1] == e.scope || !e.allowsMethod(method) {
+			continue
+		}
+		if events := x.scopes[e.scope].Events; len(events) == 0 || slices.Contains(events, event) {
+			in = append(in, e.scope)
+		}
 	}
 	return in
 }
@@ -155,47 +173,54 @@ func without(in []int, entries []*entry) []int {
 
 // spellings are the forms of one request's path. raw is "" unless the path was
 // sent with escapes that it does not need, or that hide a slash.
-type spellings struct{ method, decoded, cleaned, raw string }
+type spellings struct{ decoded, cleaned, raw string }
 
 func clean(p string) string {
 	if !strings.HasPrefix(p, "/") {
 		p = "/" + p
 	}
-	return path.Clean(p)
-}
-
-// inAny appends the entries that match any reading of the path, or the router's pattern.
-func (p *spellings) inAny(found []*entry, t *tree, route string) []*entry {
-	found = t.find(found, p.method, p.cleaned, asIs)
-	if p.decoded != p.cleaned {
-		found = t.find(found, p.method, p.decoded, asIs)
-	}
-	if p.raw != "" {
-		found = t.find(found, p.method, p.raw, escaped)
-		if cleaned := clean(p.raw); cleaned != p.raw {
-			found = t.find(found, p.method, cleaned, escaped)
+	for i := 1; i < len(p); i++ {
+		// Only a dot or a slash that starts a segment, or a final slash, can need cleaning.
+		if c := p[i]; (c == '.' || c == '/') && (p[i-1] == '/' || i == len(p)-1) {
+			return path.Clean(p)
 		}
 	}
-	// A route that equals the path would find the same patterns again, unless it has braces.
-	if route != "" && (route != p.cleaned || strings.Contains(route, "{")) {
-		found = t.find(found, p.method, route, ofRoute)
+	return p
+}
+
+// isLiteral reports whether the path has one reading, which means the same as a router's pattern.
+func (p *spellings) isLiteral() bool {
+	return p.raw == "" && p.decoded == p.cleaned && strings.IndexByte(p.decoded, '*') < 0 && strings.IndexByte(p.decoded, '}') < 0
+}
+
+// inAny appends the entries that match any reading of the path, whatever their methods.
+func (p *spellings) inAny(found []*entry, t *tree) []*entry {
+	found = t.find(found, p.cleaned, asIs)
+	if p.decoded != p.cleaned {
+		found = t.find(found, p.decoded, asIs)
+	}
+	if p.raw != "" {
+		found = t.find(found, p.raw, escaped)
+		if cleaned := clean(p.raw); cleaned != p.raw {
+			found = t.find(found, cleaned, escaped)
+		}
 	}
 	return found
 }
 
-// inAll returns the entries that match the path both cleaned and as it was sent.
+// inAll returns the entries that match the method, and the path both cleaned and as it was sent.
 // A final slash must be the pattern's too.
-func (p *spellings) inAll(found []*entry, t *tree) []*entry {
-	found = t.find(found, p.method, p.cleaned, asIs)
+func (p *spellings) inAll(found []*entry, t *tree, method string) []*entry {
+	found = slices.DeleteFunc(t.find(found, p.cleaned, asIs), func(e *entry) bool { return !e.allowsMethod(method) })
 	for _, sent := range [...]string{p.decoded, p.raw} {
 		if sent == "" || sent == p.cleaned || len(found) == 0 {
 			continue
 		}
 		agreed := map[*entry]bool{}
-		for _, e := range t.find(nil, p.method, sent, asIs) {
+		for _, e := range t.find(nil, sent, asIs) {
 			agreed[e] = !e.slash
 		}
-		for _, e := range t.find(nil, p.method, strings.TrimSuffix(sent, "/"), asIs) {
+		for _, e := range t.find(nil, strings.TrimSuffix(sent, "/"), asIs) {
 			agreed[e] = agreed[e] || e.slash
 		}
 		found = slices.DeleteFunc(found, func(e *entry) bool { return !agreed[e] })

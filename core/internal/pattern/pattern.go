@@ -89,8 +89,12 @@ func parseSegment(text string) (segment, error) {
 	return segment{text: text, param: true, re: re, prefix: text[:params[0][0]], suffix: text[at:]}, err
 }
 
+func (p *Pattern) hasExpression() bool {
+	return slices.ContainsFunc(p.segments, func(s segment) bool { return s.re != nil })
+}
+
 func (p *Pattern) allowsMethod(method string) bool {
-	return p.method == "" || strings.EqualFold(p.method, method) ||
+	return p.method == "" || p.method == method || strings.EqualFold(p.method, method) ||
 		p.method == http.MethodGet && strings.EqualFold(method, http.MethodHead)
 }
 

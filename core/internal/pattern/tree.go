@@ -70,22 +70,25 @@ const (
 	ofRoute          // they are a router's pattern
 )
 
-// find appends the entries that match the method and the path. It goes down one
+// find appends the entries that match the path. It goes down one
 // segment at a time, so it reads each at most once.
-func (t *tree) find(found []*entry, method, path string, how pathMode) []*entry {
-	start := len(found)
+func (t *tree) find(found []*entry, path string, how pathMode) []*entry {
 	path = strings.TrimPrefix(path, "/")
 	more := path != ""
 	var rooms [2][4]*tree
 	level, next := append(rooms[0][:0], t), rooms[1][:0]
 	for len(level) > 0 {
+		goesOn := false
 		for _, t := range level {
-			found = t.rests.find(found, path)
+			if !t.rests.isEmpty() {
+				found = t.rests.find(found, path)
+			}
 			if !more {
 				found = append(found, t.ends...)
 			}
+			goesOn = goesOn || t.literals != nil || t.byText != nil
 		}
-		if path == "" || !slices.ContainsFunc(level, (*tree).goesOn) {
+		if path == "" || !goesOn {
 			break
 		}
 		var text string
@@ -98,11 +101,8 @@ func (t *tree) find(found []*entry, method, path string, how pathMode) []*entry 
 		}
 		level, next = next, level[:0]
 	}
-	kept := slices.DeleteFunc(found[start:], func(e *entry) bool { return !e.allowsMethod(method) })
-	return found[:start+len(kept)]
+	return found
 }
-
-func (t *tree) goesOn() bool { return t.literals != nil || t.byText != nil }
 
 // step appends the children that a segment leads to.
 func (t *tree) step(next []*tree, text string, how pathMode) []*tree {
@@ -110,6 +110,9 @@ func (t *tree) step(next []*tree, text string, how pathMode) []*tree {
 		if child := t.literals[text]; child != nil {
 			next = append(next, child)
 		}
+	}
+	if t.params.isEmpty() {
+		return next
 	}
 	start := len(next)
 	next = t.params.find(next, text)
@@ -150,6 +153,8 @@ func (a *affixes[T]) add(prefix, suffix string, value T) {
 	key := [2]string{prefix, suffix}
 	a.values[key] = append(a.values[key], value)
 }
+
+func (a *affixes[T]) isEmpty() bool { return a.always == nil && a.lengths == nil }
 
 // find appends the values whose start and end text has.
 func (a *affixes[T]) find(found []T, text string) []T {
