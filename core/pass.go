@@ -79,6 +79,12 @@ func (p Pass) Done(status int) { p.work.Done(status) }
 
 // pass returns the outcome as a caller gets it.
 func (out *outcome) pass() (p Pass) {
+	out.fillPass(&p)
+	return p
+}
+
+// fillPass is pass for a caller that has a place for it. p must be zero.
+func (out *outcome) fillPass(p *Pass) {
 	v, shown := &out.verdict, out.verdict.Claim
 	switch c := v.check; {
 	case v.Allows():
@@ -86,9 +92,9 @@ func (out *outcome) pass() (p Pass) {
 		p.Capacity, p.Remaining = math.MaxInt64, math.MaxInt64
 		shown = out.batch.Tightest()
 	case c == nil:
-		p = refusal(nil, Reason(v.Reason), 0)
+		p.refuse(nil, Reason(v.Reason), 0)
 	default:
-		p = refusal(c.rule, Reason(v.Reason), v.RetryAfter)
+		p.refuse(c.rule, Reason(v.Reason), v.RetryAfter)
 		if shown == nil && c.unsure != nil && v.Reason != quota.TimedOut {
 			p.Status, p.Message = c.unsure.Status, "The request cannot be counted: "+c.unsure.Cause+"."
 		}
@@ -97,7 +103,6 @@ func (out *outcome) pass() (p Pass) {
 		p.Rule = shown.Quota.Account.Name
 		p.Capacity, p.Remaining, p.Reset = shown.Figures()
 	}
-	return p
 }
 
 // err returns nil if the request is allowed, and otherwise its context's error or a [*RefusedError].

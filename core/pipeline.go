@@ -100,7 +100,9 @@ func (s *scratch) decide() *outcome {
 		}
 		claim(&out.batch, out.checks)
 		budget.Deadline = s.deadline(out.timed)
-		v := s.spend(&out.batch, budget, lag)
+		ctx, cancel := s.spendContext(lag)
+		v := pipeline.Spend(ctx, &out.batch, budget)
+		cancel()
 		if v.Allows() && out.batch.Needs&quota.NeedsWait != 0 {
 			v = pipeline.Wait(&out.batch, budget, s.requote)
 		}
@@ -155,18 +157,17 @@ func (out *outcome) refuse(v quota.Verdict) {
 	}
 }
 
-// spend applies the batch. lag is how much of the store's timeout the request has used already.
-func (s *scratch) spend(batch *admit.Batch, budget *quota.Budget, lag time.Duration) quota.Verdict {
-	ctx := s.ctx
-	if s.limiter.counters.HasShared() {
-		var cancel context.CancelFunc
-		ctx, cancel = s.storeContext()
-		defer cancel()
+// spendContext returns the context under which the batch is applied. lag is how much of
+// the store's timeout the request has used already.
+func (s *scratch) spendContext(lag time.Duration) (context.Context, context.CancelFunc) {
+	if !s.limiter.counters.HasShared() {
+		return s.ctx, func() {}
 	}
+	ctx, cancel := s.storeContext()
 	if lag > 0 {
 		ctx = store.WithSince(ctx, time.Now().Add(-lag))
 	}
-	return s.limiter.pipeline.Spend(ctx, batch, budget)
+	return ctx, cancel
 }
 
 // hold gives an allowed request its work, if it has anything to finish.

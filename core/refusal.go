@@ -40,9 +40,16 @@ func (r Reason) wording() (status int, message string, replaceable bool) {
 }
 
 // refusal returns the pass for a request that r refuses, or the gate if r is nil.
-func refusal(r *rule, reason Reason, retryAfter time.Duration) Pass {
+func refusal(r *rule, reason Reason, retryAfter time.Duration) (p Pass) {
+	p.refuse(r, reason, retryAfter)
+	return p
+}
+
+// refuse makes that refusal of p, which must be zero.
+func (p *Pass) refuse(r *rule, reason Reason, retryAfter time.Duration) {
 	status, message, replaceable := reason.wording()
-	p := Pass{Reason: reason, RetryAfter: retryAfter, Status: status, Message: message, rule: r}
+	p.Reason, p.RetryAfter, p.rule = reason, retryAfter, r
+	p.Status, p.Message = status, message
 	if r != nil {
 		p.Rule = r.Name
 	}
@@ -52,7 +59,6 @@ func refusal(r *rule, reason Reason, retryAfter time.Duration) Pass {
 			p.Message += " " + neverFits
 		}
 	}
-	return p
 }
 
 func (p *Pass) problem() respond.Problem {

@@ -178,7 +178,9 @@ func (r *resolver) readKey(c *check, keys []byte) []byte {
 }
 
 func (r *resolver) appendKey(keys []byte, key *keypart.Reader[*Request], req *Request) ([]byte, keypart.State) {
-	client := keypart.Client{IP: clientip.Origin(req.IP), IPv6Bits: r.limiter.config.IPv6Prefix, Host: r.origin.host, Given: req.Parts}
+	var client keypart.Client // A literal would be built aside and copied, which stalls the processor.
+	client.IP, client.IPv6Bits = clientip.Origin(req.IP), r.limiter.config.IPv6Prefix
+	client.Host, client.Given = r.origin.host, req.Parts
 	return key.Append(keys, req, &client)
 }
 

@@ -71,12 +71,12 @@ func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source, 
 		answer := new(struct { // The refusal and its headers' values are one allocation.
 			RefusedError
 			respond.Values
-			retryAfter [1]string
+			respond.RefusalValues
 		})
-		answer.Pass = out.pass()
+		out.fillPass(&answer.Pass)
 		answer.onRefuse = onRefuseOf(g.limiter, answer.rule)
 		setHeaders(h, g.limiter.config.Headers, out, &answer.Values)
-		respond.SetRefusalHeaders(h, answer.RetryAfter, &answer.retryAfter)
+		respond.SetRefusalHeaders(h, answer.RetryAfter, &answer.RefusalValues)
 		if r.ProtoMajor == 1 && s.body.begun && body.IsPending(r) {
 			h.Set("Connection", "close") // Otherwise net/http would wait for the rest before it answers.
 		}
@@ -120,7 +120,10 @@ func setHeaders(h http.Header, style HeaderStyle, out *outcome, room *respond.Va
 	if len(shown) == 0 || out.verdict.Err != nil {
 		return
 	}
-	headers := respond.Headers{X: style != HeadersIETF, IETF: style != HeadersX, Quotas: shown, Waited: out.waited, RetryAfter: out.verdict.RetryAfter}
+	var headers respond.Headers // A literal would be built aside and copied, which stalls the processor.
+	headers.X, headers.IETF = style != HeadersIETF, style != HeadersX
+	headers.Quotas = shown
+	headers.Waited, headers.RetryAfter = out.waited, out.verdict.RetryAfter
 	headers.Set(h, room)
 }
 

@@ -16,13 +16,25 @@ type timeout struct {
 	refused  RefusedError
 	decision Decision
 	request  Request
-	key      [16]byte // room for the usual one
+	key      [16]byte // This is room for the usual key.
 	reported sync.Once
+
+	// Unless findRoute is nil, the request's route is found only if it times out.
+	findRoute    func(method, path string) string
+	method, path string
 }
 
 func newTimeout(from *caller, out *outcome) *timeout {
-	t := &timeout{limiter: from.limiter, decision: timeoutDecision(from, out), request: from.request.detached()}
-	t.refused.Pass = refusal(out.timed.rule, ReasonTimeout, 0)
+	t := &timeout{limiter: from.limiter, decision: timeoutDecision(from, out)}
+	req := &from.request
+	t.findRoute = req.routeByPath()
+	if t.findRoute != nil {
+		t.method, t.path = req.HTTP.Method, req.HTTP.URL.Path
+	} else {
+		req.lookUpRoute() // The router's state will be the handler's, or recycled, by the deadline.
+	}
+	t.request = req.detached()
+	t.refused.refuse(out.timed.rule, ReasonTimeout, 0)
 	t.decision.Request = &t.request
 	t.decision.key = append(t.key[:0], t.decision.key...)
 	return t
@@ -37,7 +49,12 @@ func (t *timeout) Finish(outcome finish.Outcome) {
 }
 
 func (t *timeout) report() {
-	t.reported.Do(func() { publish(t.limiter, t.refused.rule, &t.decision, true) })
+	t.reported.Do(func() {
+		if t.findRoute != nil {
+			t.request.setRoute(t.findRoute(t.method, t.path), true)
+		}
+		publish(t.limiter, t.refused.rule, &t.decision, true)
+	})
 }
 
 // Answer runs on a timer's goroutine, where a panic in the user's code would end the process.
@@ -52,6 +69,6 @@ func (t *timeout) Answer(w http.ResponseWriter, r *http.Request) {
 		}
 	}()
 	t.report()
-	respond.SetRefusalHeaders(w.Header(), 0, nil)
+	respond.SetRefusalHeaders(w.Header(), 0, new(respond.RefusalValues))
 	refused.ServeHTTP(w, r)
 }

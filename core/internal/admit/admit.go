@@ -68,7 +68,14 @@ func (p *Pipeline) Spend(ctx context.Context, b *Batch, budget *quota.Budget) qu
 		// receipt can it be given back without disturbing those behind it.
 		ctx = context.WithoutCancel(ctx)
 	}
-	return p.apply(ctx, b, budget)
+	allowed, err := p.apply(ctx, b)
+	switch {
+	case err != nil:
+		return quota.Cancel(err)
+	case allowed:
+		return quota.Verdict{}
+	}
+	return b.judge(budget)
 }
 
 // plan lets each kind adjust its claim, and reports whether the request may wait.
@@ -90,7 +97,8 @@ func (b *Batch) plan(budget *quota.Budget) (mayWait bool) {
 	return mayWait
 }
 
-func (p *Pipeline) apply(ctx context.Context, b *Batch, budget *quota.Budget) quota.Verdict {
+// apply does the batch, and reports whether every claim was allowed. The error is ctx's.
+func (p *Pipeline) apply(ctx context.Context, b *Batch) (allowed bool, err error) {
 	for i := range b.Claims {
 		c := &b.Claims[i]
 		b.items.Items = append(b.items.Items, &c.Item)
@@ -101,14 +109,14 @@ func (p *Pipeline) apply(ctx context.Context, b *Batch, budget *quota.Budget) qu
 			c.Quota.Rule.Reservations.Ask(&c.Item)
 		}
 	}
-	err := p.Counters.Apply(ctx, &b.items)
+	err = p.Counters.Apply(ctx, &b.items)
 	if b.Needs&quota.NeedsReservation != 0 {
 		b.countReservations()
 	}
 	if err != nil {
-		return quota.Cancel(err)
+		return false, err
 	}
-	allowed := true
+	allowed = true
 	for i := range b.Claims {
 		c := &b.Claims[i]
 		if c.Result.Ban > 0 {
@@ -119,10 +127,7 @@ func (p *Pipeline) apply(ctx context.Context, b *Batch, budget *quota.Budget) qu
 		}
 		allowed = allowed && c.Result.Verdict == strategy.Allowed
 	}
-	if allowed {
-		return quota.Verdict{}
-	}
-	return b.judge(budget)
+	return allowed, nil
 }
 
 // countReservations records what the claims have reserved, and shortens the waits that reservations cause.
@@ -187,7 +192,10 @@ func (p *Pipeline) Screen(ctx context.Context, b *Batch, budget *quota.Budget) q
 		}
 		b.items.Items = nil
 		defer p.RollBack(b)
-		return p.apply(ctx, b, budget)
+		if _, err := p.apply(ctx, b); err != nil {
+			return quota.Cancel(err)
+		}
+		return b.judge(budget)
 	}
 	v := ask(strategy.Check)
 	if v.Allows() || maySitOut(&v, budget) {

@@ -51,8 +51,11 @@ type Headers struct {
 }
 
 // Values is memory for one family's values. It lets a caller that allocates
-// anyway spare Set an allocation.
-type Values [3]string
+// anyway spare Set an allocation. It serves one response, and must not be copied.
+type Values struct {
+	text      [3]string
+	remaining digits
+}
 
 // Set sets the headers. The first family's values go in room, unless that is nil.
 func (hs *Headers) Set(h http.Header, room *Values) {
@@ -60,32 +63,33 @@ func (hs *Headers) Set(h http.Header, room *Values) {
 		hs.addIETF(h)
 	}
 	const few = 4
-	leaders := make([]*Quota, 0, few) // one for each family
-	var places map[string]int         // of those after the first few
+	leaders := make([]int, 0, few) // Each family has one, as an index of hs.Quotas.
+	var places map[string]int      // It finds the leaders after the first few.
 	for i := range hs.Quotas {
 		q := &hs.Quotas[i]
 		if q.Family == nil && !hs.X {
 			continue
 		}
-		n := slices.IndexFunc(leaders[:min(len(leaders), few)], q.sameFamily)
+		name := q.family().limit
+		n := slices.IndexFunc(leaders[:min(len(leaders), few)], func(i int) bool { return hs.Quotas[i].family().limit == name })
 		if n < 0 && len(leaders) >= few {
 			if places == nil {
 				places = map[string]int{}
 			}
-			if place, ok := places[q.family().limit]; ok {
+			if place, ok := places[name]; ok {
 				n = place
 			} else {
-				places[q.family().limit] = len(leaders)
+				places[name] = len(leaders)
 			}
 		}
-		switch {
-		case n < 0:
-			leaders = append(leaders, q)
-		case q.Refuses || !leaders[n].Refuses && Tighter(q.Item, leaders[n].Item):
-			leaders[n] = q
+		if n < 0 {
+			leaders = append(leaders, i)
+		} else if leader := &hs.Quotas[leaders[n]]; q.Refuses || !leader.Refuses && Tighter(q.Item, leader.Item) {
+			leaders[n] = i
 		}
 	}
-	for n, q := range leaders {
+	for n, i := range leaders {
+		q := &hs.Quotas[i]
 		if !q.Refuses && q.isOutdone(h) { // An outer gate has shown a tighter quota.
 			continue
 		}
@@ -103,8 +107,6 @@ func (q *Quota) family() *Family {
 	return q.Family
 }
 
-func (q *Quota) sameFamily(other *Quota) bool { return q.family().limit == other.family().limit }
-
 // isOutdone reports whether h shows less remaining in q's family, or as little for longer.
 func (q *Quota) isOutdone(h http.Header) bool {
 	f := q.family()
@@ -120,12 +122,8 @@ func (q *Quota) isOutdone(h http.Header) bool {
 	return reset > Reset(q.Item)
 }
 
-func (q *Quota) set(h http.Header, v *Values) {
-	// Both numbers lie in one string, which is one allocation.
-	var buffer [40]byte
-	remaining := strconv.AppendInt(buffer[:0], q.Result.Remaining, 10)
-	both := string(strconv.AppendInt(remaining, Reset(q.Item), 10))
-	*v = Values{q.Policy.capacity, both[:len(remaining)], both[len(remaining):]}
-	f := q.family()
+func (q *Quota) set(h http.Header, room *Values) {
+	f, v := q.family(), &room.text
+	v[0], v[1], v[2] = q.Policy.capacity, room.remaining.format(q.Result.Remaining), timeNumeral(Reset(q.Item))
 	h[f.limit], h[f.remaining], h[f.reset] = v[0:1:1], v[1:2:2], v[2:3:3]
 }

@@ -50,17 +50,11 @@ func (b *Body) appendJSON(text []byte, retryAfter time.Duration) []byte {
 	return append(text, '}')
 }
 
-// Responses share these values. They have no room, so adding to one copies it.
-var (
-	problemJSON = []string{ProblemJSON}
-	noStore     = []string{"no-store"}
-)
-
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Send writes the whole answer.
 func (b *Body) Send(w http.ResponseWriter, retryAfter time.Duration) {
-	w.Header()["Content-Type"] = problemJSON
+	w.Header()["Content-Type"] = []string{ProblemJSON}
 	w.WriteHeader(b.Status)
 	text := buffers.Get().(*[]byte)
 	*text = append(b.appendJSON((*text)[:0], retryAfter), '\n')
@@ -68,12 +62,20 @@ func (b *Body) Send(w http.ResponseWriter, retryAfter time.Duration) {
 	buffers.Put(text)
 }
 
-// SetRefusalHeaders sets the headers that every refusal has. Retry-After's value goes in room.
-func SetRefusalHeaders(h http.Header, retryAfter time.Duration, room *[1]string) {
-	h["Cache-Control"] = noStore
+// RefusalValues is memory for the values of the headers that every refusal has.
+// It serves one response, and must not be copied.
+type RefusalValues struct {
+	text       [2]string
+	retryAfter digits
+}
+
+// SetRefusalHeaders sets those headers, with their values in room.
+func SetRefusalHeaders(h http.Header, retryAfter time.Duration, room *RefusalValues) {
+	room.text[0] = "no-store"
+	h["Cache-Control"] = room.text[0:1:1]
 	if retryAfter > 0 {
-		room[0] = strconv.FormatInt(Seconds(retryAfter), 10)
-		h["Retry-After"] = room[:]
+		room.text[1] = room.retryAfter.format(Seconds(retryAfter))
+		h["Retry-After"] = room.text[1:2:2]
 	}
 	delete(h, "Content-Length")
 	expose(h)
