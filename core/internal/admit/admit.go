@@ -1,6 +1,6 @@
-// Package admit decides on a request's claims: it spends them as one batch, waits where
-// their quotas say so, and then holds what they have taken or rolls it back. It calls
-// none of the user's functions, and leaves to each [quota.Kind] what is particular to it.
+// Package admit decides on a request's claims: it spends them as one batch, waits where their quotas
+// say so, and then holds what they have taken or rolls it back. The package calls none of the user's
+// functions, and leaves what is particular to a kind of limit to its [quota.Kind].
 package admit
 
 import (
@@ -60,12 +60,12 @@ func (b *Batch) Add(q *quota.Quota, key *store.Digest, cost int64) *quota.Claim 
 	return c
 }
 
-// Spend applies the claims as one batch, under ctx. A verdict that allows the request
-// may leave it something to [Pipeline.Wait] for.
+// Spend applies the claims as one batch, under ctx. Even if the verdict allows the request, the
+// request may still have to go through [Pipeline.Wait].
 func (p *Pipeline) Spend(ctx context.Context, b *Batch, budget *quota.Budget) quota.Verdict {
 	if b.Needs&(quota.NeedsPlan|quota.NeedsWarning) != 0 && b.plan(budget) {
-		// If the caller leaves now, the answer is still needed: only with a reservation's
-		// receipt can it be given back without disturbing those behind it.
+		// If the caller leaves now, the answer is still needed: without its receipt, a reservation
+		// cannot be given back without disturbing the reservations behind it.
 		ctx = context.WithoutCancel(ctx)
 	}
 	allowed, err := p.apply(ctx, b)
@@ -162,8 +162,8 @@ func (b *Batch) judge(budget *quota.Budget) quota.Verdict {
 	return refuser.Verdict()
 }
 
-// outranks reports whether a's refusal is the one to give, rather than b's: the longer, then a
-// ban, and then the first by name, so that the order of the rules does not matter.
+// outranks reports whether a's refusal is given rather than b's. The longer refusal wins, then a ban,
+// and then the first rule by name, so that the order of the rules does not matter.
 func outranks(a, b *quota.Claim) bool {
 	if heldBack(a) != heldBack(b) {
 		return heldBack(a) > heldBack(b)
@@ -181,8 +181,8 @@ func heldBack(c *quota.Claim) time.Duration {
 	return c.Wait()
 }
 
-// Screen returns the refusal that the claims would get, and leaves nothing spent. A pause
-// that the request may sit out is none.
+// Screen returns the refusal that the claims would get, and leaves nothing spent. A pause that the
+// request may wait out does not count as a refusal.
 func (p *Pipeline) Screen(ctx context.Context, b *Batch, budget *quota.Budget) quota.Verdict {
 	b.Needs &^= quota.NeedsWarning
 	b.plan(budget)
@@ -226,8 +226,8 @@ func (b *Batch) Hold(budget *quota.Budget, w *work.Work) {
 	}
 }
 
-// Tightest returns the claim that says most about what the client may still do, or nil.
-// That is the rate with the least left, or else the slots.
+// Tightest returns the claim that says most about what the client may still do, or nil. That claim is
+// the rate with the least left, or else a limit on slots.
 func (b *Batch) Tightest() (tightest *quota.Claim) {
 	for i := range b.Claims {
 		c := &b.Claims[i]

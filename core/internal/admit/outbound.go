@@ -15,8 +15,8 @@ type Call struct {
 	Pause func(time.Duration)
 }
 
-// A Sender is a gate's entry point for outbound requests. A gate embeds one, which lets
-// package outbound reach it with no method that users could see.
+// A Sender is a gate's entry point for outbound requests. A gate embeds a Sender, so that package
+// outbound can reach the entry point with no method that users could see.
 type Sender struct {
 	send func(*http.Request) (Call, error)
 }
@@ -26,7 +26,7 @@ func NewSender(send func(*http.Request) (Call, error)) Sender { return Sender{se
 
 func (s *Sender) entry() *Sender { return s }
 
-// Send decides on r at the gate. The error is the refusal, or that of r's context.
+// Send decides on r at the gate. The error is the refusal, or the error of r's context.
 func Send(gate interface{ entry() *Sender }, r *http.Request) (Call, error) {
 	return gate.entry().send(r)
 }

@@ -21,7 +21,7 @@ func (p *Pipeline) Wait(b *Batch, budget *quota.Budget, requote slots.Requote) q
 		}
 		ranked = cause.Quota.Queue.Ranked
 	}
-	// A request that waits holds no slot, or two could each wait for the other's.
+	// A request that waits holds no slot, or two requests could each wait for the other's slot.
 	p.Slots.Release(b.Claims)
 	return p.asWaiter(cause, ranked, budget, func(bounds slots.Bounds) quota.Verdict {
 		v := p.Delays.Wait(b.Claims, budget)
@@ -38,8 +38,9 @@ func (p *Pipeline) Wait(b *Batch, budget *quota.Budget, requote slots.Requote) q
 	})
 }
 
-// asWaiter runs wait with the request counted among the limiter's waiters. If there are too
-// many, it refuses the request for the cause, unless that is ranked and may displace a lower one.
+// asWaiter runs wait with the request counted among the limiter's waiters. If there are too many
+// waiters, the claim that causes the wait refuses the request, unless the request is ranked and may
+// displace a lower request.
 func (p *Pipeline) asWaiter(cause *quota.Claim, ranked bool, budget *quota.Budget, wait func(slots.Bounds) quota.Verdict) quota.Verdict {
 	start, key := time.Now(), slots.WaiterKey{Rule: cause.Quota.Rule.ID, Key: cause.Key}
 	overCap := !p.waiters.Enter(key)
@@ -52,8 +53,8 @@ func (p *Pipeline) asWaiter(cause *quota.Claim, ranked bool, budget *quota.Budge
 	return wait(slots.Bounds{Start: start.Add(-budget.Waited), OverCap: overCap})
 }
 
-// checkPauses refuses a request that has waited, if one of its keys has been paused meanwhile.
-// What it has taken in a queue needs no check, as it has only just got that.
+// checkPauses refuses a request that has waited, if one of its keys has been paused meanwhile. What
+// the request has taken in a queue needs no check, because the store has only just allowed it.
 func (p *Pipeline) checkPauses(b *Batch, budget *quota.Budget) quota.Verdict {
 	var claims []*quota.Claim
 	var checks counters.Batch
@@ -78,9 +79,9 @@ func (p *Pipeline) checkPauses(b *Batch, budget *quota.Budget) quota.Verdict {
 	return quota.Verdict{}
 }
 
-// SitOut waits for the end of the pause that has caused the refusal v, if there is one and
-// the request may wait so long. It then reports true, and the request must start again.
-// Otherwise it returns the verdict that stands.
+// SitOut waits for the end of a pause, if a pause has caused the refusal v and the request may wait so
+// long. It then reports true, and the request must start again. Otherwise it returns the verdict that
+// stands.
 func (p *Pipeline) SitOut(v quota.Verdict, budget *quota.Budget) (_ quota.Verdict, over bool) {
 	if !maySitOut(&v, budget) {
 		return v, false

@@ -24,14 +24,15 @@ type Marks struct {
 	rows [1 << rowBits][marksInRow]atomic.Uint64
 }
 
-// A Response is the marks of one response. The zero Response has none, and takes none.
+// A Response holds the marks of one response. The zero Response has no marks, and takes none.
 type Response struct {
 	row     *[marksInRow]atomic.Uint64
-	hash    uint64 // of the response
-	request uint64 // in uriBits and headerBits
+	hash    uint64 // This is the hash of the response.
+	request uint64 // This identifies the request, in uriBits and headerBits.
 }
 
-// These are the parts of a mark. The lowest two bits are 3 while it is free, and 2 once it is taken.
+// These are the parts of a mark. The lowest two bits are 3 while the mark is free, and 2 once it is
+// taken.
 const (
 	chargeBits = ^uint64(1<<34 - 1)
 	uriBits    = (1<<16 - 1) << 18
@@ -39,8 +40,8 @@ const (
 	free       = 3
 )
 
-// Of returns the marks of the response to r, which has the headers h. Wrappers of a writer
-// share its map of headers, and copies of a request share that of theirs, or the text of its URI.
+// Of returns the marks of the response to r, which has the headers h. Wrappers of a writer share its
+// map of headers. Copies of a request share the request's map of headers, or the text of its URI.
 func (m *Marks) Of(h http.Header, r *http.Request) Response {
 	if h == nil {
 		return Response{}
@@ -70,7 +71,7 @@ func (r *Response) find(id uint64) PriorCharge {
 	return PriorCharge{}
 }
 
-// A Marked is the marks that one gate has made.
+// A Marked holds the marks that one gate has made.
 type Marked struct {
 	row    *[marksInRow]atomic.Uint64
 	places uint8

@@ -19,7 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/httpreq"
 )
 
-// A Scope is a request's stay inside one gate. It is the context of the handler's request.
+// A Scope lasts while a request is inside one gate. It is the context of the handler's request.
 type Scope struct {
 	context.Context
 	// Request is the handler's copy of the request.
@@ -28,9 +28,9 @@ type Scope struct {
 	outer   *Scope
 	uri     string
 	header  http.Header
-	records []record      // in order of id
-	room    [1]record     // for the usual number
-	lent    []PriorCharge // Outer ones that are free again when this scope closes.
+	records []record      // The records are sorted by ID.
+	room    [1]record     // This saves an allocation in the usual case of one record.
+	lent    []PriorCharge // These outer charges are free again when this scope closes.
 	closed  atomic.Bool
 }
 
@@ -60,8 +60,8 @@ func (s *Scope) Value(key any) any {
 	return s.Context.Value(key)
 }
 
-// Of returns the innermost scope that r is in, or nil. A new request that a handler
-// makes with its own context is in none: it has another RequestURI, and other headers.
+// Of returns the innermost scope that r is in, or nil. A new request that a handler makes with its own
+// context is in no scope, because it has another RequestURI and other headers.
 func Of(r *http.Request) *Scope {
 	s, _ := r.Context().Value(scopeKey{}).(*Scope)
 	for s != nil && s.closed.Load() {
@@ -91,7 +91,7 @@ func (s *Scope) Open(ctx context.Context, r *http.Request, outer *Scope, ids []u
 	}
 }
 
-// An Outer is the gates that a request is inside already. The zero Outer is none.
+// An Outer holds the gates that a request is inside already. The zero Outer has no gates.
 type Outer struct {
 	Scope    *Scope
 	Response Response

@@ -16,15 +16,15 @@ import (
 type Claim struct {
 	counters.Item
 	Quota *Quota
-	Index int // among the request's claims
+	Index int // Index is the position among the request's claims.
 
 	Rank  Rank
 	Route Route
 	Slot  Slot
 
-	// BanCheck looks for a ban on a counter that an override has taken the place of, or is nil.
+	// BanCheck looks for a ban on a counter that an override has replaced. It may be nil.
 	BanCheck *counters.Item
-	// Pending keeps the cost from counting towards a warning until the work ends, or is nil.
+	// Pending keeps the cost from counting towards a warning until the work ends. It may be nil.
 	Pending  *counters.Item
 	Reserved charges.Reservation
 }
@@ -45,15 +45,16 @@ func (c *Claim) Init(q *Quota, key *store.Digest, cost int64) {
 type Rank struct {
 	// Priority is higher for a request that goes sooner.
 	Priority int
-	// Tenant names who shares the slots evenly with others. It is 0 if nobody does.
+	// Tenant identifies the party that shares the slots evenly with others. It is 0 if the rule has no
+	// FairBy.
 	Tenant uint64
 }
 
-// A Route is a router's pattern, with the method if that is one that writes, or the host
-// of an outbound call. The zero Route stands for all requests that have neither.
+// A Route is a router's pattern, with the method if the method writes, or else the host of an outbound
+// call. The zero Route stands for all requests that have neither.
 type Route struct{ Method, Pattern string }
 
-// A Slot is how a claim that is taken in a queue has been planned.
+// A Slot is the plan for a claim that is taken in a queue.
 type Slot struct {
 	MayQueue bool
 	Queued   bool
@@ -63,7 +64,7 @@ type Slot struct {
 
 // A Sizer finds the number of slots while the service runs.
 type Sizer interface {
-	// Slots returns most, with the number of slots that there are now, and the queue's lane.
+	// Slots returns the counter most, changed to the present number of slots, and the queue's lane.
 	Slots(most *store.Counter) (_ *store.Counter, lane int64)
 	// Queue counts a request that has to wait, and returns q as it is for that request.
 	Queue(q Queue, priority int) Queue
@@ -92,7 +93,7 @@ func (c *Claim) Figures() (capacity, remaining int64, reset time.Time) {
 // A Reason is why a request is refused. Package core lists and explains the values.
 type Reason string
 
-// The reasons that follow from a claim.
+// These are the reasons that follow from a claim.
 const (
 	OverLimit   Reason = "limit"
 	NeverFits   Reason = "never_fits"
@@ -105,27 +106,27 @@ const (
 	Canceled    Reason = "canceled"
 )
 
-// GuessedRetry is the RetryAfter of a refusal whose end nobody knows.
+// GuessedRetry is the RetryAfter of a refusal whose end is unknown.
 const GuessedRetry = time.Second
 
 // A Verdict is a refusal. The zero Verdict allows the request.
 type Verdict struct {
 	Reason     Reason
 	RetryAfter time.Duration
-	// Claim is the claim that refuses. It is nil if none does, as after a timeout.
+	// Claim is the claim that refuses. It is nil if no claim does, as after a timeout.
 	Claim *Claim
 	// Err is the context's error, if the reason is Canceled.
 	Err error
 }
 
-// Allows reports whether v is no refusal.
+// Allows reports whether v allows the request.
 func (v *Verdict) Allows() bool { return v.Reason == "" }
 
 // Cancel returns the verdict on a request whose context has ended with err.
 func Cancel(err error) Verdict { return Verdict{Reason: Canceled, Err: err} }
 
-// Refuse returns the claim's refusal. An adaptive limit has one reason for want of
-// a slot, and spreads its clients' retries.
+// Refuse returns the claim's refusal. An adaptive limit gives the same reason whenever it has no slot,
+// and adds jitter to its clients' retries.
 func (c *Claim) Refuse(reason Reason, retryAfter time.Duration) Verdict {
 	if c.Slot.Sizer != nil && (reason == Busy || reason == Dropped) {
 		reason, retryAfter = Overloaded, GuessedRetry+rand.N(4*GuessedRetry)

@@ -23,17 +23,17 @@ type Holder interface {
 // the union of what its own quotas need, and nothing else.
 type Needs uint16
 
-// The needs.
+// These are the needs.
 const (
-	NeedsPlan        Needs = 1 << iota // It has a Kind.
-	NeedsHold                          // That Kind is a Holder.
-	NeedsWait                          // A request may wait for it, or takes it in a queue.
-	NeedsRank                          // Its queue goes by priority or tenant.
-	NeedsRoute                         // It tells routes apart.
-	NeedsReservation                   // Its cost is a reservation.
-	NeedsBill                          // Its cost may change, or is reported, when the work ends.
-	NeedsWarning                       // It has thresholds.
-	NeedsReport                        // It is in shadow, so its refusals are logged though the request passes.
+	NeedsPlan        Needs = 1 << iota // The quota has a Kind.
+	NeedsHold                          // The Kind is a Holder.
+	NeedsWait                          // A request may wait for the quota, or takes it in a queue.
+	NeedsRank                          // The queue goes by priority or tenant.
+	NeedsRoute                         // The quota tells routes apart.
+	NeedsReservation                   // The cost is a reservation.
+	NeedsBill                          // The cost may change, or is reported, when the work ends.
+	NeedsWarning                       // The quota has thresholds.
+	NeedsReport                        // The rule is in shadow, so its refusals are logged though the request passes.
 )
 
 func (q *Quota) needs() (needs Needs) {

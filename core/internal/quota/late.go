@@ -10,21 +10,21 @@ import (
 	"github.com/sluice/sluice/core/internal/limits"
 )
 
-// maxLate bounds how many quotas a set remembers beyond its fixed ones.
+// maxLate bounds how many quotas a table caches beyond its fixed quotas.
 const maxLate = 1 << 15
 
 // manyWindows is more lengths of window than a rule's plans and contracts plausibly have.
 const manyWindows = 32
 
-// late remembers the quotas of limits that were not known at set-up. When it is
-// full, a new one replaces one at random. So limits that are no longer used make
-// way, and the share that must be made again grows only gradually with their number.
+// late caches the quotas of limits that were not known at set-up. When the cache is full, a new quota
+// replaces a random quota. Limits that are no longer used therefore make way, and the share of misses
+// grows only gradually with the number of limits.
 type late struct {
-	quotas sync.Map // from limits.Terms to *Quota
+	quotas sync.Map // This maps limits.Terms to *Quota.
 
-	mu      sync.Mutex // held to change quotas
+	mu      sync.Mutex // mu is held to change quotas.
 	kept    []*Quota
-	windows []time.Duration // that have been seen, up to manyWindows
+	windows []time.Duration // Up to manyWindows distinct windows are recorded.
 	churns  atomic.Bool
 }
 
@@ -41,11 +41,11 @@ func (s *Table) Late(t limits.Terms, check func(limits.Terms) error) (*Quota, er
 	return s.late.keep(q), nil
 }
 
-// Churns reports whether the late limits have had so many windows that these seem
-// to be computed for each request. Each has its own counter, so nothing would add up.
+// Churns reports whether the late limits have had so many windows that the windows seem to be computed
+// for each request. Each window has its own counter, so nothing would add up.
 func (s *Table) Churns() bool { return s.late.churns.Load() }
 
-// keep returns q, or its equal if another request has just made one.
+// keep caches q and returns it, or returns an equal quota that another request has just cached.
 func (l *late) keep(q *Quota) *Quota {
 	l.mu.Lock()
 	defer l.mu.Unlock()

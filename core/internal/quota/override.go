@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/core/internal/limits"
 )
 
-// Override is [Table.Late] for an operator's limit, which must count what the rule's own do.
+// Override is [Table.Late] for an operator's limit, which must count what the rule's own limits count.
 func (s *Table) Override(t limits.Terms, check func(limits.Terms) error) (*Quota, error) {
 	q, err := s.Late(t, check)
 	if err != nil || q.IsUnlimited() {

@@ -1,6 +1,6 @@
-// Package quota makes a limit ready for requests. A quota is one limit of one
-// rule, with all that a request needs of the two worked out ahead. A claim is what one
-// request asks of one quota.
+// Package quota makes a limit ready for requests. A quota is one limit of one rule, with all that a
+// request needs of the limit and the rule worked out ahead. A claim is what one request asks of one
+// quota.
 package quota
 
 import (
@@ -17,24 +17,25 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// maxWaitersPerKey keeps one client from taking all the places for waiters, where
-// its limit sets no queue.
+// maxWaitersPerKey keeps one client from filling the limiter's capacity for waiters, where the
+// client's limit sets no queue.
 const maxWaitersPerKey = 1000
 
 // Options are what the limits of one rule have in common.
 type Options struct {
 	// Account has the rule's name and what changes a charge, and no counters.
 	Account           charges.Account
-	WarnAt            []float64 // in rising order
+	WarnAt            []float64 // The shares are in rising order.
 	Wait, Ban, BanMax time.Duration
 	// Lease is how long a shared store keeps what a dead replica has left in flight, or 0.
 	Lease time.Duration
-	// Mode says where the quotas are counted. In shadow they only count: they delay, queue, pace and show nothing.
+	// Mode says where the quotas are counted. In shadow they only count: they do not delay, queue,
+	// pace or set headers.
 	Mode counters.Mode
 	// Ranked says that requests have priorities or tenants.
 	Ranked bool
 	Rule   *RuleState
-	// KindOf returns a quota's kind, or nil. It may be nil.
+	// KindOf returns a quota's kind, or nil. KindOf itself may be nil.
 	KindOf func(*Quota) Kind
 }
 
@@ -48,36 +49,36 @@ type RuleState struct {
 // A Quota does not change once it is made.
 type Quota struct {
 	Needs Needs
-	Op    strategy.Op // what a request asks at the gate, before its cost is known
+	Op    strategy.Op // Op is what a request asks at the gate, before its cost is known.
 	Mode  counters.Mode
 	unit  limits.Unit
-	live  bool // not in shadow
+	live  bool // The rule is not in shadow.
 
 	Account charges.Account
 	Policy  respond.Policy
 	Terms   limits.Terms
-	Kind    Kind // nil for a plain rate
+	Kind    Kind // Kind is nil for a plain rate.
 	View    View
 	Rule    *RuleState
 
-	Room    int   // how many of one key's requests may wait
-	Queue   Queue // if it is taken in one
+	Room    int   // Room is how many of one key's requests may wait.
+	Queue   Queue // Queue is set if the quota is taken in a queue.
 	inQueue bool
 	kindOf  func(*Quota) Kind
 }
 
 // A Queue says how requests wait for the slots of one limit.
 type Queue struct {
-	// Lane is the limit's size, if it has one. A key has a queue for each.
+	// Lane is the limit's number of slots, if it has one. A key has a queue for each lane.
 	Lane int64
-	// Room is how many requests may wait in a queue. If it is 0, none does.
+	// Room is how many requests may wait in a queue. If Room is 0, no request waits.
 	Room int
-	// Ranked makes a full queue refuse the request that it would serve last, and not the
-	// newcomer. Drop makes it refuse the one of that rank that has waited longest.
+	// Ranked makes a full queue refuse the request that it would serve last, and not the newcomer.
+	// Drop makes it refuse the request of that rank that has waited longest.
 	Ranked, Drop bool
 	// LongestWait is 0 if there is no bound.
 	LongestWait time.Duration
-	// NewestFirst puts a request ahead of those of its rank that came earlier.
+	// NewestFirst puts a request ahead of earlier requests of the same rank.
 	NewestFirst bool
 }
 
@@ -87,7 +88,7 @@ func (q *Queue) Displaces() bool { return q.Ranked || q.Drop }
 // Limits reports whether q can hold a request up at the gate.
 func (q *Quota) Limits() bool { return q.live && (q.IsRate() || q.IsSlot()) }
 
-// IsRate reports whether q allows so much in a span of time.
+// IsRate reports whether q allows a certain cost in a span of time.
 func (q *Quota) IsRate() bool { return q.unit == limits.Requests }
 
 // IsSlot reports whether q counts work in flight.
@@ -102,20 +103,20 @@ func (q *Quota) IsUnlimited() bool { return q.unit == limits.Nothing }
 // IsOpen reports whether a charge may change after it is made.
 func (q *Quota) IsOpen() bool { return q.Account.Open() }
 
-// IsReported reports whether OnCharge hears of a charge.
+// IsReported reports whether OnCharge is called for a charge.
 func (q *Quota) IsReported() bool { return q.Account.Reported && (q.IsRate() || q.IsUnlimited()) }
 
 // IsShown reports whether q belongs in the response's headers.
 func (q *Quota) IsShown() bool { return q.live && q.IsRate() }
 
-// Delays reports whether a request may have to wait for its turn.
+// Delays reports whether a request may have to wait for a reserved time.
 func (q *Quota) Delays() bool { return q.live && q.IsRate() && q.Op.Span > 0 }
 
-// InQueue reports whether a request takes what it needs of q only as it goes ahead, and
-// so waits for it in a queue, and not for a reserved time.
+// InQueue reports whether a request takes q's quota only as it goes ahead. Such a request waits in a
+// queue, and not for a reserved time.
 func (q *Quota) InQueue() bool { return q.inQueue }
 
-// Waits reports whether a request may wait for q, in either way.
+// Waits reports whether a request may wait for q, in a queue or for a reserved time.
 func (q *Quota) Waits() bool { return q.Room > 0 && q.unit != limits.Bytes }
 
 // longestWait returns the longest that a request waits for q.
@@ -158,7 +159,7 @@ func (o *Options) newQuota(t limits.Terms) *Quota {
 	if q.IsShown() {
 		window := t.Window
 		if t.Period == limits.Month {
-			window = 0 // it has no one length
+			window = 0 // Months differ in length.
 		}
 		q.Policy = respond.NewPolicy(name, t.Count, p.Capacity, window)
 	}
@@ -180,7 +181,7 @@ func firstOp(t limits.Terms, wait time.Duration) strategy.Op {
 		return strategy.Op{Cost: 1}
 	case s.Counts == limits.Nothing:
 		return strategy.Op{}
-	case s.Counts == limits.Bytes: // they are paid for as they pass, so only a ban can refuse
+	case s.Counts == limits.Bytes: // Bytes are paid for as they pass, so only a ban can refuse.
 		return strategy.Op{Span: strategy.MaxSpan}
 	case s.Delays && wait == 0:
 		return strategy.Op{Cost: 1, Span: strategy.MaxSpan}
@@ -197,9 +198,9 @@ func roomFor(t limits.Terms, wait time.Duration) int {
 	const most = 1 << 30
 	switch {
 	case t.Strategy.Delays:
-		return int(min(t.QueueSize()+1, most)) // the store keeps the count
+		return int(min(t.QueueSize()+1, most)) // The store enforces the queue's size.
 	case t.Strategy == limits.Adaptive:
-		return most // its waits are short, and the limiter has a cap
+		return most // The waits are short, and the limiter has a cap.
 	case t.Has(limits.Queue):
 		return int(min(t.Queue, most))
 	case wait > 0:

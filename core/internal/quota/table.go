@@ -8,14 +8,14 @@ import (
 	"github.com/sluice/sluice/core/internal/limits"
 )
 
-// A Table is the quotas of one rule. It is safe for concurrent use.
+// A Table holds the quotas of one rule. It is safe for concurrent use.
 type Table struct {
 	Base      *Quota
 	Plans     map[string]*Quota
-	Unlimited *Quota // for a client that the rule does not count
+	Unlimited *Quota // This is for a client that the rule does not count.
 
 	options Options
-	fixed   []*Quota // Base and Plans
+	fixed   []*Quota // This lists Base and Plans.
 	late    late
 }
 
@@ -37,7 +37,7 @@ func NewTable(o Options, base limits.Terms, plans map[string]limits.Terms) *Tabl
 	return s
 }
 
-// including returns family, with q's counters if they are new and keep anything.
+// including returns family, with q's counters added unless family has them or q is unlimited.
 func including(family []charges.Counters, q *Quota) []charges.Counters {
 	known := func(c charges.Counters) bool { return c.Main.Name() == q.Account.Main.Name() }
 	if q.IsUnlimited() || slices.ContainsFunc(family, known) {
@@ -46,5 +46,5 @@ func including(family []charges.Counters, q *Quota) []charges.Counters {
 	return append(slices.Clip(family), q.Account.Counters)
 }
 
-// Has reports whether the base or a plan has such a quota.
+// Has reports whether such returns true for the base quota or a plan's quota.
 func (s *Table) Has(such func(*Quota) bool) bool { return slices.ContainsFunc(s.fixed, such) }

@@ -8,15 +8,16 @@ import (
 // A View is the side from which a request meets its quotas.
 type View uint8
 
-// The views.
+// These are the views.
 const (
 	Inbound View = iota
-	// Outbound is for a call that this service makes, which waits without being told to.
+	// Outbound is for a call that this service makes, which waits even if its rule has no Wait.
 	Outbound
 )
 
-// Of returns q as a request of the view has it. others says that more limits may hold the
-// request up. A reserved time could then pass before a call leaves, so it waits in a queue instead.
+// Of returns q as it applies to a request of the view. others says that more limits may hold the
+// request up. A reserved time could then pass before a call leaves, so the call waits in a queue
+// instead.
 func (v View) Of(q *Quota, others bool) *Quota {
 	if v == Inbound || !q.IsRate() && !q.IsSlot() {
 		return q
