@@ -25,14 +25,14 @@ var private = []string{
 // A Finder knows which proxies to believe.
 type Finder struct {
 	header  string
-	proxies *bart.Lite // nil if there are none
+	proxies *bart.Lite // This is nil if no proxy is listed.
 	unix    bool
-	hops    int // how many proxies a request passes, or 0 if their addresses tell
+	hops    int // A request passes this many proxies. If it is 0, their addresses decide.
 }
 
-// New returns a finder that reads header, or X-Forwarded-For if it is empty,
-// from the given proxies. If hops is set, that many proxies are believed, of which
-// only the nearest need be listed, and it only if any is.
+// New returns a finder that reads header, or X-Forwarded-For if header is empty, from the given
+// proxies. If hops is set, that many proxies are believed. Only the nearest of them must then be
+// listed, and only if proxies is not empty.
 func New(proxies []string, header string, hops int) (*Finder, error) {
 	f := &Finder{header: forwardedFor, hops: hops}
 	if header != "" {
@@ -64,21 +64,21 @@ func New(proxies []string, header string, hops int) (*Finder, error) {
 // A Finding says how a client was found.
 type Finding uint8
 
-// The findings.
+// These are the findings.
 const (
-	Direct    Finding = iota // the peer is no proxy, and has sent no header
-	Ignored                  // it is no proxy, and has sent the header
-	Unnamed                  // it is a proxy, and the header names nobody
-	Forwarded                // the header names the client first
-	Preceded                 // it names others before the client
-	Short                    // it has fewer entries than there are hops
+	Direct    Finding = iota // The peer is not a proxy, and has sent no header.
+	Ignored                  // The peer is not a proxy, and has sent the header.
+	Unnamed                  // The peer is a proxy, and the header names nobody.
+	Forwarded                // The header names the client first.
+	Preceded                 // The header names others before the client.
+	Short                    // The header has fewer entries than there are hops.
 )
 
 // Find returns the client's address, which is not valid if there is none.
 //
-// The header is read from the right, because each proxy appends to what it was
-// sent. Where it cannot be read, the client is the last proxy: a counter that
-// is shared, and never one of the sender's choosing.
+// The header is read from the right, because each proxy appends to what it was sent. Where the header
+// cannot be read, the last proxy counts as the client. The request then gets a shared counter, and
+// never a counter of the sender's choosing.
 func (f *Finder) Find(r *http.Request) (client netip.Addr, _ Finding) {
 	client = Parse(r.RemoteAddr)
 	lines := r.Header[f.header]
@@ -125,7 +125,7 @@ func (f *Finder) parseHop(hop string) netip.Addr {
 	switch f.header {
 	case forwarded:
 		return Parse(forwardedNode(hop))
-	case cloudFront: // it always has a port, which in a short IPv6 address would pass for a group
+	case cloudFront: // The value always has a port, which in a short IPv6 address would pass for a group.
 		if addr := Parse(withoutPort(hop)); addr.IsValid() {
 			return addr
 		}
@@ -133,8 +133,8 @@ func (f *Finder) parseHop(hop string) netip.Addr {
 	return Parse(hop)
 }
 
-// overlooked returns the name of a well-known forwarding header that r has in
-// place of the one that f reads, or "".
+// overlooked returns the name of a well-known forwarding header that r has in place of the header that
+// f reads, or "".
 func (f *Finder) overlooked(r *http.Request) string {
 	if len(r.Header[f.header]) == 0 {
 		for _, name := range []string{forwardedFor, forwarded, "X-Real-Ip"} {
@@ -151,7 +151,7 @@ func (f *Finder) trustsNobody() bool { return f.listsNobody() && f.hops == 0 }
 
 func (f *Finder) listsNobody() bool { return f.proxies == nil && !f.unix }
 
-// trusts takes a peer with no address for a Unix socket.
+// trusts reports whether addr is a trusted proxy. A peer with no address counts as a Unix socket.
 func (f *Finder) trusts(addr netip.Addr) bool {
 	if !addr.IsValid() {
 		return f.unix
@@ -159,9 +159,8 @@ func (f *Finder) trusts(addr netip.Addr) bool {
 	return f.proxies != nil && f.proxies.Contains(addr)
 }
 
-// cutLast cuts s at its last sep, which with quotes must lie outside any
-// quoted string. Reading backwards, nothing that a client put first can change
-// how a proxy's part is read.
+// cutLast cuts s at its last sep. If quotes is set, that sep must lie outside any quoted string.
+// Because s is read backwards, nothing that a client put first can change how a proxy's part is read.
 func cutLast(s string, sep byte, quotes bool) (rest, last string) {
 	quoted := false
 	for i := len(s) - 1; i >= 0; i-- {
@@ -169,7 +168,7 @@ func cutLast(s string, sep byte, quotes bool) (rest, last string) {
 		case s[i] == sep && !quoted:
 			return s[:i], strings.Trim(s[i+1:], " \t")
 		case s[i] == '"' && quotes:
-			// A quote inside a string is escaped, and the opening one follows "=".
+			// A quote inside a string is escaped, and the opening quote follows "=".
 			quoted = !quoted || i > 0 && s[i-1] == '\\'
 		}
 	}

@@ -17,13 +17,13 @@ func Parse(s string) netip.Addr {
 		s = s[:i]
 	}
 	addr, err := netip.ParseAddr(s)
-	if err != nil && strings.Count(s, ":") > 2 { // some proxies put a port after IPv6 with no brackets
+	if err != nil && strings.Count(s, ":") > 2 { // Some proxies put a port after an IPv6 address with no brackets.
 		addr, _ = netip.ParseAddr(withoutPort(s))
 	}
 	return Canonical(addr)
 }
 
-// withoutPort returns s up to its last colon, if a port follows that.
+// withoutPort returns s up to its last colon, if a port follows the colon.
 func withoutPort(s string) string {
 	i := strings.LastIndexByte(s, ':')
 	if _, err := strconv.ParseUint(s[i+1:], 10, 16); i < 0 || err != nil {
@@ -32,7 +32,7 @@ func withoutPort(s string) string {
 	return s[:i]
 }
 
-// Canonical returns the one spelling of addr: no zone, and IPv4 as itself.
+// Canonical returns the canonical form of addr, which has no zone and is not IPv4 mapped into IPv6.
 func Canonical(addr netip.Addr) netip.Addr {
 	if addr.Is4() {
 		return addr

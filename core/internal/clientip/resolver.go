@@ -8,8 +8,8 @@ import (
 	"github.com/sluice/sluice/core/internal/diag"
 )
 
-// With no trusted proxies, this many requests are checked for a forwarding
-// header. After that, a request is checked only if its refusal is logged.
+// checkedRequests is how many requests are checked for a forwarding header when no proxy is trusted.
+// Later requests are checked only if their refusal is logged.
 const checkedRequests = 1000
 
 // A Resolver finds clients, and warns once of each sign of a proxy that its
@@ -18,8 +18,9 @@ type Resolver struct {
 	Finder *Finder
 	Log    diag.Log
 
-	checked      atomic.Int32
-	named, first diag.Absence // of a client in the header, and of one that starts it
+	checked atomic.Int32
+	// named notes whether any header names a client, and first whether any starts with its client.
+	named, first diag.Absence
 
 	untrusted, overlooked, unnamed, preceded, short diag.Once
 }
@@ -33,8 +34,8 @@ func (res *Resolver) Client(r *http.Request) netip.Addr {
 		res.checked.Add(1)
 	}
 	client, finding := res.Finder.Find(r)
-	// A health check has no header, and any client may prepend to one. So these
-	// two are mistakes only if every request shows them.
+	// A health check has no header, and any client may prepend to a header. So Unnamed and Preceded
+	// are configuration errors only if every request shows them.
 	switch finding {
 	case Ignored:
 		res.warnOfPeer(r)
@@ -56,8 +57,8 @@ func (res *Resolver) Client(r *http.Request) netip.Addr {
 	return client
 }
 
-// Refused takes a closer look at a request that was counted as client's and
-// refused. That is too dear for every request, and here it has begun to matter.
+// Refused takes a closer look at a request that was counted as client's and refused. The look costs
+// too much for every request, but after a refusal a wrong client has begun to matter.
 func (res *Resolver) Refused(r *http.Request, client netip.Addr) {
 	switch found, finding := res.Finder.Find(r); {
 	case found != client:
@@ -111,7 +112,7 @@ func (res *Resolver) warnOfPeer(r *http.Request) {
 		return
 	}
 	message := "sluice: ignoring a forwarding header; if the peer is your proxy, add it to Config.TrustedProxies"
-	if _, err := netip.ParseAddr(r.RemoteAddr); err == nil { // net/http always gives a port
+	if _, err := netip.ParseAddr(r.RemoteAddr); err == nil { // net/http always gives a port.
 		message = "sluice: the peer's address has been rewritten; if Chi's RealIP or the like lets clients choose it, remove that and set Config.TrustedProxies"
 	}
 	res.Log.Logger().WarnContext(r.Context(), message, "header", res.Finder.header, "peer", peerOf(r))

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// HostOfURL returns the one spelling of the host that u leads to, with its port unless that is the usual one.
+// HostOfURL returns the canonical spelling of the host that u leads to, with its port unless the port
+// is the scheme's default.
 func HostOfURL(u *url.URL) string {
 	host, port := strings.ToLower(u.Host), u.Port()
 	host = strings.TrimSuffix(strings.TrimSuffix(host, ":"+port), ".")
@@ -16,8 +17,8 @@ func HostOfURL(u *url.URL) string {
 	return host + ":" + port
 }
 
-// NamedHost returns the host that an operator names: outright, or by a request as a client
-// would send it. It is "" if there is none.
+// NamedHost returns the host that an operator names, either directly or by a request as a client would
+// send it. The result is "" if no host is named.
 func NamedHost(r *http.Request, parts map[string]string) string {
 	if host := parts[Callee]; host != "" {
 		return HostOfURL(&url.URL{Scheme: "https", Host: host})

@@ -12,31 +12,34 @@ import (
 // combines other keys. The zero Key is the IP.
 type Key[R any] struct {
 	Kind Kind
-	Name string                 // of a part, or that a ShownAs gives one
-	Read func(R) (string, bool) // a part's value, and whether the request has one
-	Keys []Key[R]               // that it combines
+	// Name is a part's name, or the name that a ShownAs gives to a part.
+	Name string
+	// Read returns a part's value, and whether the request has the part.
+	Read func(R) (string, bool)
+	// Keys are the keys that this key combines.
+	Keys []Key[R]
 
-	// Spell, if set, gives a part's value its one spelling.
+	// Spell, if set, gives a part's value its canonical spelling.
 	Spell func(string) string
-	// ReadsBody says that the part is in the request's body, and Peeks that it is not, but
-	// that a small body may be read to check it.
+	// ReadsBody says that the part is in the request's body. Peeks says that the part is elsewhere,
+	// but that a small body may be read to check it.
 	ReadsBody, Peeks bool
-	// Format names the kind of body that the part insists on, and Yields reports whether a
-	// request is rather for a part of the other format. That is asked if a FirstOf has both.
+	// Format names the kind of body that the part insists on. Yields reports whether a request is
+	// meant for a part of the other format, and is called only if a FirstOf has both formats.
 	Format string
 	Yields func(R) bool
 
-	// Compile sets these.
-	countedAs string // the part's name in the key
-	shownAs   string // its name for people, if its value may be shown
-	fold      bool   // it is within an IgnoreCase
-	yields    bool   // it shares a FirstOf with another format
+	// Compile sets the fields below.
+	countedAs string // This is the part's name in the key.
+	shownAs   string // This is the part's name for people, if its value may be shown.
+	fold      bool   // The part is within an IgnoreCase.
+	yields    bool   // The part shares a FirstOf with another format.
 }
 
 // A Kind is what a Key is made of.
 type Kind uint8
 
-// The kinds.
+// These are the kinds.
 const (
 	ByIP Kind = iota
 	Part
@@ -71,13 +74,14 @@ func (k Key[R]) String() string {
 
 // A Reader is a key that has been checked and made ready.
 type Reader[R any] struct {
-	Parts []string // their names, each once
-	Funcs int      // how many of them the user's functions read
-	// ReadsBody and Peeks say that one of the others does.
+	Parts []string // Parts has each part's name once.
+	Funcs int      // Funcs is how many parts the user's functions read.
+	// ReadsBody and Peeks say that one of the other parts reads the body, or peeks at it.
 	ReadsBody, Peeks bool
 
-	key   Key[R]
-	shown map[string]string // what ShownAs calls a part, by its name in the key
+	key Key[R]
+	// shown maps a part's name in the key to the name that ShownAs gives it.
+	shown map[string]string
 	text  string
 	err   error
 }
@@ -136,9 +140,9 @@ func (r *Reader[R]) compile(k Key[R], fold bool) Key[R] {
 	return k
 }
 
-// shareFormats lets the alternatives of a FirstOf read different kinds of body. A part
-// then lacks its value in a body that another reads, where alone it would refuse it.
-// One field has one counter in both, or a change of format would double its limit.
+// shareFormats lets the alternatives of a FirstOf read different kinds of body. A part then counts as
+// missing from a body that another part reads, where alone it would refuse the body. One field has one
+// counter in both formats, or a change of format would double its limit.
 func (k *Key[R]) shareFormats() {
 	var parts []*Key[R]
 	for _, part := range k.leaves() {
@@ -174,24 +178,24 @@ func (k *Key[R]) leaves() (leaves []*Key[R]) {
 type Client struct {
 	IP       netip.Addr
 	IPv6Bits int
-	Host     string            // that an outgoing call goes to, which stands in for the IP
-	Given    map[string]string // parts that are given outright, by name
+	Host     string            // An outgoing call's host stands in for the IP.
+	Given    map[string]string // These parts are given directly, by name.
 }
 
 // A State says how much of its key a request has.
 type State uint8
 
-// The states, from best to worst.
+// These are the states, from best to worst.
 const (
 	Whole    State = iota
-	FellBack       // the IP stands in for a part
-	Absent         // and there is no IP
+	FellBack       // The IP stands in for a missing part.
+	Absent         // A part is missing, and there is no IP.
 )
 
 // A Value is one request's key.
 type Value struct {
 	Bytes  []byte
-	Digest [16]byte // zero until the key has been read
+	Digest [16]byte // Digest is zero until the key has been read.
 	State  State
 }
 
@@ -215,7 +219,7 @@ func (k *Key[R]) append(b []byte, request R, c *Client) ([]byte, State) {
 				return whole, Whole
 			}
 		}
-	default: // a join, of nothing if it is global
+	default: // This is a join. A global key joins nothing.
 		state = Whole
 		for i := range k.Keys {
 			var got State
@@ -241,7 +245,7 @@ func (k *Key[R]) value(request R, c *Client) (string, bool) {
 	if !ok && k.yields && k.Yields(request) {
 		return "", false
 	}
-	if !ok || k.Name == Route { // that reader knows the given parts, and spells routes one way
+	if !ok || k.Name == Route { // The route's reader knows the given parts, and spells routes one way.
 		value, ok = k.Read(request)
 	}
 	if k.fold && value != "" {

@@ -11,13 +11,13 @@ import (
 	"strings"
 )
 
-// The parts whose values may be shown.
+// These are the parts whose values may be shown.
 const (
 	IP     = "ip"
 	User   = "user"
 	Route  = "route"
 	Event  = "event"
-	Callee = "host" // of an outgoing call
+	Callee = "host" // This is the host of an outgoing call.
 )
 
 // Append adds a part to a key. The name and the value each have their length
@@ -77,7 +77,7 @@ func Has(key []byte, part string) bool {
 // an address, a host, a user, a route and an event are shown; the rest are digests.
 func Label(key []byte) string { return label(key, nil) }
 
-// label is Label with more parts to show, each under the name that shown gives it.
+// label is like Label, and also shows each part in shown, under the name that shown gives it.
 func label(key []byte, shown map[string]string) string {
 	var parts []string
 	for name, value := range split(key) {

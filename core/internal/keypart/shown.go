@@ -33,7 +33,7 @@ func (r *Reader[R]) show(k *Key[R], name string) {
 	}
 }
 
-// checkShown sees to it that each name stands for one counter, and each counter has one name.
+// checkShown checks that each name stands for one counter, and each counter has one name.
 func (r *Reader[R]) checkShown() {
 	parts := r.key.leaves()
 	for _, part := range parts {
@@ -67,8 +67,8 @@ func (r *Reader[R]) Names() (names []string) {
 	return names
 }
 
-// Label is [Label] for a key that r has read, and shows the parts that r may.
-// A nil r shows no more than Label does.
+// Label is [Label] for a key that r has read, and shows the parts that r may show. A nil r shows no
+// more than Label does.
 func (r *Reader[R]) Label(key []byte) string {
 	if r == nil {
 		return Label(key)

@@ -7,16 +7,16 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// These functions give one spelling to all that a handler would take for one value.
-// A digest is stored data, so each leaves a value's usual spelling as it is.
+// These functions give one spelling to all the texts that a handler would take for the same value. A
+// digest is stored data, so each function leaves a value's usual spelling as it is.
 
 // Identifier spells a whole number or a UUID in the usual way, and leaves other text alone.
 func Identifier(value string) string { return UUID(Number(value)) }
 
-// Number is [Identifier] for a whole number alone. It serves headers, where what
-// looks like a UUID is most often a token, which has only the one spelling.
+// Number is [Identifier] for a whole number alone. It serves headers, where what looks like a UUID is
+// most often a token, and a token has only one spelling.
 func Number(value string) string {
-	text := strings.TrimSpace(value) // as Gin does; and in a query, +7 is a space and 7
+	text := strings.TrimSpace(value) // Gin trims too, and in a query +7 is a space and 7.
 	sign := ""
 	if text != "" && (text[0] == '+' || text[0] == '-') {
 		sign, text = strings.TrimPrefix(text[:1], "+"), text[1:]
@@ -44,10 +44,11 @@ func UUID(value string) string {
 	switch {
 	case len(text) == 36+len(urn) && strings.EqualFold(text[:len(urn)], urn):
 		text = text[len(urn):]
-	case len(text) == 36+2: // the parser does not check that these are braces
+	case len(text) == 36+2: // The parser does not check that the ends are braces.
 		text = text[1:37]
 	case len(text) == 32 && '1' <= text[12] && text[12] <= '8' && strings.ContainsAny(text[16:17], "89abAB"):
-		// Without a version and a variant it is more likely a hash, and this its usual spelling.
+		// Without a version and a variant the text is more likely a hash, whose usual spelling has no
+		// hyphens.
 		text = text[:8] + "-" + text[8:12] + "-" + text[12:16] + "-" + text[16:20] + "-" + text[20:]
 	}
 	if len(text) != 36 {
@@ -62,8 +63,8 @@ func UUID(value string) string {
 	return strings.ToLower(text)
 }
 
-// Cookie spells a cookie's value without escapes, which Gin's Cookie removes. That
-// also takes a plus for a space, and a plus is the usual one of the two.
+// Cookie spells a cookie's value without escapes, which Gin's Cookie removes. Gin also takes a plus
+// for a space, and a plus is the more usual spelling.
 func Cookie(value string) string {
 	if plain, err := url.PathUnescape(value); err == nil {
 		value = plain
@@ -79,14 +80,14 @@ func Host(host string) string {
 	return strings.ToLower(strings.TrimRight(host, "."))
 }
 
-// maxNormalized is the longest text that is normalized, which can make it eleven times
-// as long. Nothing longer is a spelling of a name.
+// maxNormalized is the longest text that is normalized, since normalizing can make a text eleven times
+// as long. A longer text is not a spelling of a name.
 const maxNormalized = 4 << 10
 
-// foldCase drops surrounding spaces, letter case, and the differences that NFKC does.
+// foldCase drops surrounding spaces, letter case, and the differences that NFKC removes.
 func foldCase(value string) string {
 	value = strings.TrimSpace(value)
-	// Through upper case, so that letters with two lower forms agree.
+	// Folding goes through upper case, so that letters with two lower forms agree.
 	if len(value) > maxNormalized {
 		return strings.ToLower(strings.ToUpper(value))
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/sluice/sluice/core/internal/diag"
 )
 
-// A Warnings warns once of a key that requests do not have. The zero value is
-// ready, and safe for concurrent use.
+// Warnings warns once of a key that requests do not have. The zero value is ready, and safe for
+// concurrent use.
 type Warnings struct {
 	whole  diag.Absence
 	absent diag.Once

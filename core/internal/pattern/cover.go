@@ -8,14 +8,14 @@ import (
 // An Extent is how many of a route's requests a pattern matches.
 type Extent uint8
 
-// The extents, in order.
+// These are the extents, in rising order.
 const (
 	None Extent = iota
 	Some
 	All
 )
 
-// Cover returns the extent to which the scope takes in the requests that route serves.
+// Cover returns the extent to which the scope includes the requests that route serves.
 func (s *Scope) Cover(route *Pattern) Extent {
 	if len(s.Events) > 0 {
 		return None

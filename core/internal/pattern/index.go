@@ -12,14 +12,14 @@ import (
 // A List is a list of patterns.
 type List []*Pattern
 
-// A Scope says where something applies. Each field that is not empty narrows it.
+// A Scope says where a rule applies. Each field that is not empty narrows the scope.
 type Scope struct {
 	Routes, Except List
 	Events         []string
 }
 
-// An Index finds the scopes that a request is in. The time that takes depends on
-// the request and on the scopes that it is in, and not on how many there are.
+// An Index finds the scopes that a request is in. The time of a look-up depends on the request and on
+// the scopes that it is in, and not on how many scopes there are.
 //
 // Routers, and middleware that runs after the limiter, read one path in several
 // ways: decoded or not, cleaned or not. So that no spelling reaches a handler and
@@ -94,8 +94,8 @@ func (x *Index) Lists(event string) bool {
 	return ok
 }
 
-// Find appends to in, which is empty, the indexes of the scopes that take in a
-// request, in order. r is nil outside HTTP, and route returns the router's own pattern for it.
+// Find appends to in, which is empty, the indexes of the scopes that include a request, in order. r is
+// nil outside HTTP, and route returns the router's own pattern for r.
 func (x *Index) Find(in []int, r *http.Request, event string, route func() string) []int {
 	in = append(in, x.everywhere...)
 	if event != "" {
@@ -134,7 +134,7 @@ func (x *Index) addScopes(in []int, entries []*entry, method, event string) []in
 	return in
 }
 
-// FindAlso adds to in, a result of Find, the scopes that take r in under the other methods.
+// FindAlso adds to in, a result of Find, the scopes that include r under the other methods.
 func (x *Index) FindAlso(in []int, r *http.Request, event string, route func() string, methods []string) []int {
 	for _, method := range methods {
 		in = append(in, x.Find(nil, &http.Request{Method: strings.TrimSpace(method), URL: r.URL}, event, route)...)
@@ -144,8 +144,8 @@ func (x *Index) FindAlso(in []int, r *http.Request, event string, route func() s
 	return in
 }
 
-// AddRouted returns in with those of all, which includes it, whose Routes name a method. It
-// is for a request that only may have another method, which is no reason to lift an exception.
+// AddRouted adds to in the scopes of all whose Routes name a method. all must include in. AddRouted is
+// for a request that may or may not have another method, which is no reason to lift an exception.
 func (x *Index) AddRouted(in, all []int) []int {
 	return slices.DeleteFunc(all, func(scope int) bool {
 		_, had := slices.BinarySearch(in, scope)
@@ -153,7 +153,7 @@ func (x *Index) AddRouted(in, all []int) []int {
 	})
 }
 
-// inOrder sorts indexes that have been appended to those of everywhere.
+// inOrder sorts indexes that have been appended to the indexes in everywhere.
 func (x *Index) inOrder(in []int) []int {
 	if len(in) > max(len(x.everywhere), 1) {
 		slices.Sort(in)

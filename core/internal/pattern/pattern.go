@@ -15,16 +15,16 @@ import (
 type Pattern struct {
 	method   string
 	segments []segment
-	rest     bool   // it ends in a wildcard,
-	prefix   string // which starts with this
-	slash    bool   // it ends in a slash
-	subtree  bool   // and not in {$}
+	rest     bool   // The pattern ends in a wildcard.
+	prefix   string // The wildcard starts with this text.
+	slash    bool   // The pattern ends in a slash.
+	subtree  bool   // The pattern ends in a slash, and not in {$}.
 }
 
 type segment struct {
 	text  string
 	param bool
-	re    *regexp.Regexp // if a parameter does not take just any segment
+	re    *regexp.Regexp // This is set if a parameter does not match every segment.
 	// prefix and suffix are the literal text around such a segment's parameters.
 	prefix, suffix string
 }
@@ -98,14 +98,15 @@ func (p *Pattern) allowsMethod(method string) bool {
 		p.method == http.MethodGet && strings.EqualFold(method, http.MethodHead)
 }
 
-// withSubtrees returns the patterns, and what those that end in a slash mean to a ServeMux.
+// withSubtrees returns the patterns, and adds the subtrees that a ServeMux serves for patterns that
+// end in a slash.
 func (s List) withSubtrees() List {
 	all := slices.Clip(s)
 	for _, p := range s {
 		switch {
 		case !p.subtree || p.rest:
 		case len(p.segments) == 0:
-			// The mux's "/" serves only what no other route does, and is reported as this.
+			// The mux's "/" serves only what no other route does, and is reported as "/*".
 			all = append(all, &Pattern{method: p.method, segments: []segment{{text: "*"}}})
 		default:
 			all = append(all, &Pattern{method: p.method, segments: p.segments, rest: true})

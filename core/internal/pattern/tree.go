@@ -6,18 +6,18 @@ import (
 	"strings"
 )
 
-// A tree holds patterns by their segments, so that a look-up visits only those
-// that agree with the path so far, however many others there are.
+// A tree holds patterns by their segments, so that a look-up visits only the patterns that agree with
+// the path so far, however many others there are.
 type tree struct {
-	segment segment // that leads here
+	segment segment // This segment leads to the node.
 
 	literals map[string]*tree
-	longest  int // of the literals
+	longest  int // This is the length of the longest literal.
 	params   affixes[*tree]
-	byText   map[string]*tree // the same, while the tree is built
+	byText   map[string]*tree // This indexes params while the tree is built.
 
 	ends  []*entry
-	rests affixes[*entry] // patterns that end here in a wildcard
+	rests affixes[*entry] // These patterns end here in a wildcard.
 }
 
 // An entry is a pattern, and the index of the scope that has it.
@@ -43,7 +43,7 @@ func (t *tree) child(seg segment) *tree {
 		children = &t.byText
 	}
 	if seg.param && seg.re == nil {
-		text = "" // its name makes no difference
+		text = "" // A parameter's name makes no difference.
 	}
 	if child := (*children)[text]; child != nil {
 		return child
@@ -66,8 +66,8 @@ type pathMode uint8
 
 const (
 	asIs    pathMode = iota
-	escaped          // decode each segment
-	ofRoute          // they are a router's pattern
+	escaped          // Each segment must be decoded.
+	ofRoute          // The segments are those of a router's pattern.
 )
 
 // find appends the entries that match the path. It goes down one
@@ -94,7 +94,7 @@ func (t *tree) find(found []*entry, path string, how pathMode) []*entry {
 		var text string
 		text, path, more = strings.Cut(path, "/")
 		if how == escaped {
-			text, _ = url.PathUnescape(text) // net/url has checked it
+			text, _ = url.PathUnescape(text) // net/url has checked the escapes.
 		}
 		for _, t := range level {
 			next = t.step(next, text, how)
@@ -120,13 +120,13 @@ func (t *tree) step(next []*tree, text string, how pathMode) []*tree {
 	return next[:start+len(kept)]
 }
 
-// match reports whether s takes text, which has been decoded if it needs to be.
+// match reports whether s matches text, which has been decoded if necessary.
 func (s *segment) match(text string, how pathMode) bool {
 	switch {
 	case !s.param:
 		return text == s.text
 	case how == ofRoute && (strings.HasSuffix(text, "...}") || strings.HasPrefix(text, "*")):
-		return false // a wildcard serves more than this pattern's paths
+		return false // A wildcard serves more than this pattern's paths.
 	}
 	return s.re == nil || s.re.MatchString(text) || how == ofRoute && text == s.text
 }
@@ -134,7 +134,7 @@ func (s *segment) match(text string, how pathMode) bool {
 // affixes holds values by the start and the end that a text must have. A look-up
 // takes a step for each distinct pair of lengths.
 type affixes[T any] struct {
-	always  []T // they ask for neither
+	always  []T // These values require neither a start nor an end.
 	lengths [][2]int
 	values  map[[2]string][]T
 }
