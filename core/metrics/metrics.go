@@ -40,7 +40,7 @@ func New(limiter *core.Limiter, config Config) *Collector {
 	return &Collector{figures.NewReader(limiter, config.Policy)}
 }
 
-// Close stops the counting. A collector that lasts as long as its limiter needs no closing.
+// Close stops the counting. A collector that lasts as long as its limiter need not be closed.
 func (c *Collector) Close() { c.reader.Close() }
 
 var descs = func() map[*figures.Figure]*prometheus.Desc {
@@ -51,7 +51,7 @@ var descs = func() map[*figures.Figure]*prometheus.Desc {
 	return descs
 }()
 
-// nameOf returns the figure's name in Prometheus's style.
+// nameOf returns the metric's name in Prometheus's style.
 func nameOf(f *figures.Figure) string {
 	name := strings.ReplaceAll(f.Name, ".", "_")
 	if f.Unit == "s" {
@@ -72,7 +72,7 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 
 // Collect implements [prometheus.Collector]. It does not wait for the store.
 func (c *Collector) Collect(out chan<- prometheus.Metric) {
-	// No metric can be invalid, since a rule's name is checked UTF-8.
+	// No metric can be invalid, since a rule's name is checked to be UTF-8.
 	c.reader.Read(func(s figures.Sample) {
 		switch desc, h := descs[s.Figure], s.Histogram; s.Figure.Kind {
 		case figures.Counter:

@@ -32,7 +32,7 @@ async function api(name, body) {
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
   const detail = answer?.detail ?? `unexpected answer, with status ${response.status}`;
-  // A store that answers with an error says how to mend it.
+  // A store that answers with an error says how to fix it.
   const cause = answer?.cause && !answer.outage ? ` (${answer.cause})` : "";
   throw Object.assign(new Error(detail + cause), { status: response.status, outage: answer?.outage });
 }

@@ -10,19 +10,19 @@ import (
 // An End is how a request's work ended.
 type End uint8
 
-// The ends.
+// These are the ways in which work can end.
 const (
-	Answered End = iota // the handler returned
+	Answered End = iota // The handler returned.
 	Panicked
-	Left // the client went away before it had a status
+	Left // The client went away before it had a status.
 	TimedOut
 )
 
 // An Outcome is what became of a request.
 type Outcome struct {
 	End End
-	// Status is the status that the client got. It is 0 if that is not known,
-	// and unless End is Answered.
+	// Status is the status that the client got. It is 0 if the status is not known, or if End is not
+	// Answered.
 	Status int
 }
 
@@ -32,20 +32,20 @@ type Task interface{ Finish(Outcome) }
 // A List holds a request's tasks. It is filled before the work starts, and from
 // then on is safe for concurrent use.
 //
-// A framework may learn the status only after the handler has returned, from its
-// error handler. So there are two kinds of task: most are finished when the work
-// ends, and those that need the status are finished once that is known too.
+// A framework may learn the status only after the handler has returned, from its error handler. So
+// there are two kinds of task: most are finished when the work ends, and tasks that need the status
+// are finished once the status is known too.
 type List struct {
 	deadline time.Time
 
-	mu              sync.Mutex // is held during no task
+	mu              sync.Mutex // mu is never held during a task.
 	atEnd, atStatus []Task
-	room            [3]Task // for the usual number of tasks
+	room            [3]Task // This saves allocations for the usual number of tasks.
 	outcome         Outcome
 	ended, answered bool
 }
 
-// Start makes the list ready for work that times out at deadline unless that is zero.
+// Start makes the list ready for work that times out at deadline. A zero deadline means no timeout.
 func (l *List) Start(deadline time.Time) {
 	l.deadline = deadline
 	l.atEnd, l.atStatus = l.room[:0:2], l.room[2:2]
@@ -63,7 +63,7 @@ func (l *List) AtStatus(t Task) { l.atStatus = append(l.atStatus, t) }
 // NeedsStatus reports whether a task waits for the status. Call it before the work starts.
 func (l *List) NeedsStatus() bool { return len(l.atStatus) > 0 }
 
-// Answer gives the status, or 0 if it will never be known, before or after End.
+// Answer gives the status, or 0 if the status will never be known. It may come before or after End.
 // Only the first call counts.
 func (l *List) Answer(status int) {
 	l.mu.Lock()
@@ -81,8 +81,8 @@ func (l *List) IsAnswered() bool {
 	return l.answered
 }
 
-// End says how the work has ended, and returns that, or TimedOut if the deadline
-// has passed. Only the first call counts.
+// End records how the work has ended, and returns end, or TimedOut if the deadline has passed. Only
+// the first call counts.
 func (l *List) End(end End) End {
 	if !l.deadline.IsZero() && time.Until(l.deadline) <= 0 {
 		end = TimedOut
@@ -99,8 +99,8 @@ func (l *List) End(end End) End {
 	return end
 }
 
-// Leave is End for work whose client has gone. If status is not 0, the client was given
-// it first: the work counts as answered with it, whatever Answer has said.
+// Leave is End for work whose client has gone. If status is not 0, the client got the status before
+// leaving. The work then counts as answered with that status, whatever Answer has said.
 func (l *List) Leave(status int) {
 	if status == 0 {
 		l.End(Left)
@@ -114,7 +114,7 @@ func (l *List) Leave(status int) {
 	l.End(Answered)
 }
 
-// finishDue takes the tasks that are due off the list, unlocks it, and finishes them.
+// finishDue takes the tasks that are due off the list, unlocks the list, and finishes the tasks.
 func (l *List) finishDue() {
 	var atEnd, atStatus []Task
 	outcome := l.outcome

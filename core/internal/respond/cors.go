@@ -8,8 +8,8 @@ import (
 
 const exposeHeaders = "Access-Control-Expose-Headers"
 
-// expose lets a script on another origin read when to retry and what is left,
-// if it may read the response at all.
+// expose lets a script on another origin read Retry-After and the rate limit headers, if the script
+// may read the response at all.
 func expose(h http.Header) {
 	if len(h["Access-Control-Allow-Origin"]) == 0 {
 		return

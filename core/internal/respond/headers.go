@@ -27,7 +27,7 @@ func NewFamily(prefix string) *Family {
 type Quota struct {
 	*counters.Item
 	Policy *Policy
-	// Family is the rule's own headers, or nil if it is shown in the usual ones.
+	// Family is the rule's own headers, or nil if the rule is shown in the usual headers.
 	Family *Family
 	// Refuses says that this rule has refused the request.
 	Refuses bool
@@ -44,9 +44,9 @@ func Tighter(a, b *counters.Item) bool {
 
 // Headers is what one gate has to tell a client.
 type Headers struct {
-	X, IETF bool // which of the usual headers to set
+	X, IETF bool // These choose which of the usual headers to set.
 	Quotas  []Quota
-	// Waited is how long ago the quotas were read, and RetryAfter is a refusal's.
+	// Waited is how long ago the quotas were read. RetryAfter is set for a refusal.
 	Waited, RetryAfter time.Duration
 }
 
@@ -57,7 +57,7 @@ type Values struct {
 	remaining digits
 }
 
-// Set sets the headers. The first family's values go in room, unless that is nil.
+// Set sets the headers. The first family's values go in room, unless room is nil.
 func (hs *Headers) Set(h http.Header, room *Values) {
 	if hs.IETF {
 		hs.addIETF(h)

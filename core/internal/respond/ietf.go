@@ -45,7 +45,7 @@ func quote(s string) string {
 	return string(append(b, '"'))
 }
 
-// The fields of draft-ietf-httpapi-ratelimit-headers-10.
+// These are the fields of draft-ietf-httpapi-ratelimit-headers-10.
 const (
 	ietfLimit  = "Ratelimit"
 	ietfPolicy = "Ratelimit-Policy"
@@ -64,37 +64,37 @@ func (hs *Headers) addIETF(h http.Header) {
 	extend(h, ietfLimit, limits)
 }
 
-// lasts returns how long what q has left must last.
+// lasts returns how long q's remaining quota must last.
 func (hs *Headers) lasts(q *Quota) time.Duration {
 	lasts := q.untilMore() - hs.Waited
 	if hs.RetryAfter > 0 && (q.Refuses || lasts > hs.RetryAfter) {
-		return hs.RetryAfter // the draft has Retry-After no earlier than this
+		return hs.RetryAfter // The draft requires Retry-After to be no earlier than this time.
 	}
 	return max(lasts, 0)
 }
 
-// untilMore returns when the key has more than it has now. A bucket gets that a unit
-// at a time. Of a sliding window, a store tells only when all is back.
+// untilMore returns how long it is until the key has more quota than now. A bucket refills a unit at a
+// time. For a sliding window, a store tells only when all the quota is back.
 func (q *Quota) untilMore() time.Duration {
 	limit, d := &q.Counter.Limit, &q.Result
 	if !limit.Kind.IsBucket() || limit.N == 0 || d.Ban > 0 {
 		return q.UntilFull()
 	}
-	level := d.Used // that it must fall below
+	level := d.Used // The usage must fall below this level.
 	switch {
 	case d.Remaining > 0:
 	case limit.Kind == strategy.TokenBucket:
 		level = min(level, limit.Capacity)
 	case limit.Kind == strategy.LeakyBucket:
 		level = min(level, limit.Slack+1)
-	default: // it may be cold, and hold only one
+	default: // The bucket may be cold, and hold only one unit.
 		level = 1
 	}
 	sooner := math.Ceil(float64(max(level-1, 0)) * float64(limit.Window) / float64(limit.N))
 	return time.Duration(max(d.Reset-int64(sooner), min(d.Reset, 1))) * time.Microsecond
 }
 
-// extend keeps a list on one line, since many clients read only the first.
+// extend keeps a list on one header line, since many clients read only the first line.
 func extend(h http.Header, name string, items []string) {
 	if len(items) > 0 {
 		h[name] = []string{strings.Join(slices.Concat(h[name], items), ", ")}

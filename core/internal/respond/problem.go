@@ -22,12 +22,12 @@ type Problem struct {
 // A Body is a problem's JSON, made ready ahead of the refusals that send it.
 type Body struct {
 	Problem
-	open []byte // without its closing brace
+	open []byte // This is the JSON without its closing brace.
 }
 
 // NewBody encodes p.
 func NewBody(p Problem) *Body {
-	text, _ := json.Marshal(struct { // strings and numbers cannot fail
+	text, _ := json.Marshal(struct { // Strings and numbers cannot fail to encode.
 		Type   string `json:"type"`
 		Title  string `json:"title"`
 		Status int    `json:"status"`
@@ -58,7 +58,7 @@ func (b *Body) Send(w http.ResponseWriter, retryAfter time.Duration) {
 	w.WriteHeader(b.Status)
 	text := buffers.Get().(*[]byte)
 	*text = append(b.appendJSON((*text)[:0], retryAfter), '\n')
-	_, _ = w.Write(*text) // the client may have gone
+	_, _ = w.Write(*text) // The client may have gone.
 	buffers.Put(text)
 }
 

@@ -15,25 +15,25 @@ import (
 	"github.com/sluice/sluice/internal/wrap"
 )
 
-// An RPC finds how a call has ended in a protocol that answers errors with 200:
-// gRPC, gRPC-Web or a Connect stream. The last two say so in the body's last frame.
+// An RPC finds how a call has ended in a protocol that answers errors with 200: gRPC, gRPC-Web or a
+// Connect stream. gRPC-Web and Connect give the status in the body's last frame.
 type RPC struct {
 	isConnect, isText, inBody bool
 
-	quantum []byte // of base64, not yet decoded
-	head    []byte // of the current frame: its flags and length
-	left    int64  // of that frame
-	last    []byte // the start of the frame that ends the call
-	packed  bool   // that frame is compressed
+	quantum []byte // These base64 characters are not yet decoded.
+	head    []byte // This has the current frame's flags and length.
+	left    int64  // This many bytes of the current frame are still to come.
+	last    []byte // This is the start of the frame that ends the call.
+	packed  bool   // The last frame is compressed.
 }
 
 const (
 	frameHead    = 5
 	maxLastFrame = 16 << 10
-	compressed   = 0x01 // among a frame's flags
+	compressed   = 0x01 // This bit is among a frame's flags.
 )
 
-// NewRPC returns nil unless r is such a call.
+// NewRPC returns an RPC for r, or nil if r uses none of those protocols.
 func NewRPC(r *http.Request) *RPC {
 	kinds := r.Header["Content-Type"]
 	if len(kinds) == 0 {
@@ -82,7 +82,7 @@ func (c *RPC) decode(p []byte) {
 		c.quantum = append(c.quantum, char)
 		if len(c.quantum) == 4 {
 			var plain [3]byte
-			n, _ := base64.StdEncoding.Decode(plain[:], c.quantum) // an error leaves the status unknown
+			n, _ := base64.StdEncoding.Decode(plain[:], c.quantum) // An error leaves the status unknown.
 			c.follow(plain[:n])
 			c.quantum = c.quantum[:0]
 		}
@@ -111,8 +111,8 @@ func (c *RPC) follow(p []byte) {
 	}
 }
 
-// ending returns the text of the frame that ends the call. Connect's servers compress
-// even that, by default with gzip. It is nil in any other coding.
+// ending returns the text of the frame that ends the call. Connect's servers compress even this frame,
+// by default with gzip. The result is nil for any other coding.
 func (c *RPC) ending() []byte {
 	if !c.packed {
 		return c.last
@@ -121,12 +121,12 @@ func (c *RPC) ending() []byte {
 	if err != nil {
 		return nil
 	}
-	text, _ := io.ReadAll(io.LimitReader(r, maxLastFrame)) // its start may be enough
+	text, _ := io.ReadAll(io.LimitReader(r, maxLastFrame)) // The start of the frame may be enough.
 	return text
 }
 
-// Status returns the HTTP status that stands for the call's, or 0 if that is not known.
-// h is the response's header, with its trailers.
+// Status returns the HTTP status that stands for the call's status, or 0 if the call's status is not
+// known. h is the response's header, with its trailers.
 func (c *RPC) Status(h http.Header) int {
 	if c.isConnect {
 		var end struct{ Error *struct{ Code string } }
@@ -157,8 +157,8 @@ var rpcCodes = []struct {
 	{"internal", 500}, {"unavailable", 503}, {"data_loss", 500}, {"unauthenticated", 401},
 }
 
-// StatusOfCode returns the HTTP status that stands for a gRPC code. One that gRPC
-// does not define is UNKNOWN.
+// StatusOfCode returns the HTTP status that stands for a gRPC code. A code that gRPC does not define
+// counts as UNKNOWN.
 func StatusOfCode(code uint32) int {
 	if code >= uint32(len(rpcCodes)) {
 		return http.StatusInternalServerError

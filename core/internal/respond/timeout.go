@@ -18,23 +18,23 @@ import (
 // flushGrace is how long an expired response may take to send what it has.
 const flushGrace = time.Second
 
-// A Timeout answers for a handler that passes its deadline, and drops what the
-// handler writes afterwards. The handler stays on its own goroutine, as routers
-// that pool their contexts need; the answer is written from a timer's.
+// A Timeout answers for a handler that passes its deadline, and drops what the handler writes
+// afterwards. The handler stays on its own goroutine, as routers that pool their contexts need. The
+// answer is written from a timer's goroutine.
 type Timeout struct {
 	wrap.Base
 	isHTTP1  bool
-	work     context.Context // the handler's
-	body     io.Closer       // nil if the request has none
-	header   http.Header     // the handler's own, which the timer never touches
+	work     context.Context // This is the handler's context.
+	body     io.Closer       // The body is nil if the request has none.
+	header   http.Header     // This is the handler's own header, which the timer never touches.
 	deadline time.Time
 	answerer Answerer
-	request  *http.Request // for the answerer
+	request  *http.Request // The answerer gets this request.
 	timer    *time.Timer
 	once     sync.Once
 
-	writing sync.Mutex // held while the handler uses w
-	mu      sync.Mutex // guards state, and is never held while waiting for the client
+	writing sync.Mutex // writing is held while the handler uses the writer.
+	mu      sync.Mutex // mu guards state, and is never held while waiting for the client.
 	state   state
 }
 
@@ -45,9 +45,9 @@ type Answerer interface {
 	Answer(http.ResponseWriter, *http.Request)
 }
 
-// NewTimeout watches w until Stop, and returns the handler's writer. r is the handler's
-// request, whose context ends by the deadline. Then it fails the reads of r's body, has the
-// client's request answered, and sends what that writes unless the response has begun.
+// NewTimeout watches w until Stop, and returns the handler's writer. r is the handler's request, whose
+// context ends by the deadline. At the deadline the Timeout fails the reads of r's body, has a answer
+// the client's request, and sends that answer unless the response has begun.
 func NewTimeout(w http.ResponseWriter, r, client *http.Request, deadline time.Time, a Answerer) (*Timeout, http.ResponseWriter) {
 	t := &Timeout{isHTTP1: r.ProtoMajor == 1, work: r.Context(), header: w.Header().Clone(), deadline: deadline, answerer: a, request: client}
 	if r.ContentLength != 0 {
@@ -63,12 +63,12 @@ func NewTimeout(w http.ResponseWriter, r, client *http.Request, deadline time.Ti
 func (t *Timeout) Stop() (expired bool) {
 	t.timer.Stop()
 	t.once.Do(func() {
-		if t.late() { // the handler saw its context end before the timer ran
+		if t.late() { // The handler saw its context end before the timer ran.
 			t.expire()
 		}
 	})
 	if !t.state.expired {
-		t.showHeader(t.header) // trailers, or the header of a response that others will write
+		t.showHeader(t.header) // These are trailers, or the header of a response that other code will write.
 	}
 	return t.state.expired
 }
@@ -81,8 +81,8 @@ func (t *Timeout) showHeader(h http.Header) {
 	maps.Copy(shown, h)
 }
 
-// use runs one of the handler's operations on w, unless it is too late. final
-// says that it commits the response.
+// use runs one of the handler's operations on the writer, unless the deadline has passed. final says
+// that the operation commits the response.
 func (t *Timeout) use(final bool, operation func() error) error {
 	t.writing.Lock()
 	defer t.writing.Unlock()
@@ -99,7 +99,7 @@ func (t *Timeout) use(final bool, operation func() error) error {
 	case was.begun:
 	case final:
 		t.showHeader(t.header)
-	default: // the timer may yet read the values, while the handler changes them
+	default: // The timer may yet read the values, while the handler changes them.
 		t.showHeader(t.header.Clone())
 	}
 	return operation()
@@ -112,12 +112,12 @@ func (t *Timeout) expire() {
 	t.mu.Unlock()
 
 	if t.body != nil && !was.hijacked {
-		<-t.work.Done() // first, since a failed read would cancel it for another cause
+		<-t.work.Done() // The context must end first, since a failed read would cancel it for another cause.
 		wrap.StopReading(t.ResponseWriter, t.body)
 	}
 	rc := http.NewResponseController(t.ResponseWriter)
 	if was.begun && !was.hijacked {
-		_ = rc.SetWriteDeadline(time.Now().Add(flushGrace)) // frees a write that is stuck
+		_ = rc.SetWriteDeadline(time.Now().Add(flushGrace)) // This frees a write that is stuck.
 	}
 	t.writing.Lock()
 	defer t.writing.Unlock()
@@ -133,13 +133,13 @@ func (t *Timeout) expire() {
 		_ = rc.Flush()
 		_ = rc.SetWriteDeadline(time.Unix(1, 0))
 	default:
-		// With a length, the client has it all although the handler goes on.
+		// With a length, the client knows that it has the whole answer, although the handler goes on.
 		reply.header.Set("Content-Length", strconv.Itoa(reply.Len()))
 		if t.isHTTP1 {
-			reply.header.Set("Connection", "close") // a next request would wait behind the handler
+			reply.header.Set("Connection", "close") // A next request would wait behind the handler.
 		}
 		maps.Copy(t.ResponseWriter.Header(), reply.header)
-		t.ResponseWriter.Header().Del("Content-Encoding") // set by a compressor that the answer does not pass
+		t.ResponseWriter.Header().Del("Content-Encoding") // The answer does not pass the compressor that has set this.
 		t.ResponseWriter.WriteHeader(reply.status)
 		_, _ = t.ResponseWriter.Write(reply.Bytes())
 		_ = rc.Flush()
@@ -180,7 +180,8 @@ func (t *Timeout) ReadFrom(src io.Reader) (int64, error) { return io.Copy(wrap.O
 // DoFlush begins the response.
 func (t *Timeout) DoFlush() error { return t.use(true, t.Base.DoFlush) }
 
-// SetWriteDeadline does not wait for a write, which it may be meant to free.
+// SetWriteDeadline does not wait for a write in progress, since the deadline may be meant to free that
+// write.
 func (t *Timeout) SetWriteDeadline(deadline time.Time) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -190,7 +191,7 @@ func (t *Timeout) SetWriteDeadline(deadline time.Time) error {
 	return t.Base.SetWriteDeadline(deadline)
 }
 
-// DoHijack leaves the handler able to answer if it fails.
+// DoHijack leaves the handler able to answer if the hijack fails.
 func (t *Timeout) DoHijack() (conn net.Conn, rw *bufio.ReadWriter, err error) {
 	err = t.use(false, func() error {
 		conn, rw, err = t.Base.DoHijack()

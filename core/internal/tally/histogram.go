@@ -18,7 +18,7 @@ type Bounds []float64
 // always be given the same bounds.
 type Histogram struct {
 	counts [MaxBounds + 1]atomic.Uint64
-	sum    atomic.Uint64 // the bits of a float64
+	sum    atomic.Uint64 // This holds the bits of a float64.
 }
 
 // Add counts an observation.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// A Counter spreads its count over cache lines, so that cores seldom meet.
+// A Counter spreads its count over cache lines, so that cores seldom contend.
 type Counter struct {
 	stripes [16]struct {
 		atomic.Uint64
@@ -15,8 +15,8 @@ type Counter struct {
 	}
 }
 
-// Inc adds one, on the stripe that hint picks. A byte of a key's digest suits:
-// requests with one key have just taken turns in the store anyway.
+// Inc adds one, on the stripe that hint picks. A byte of a key's digest is a good hint: requests with
+// the same key have just been serialized by the store anyway.
 func (c *Counter) Inc(hint byte) { c.stripes[int(hint)%len(c.stripes)].Add(1) }
 
 // Load returns the count.
@@ -27,20 +27,20 @@ func (c *Counter) Load() (n uint64) {
 	return n
 }
 
-// A Table holds a T for each rule's name, and for "". When it meets a new name
-// it drops those no longer in force, so it does not grow as rules come and go.
+// A Table holds a T for each rule's name, and for "". When it meets a new name it drops the names that
+// are no longer in force, so it does not grow as rules come and go.
 type Table[T any] struct {
 	// InForce yields the names of the rules in force.
 	InForce iter.Seq[string]
 
-	mu      sync.Mutex // held to replace entries
+	mu      sync.Mutex // mu is held to replace entries.
 	entries atomic.Pointer[index[T]]
 }
 
 // An index has a table's entries. It does not change.
 type index[T any] struct {
 	byName map[string]*T
-	few    []named[T] // the same, if comparing each name is quicker than hashing one
+	few    []named[T] // This has the same entries, if comparing each name is quicker than hashing.
 }
 
 type named[T any] struct {
@@ -69,7 +69,7 @@ func (t *Table[T]) Get(name string) *T {
 	}
 	t.InForce(keep)
 	keep("")
-	keep(name) // a request can outlast its rule
+	keep(name) // A request can outlast its rule.
 	x := &index[T]{byName: entries}
 	if len(entries) <= fewEntries {
 		for name, entry := range entries {

@@ -12,9 +12,9 @@ import (
 // Call runs f as the work of a call that is answered by returning, and returns the
 // timeout's error if the deadline passes.
 //
-// To do so on time, work with a deadline runs on another goroutine, and keeps what it holds
-// until f returns. A panic there is given to panicked, while its stack is still to be had,
-// and is raised again unless Call has returned.
+// To return on time, Call runs work with a deadline on another goroutine, and the work keeps what it
+// holds until f returns. A panic on that goroutine is given to panicked while its stack is still
+// available, and is raised again unless Call has returned.
 func (w *Work) Call(caller context.Context, f func(context.Context) (status int), panicked func(cause any)) error {
 	ctx, cancel := w.Context(caller)
 	if w.timeout == nil {
@@ -45,7 +45,7 @@ func (w *Work) Call(caller context.Context, f func(context.Context) (status int)
 	case <-done:
 	case <-timer.C:
 		if !returned.Load() {
-			<-ctx.Done() // first, since the answer would cancel it for another cause
+			<-ctx.Done() // The context must end first, since the answer would cancel it for another cause.
 			w.timeout.Finish(finish.Outcome{End: finish.TimedOut})
 			return w.timeout.Err()
 		}

@@ -14,14 +14,16 @@ type Chain interface {
 	Next(w http.ResponseWriter, r *http.Request, done func(status int))
 }
 
-// Serve runs the chain as the work, and returns its timeout if that has answered in its
-// place. r is the handler's own copy of the request, with the work's context. client is the request's.
+// Serve runs the chain as the work, and returns the work's timeout if the timeout has answered in the
+// handler's place. r is the handler's own copy of the request, with the work's context. client is the
+// original request's context.
 func (w *Work) Serve(client context.Context, writer http.ResponseWriter, r *http.Request, chain Chain) (answered Timeout) {
 	var rpc *respond.RPC
 	returned := false
 	defer func() {
 		cause := recover()
-		// A proxy aborts so when either side hangs up. The client has had a status, and it was not 500.
+		// A reverse proxy aborts in this way when either side hangs up. The client has had a status,
+		// and the status was not 500.
 		aborted := cause == any(http.ErrAbortHandler)
 		switch left := client.Err() != nil; {
 		case left && (returned || aborted):
@@ -75,8 +77,8 @@ func (w *Work) Serve(client context.Context, writer http.ResponseWriter, r *http
 	chain.Next(writer, r, done)
 	returned = true
 	if w.bill != nil && w.bill.HasListeners() && !w.IsAnswered() {
-		// An error handler that writes nothing never gives the status, and the
-		// charges must be reported all the same. The server ends the context after it.
+		// An error handler that writes nothing never gives the status, and the charges must be
+		// reported all the same. The server ends the context after the error handler returns.
 		context.AfterFunc(client, func() { w.Answer(0) })
 	}
 	return nil

@@ -17,10 +17,10 @@ import (
 type response struct {
 	wrap.Base
 	client context.Context
-	bill   *charges.Bill // nil if the work has none
+	bill   *charges.Bill // The bill is nil if the work has none.
 
-	status    int  // The status written before the client left, or 0.
-	outcome   int  // The status that core.Outcome had set by the last write before the client left.
+	status    int  // This status was written before the client left. It is 0 if none was.
+	outcome   int  // core.Outcome had set this status by the last write before the client left.
 	wroteLate bool // The handler has written to the body since the client left.
 }
 
@@ -30,14 +30,14 @@ func (r *response) watch(client context.Context, w http.ResponseWriter, bill *ch
 	return wrap.Around(w, r)
 }
 
-// statusBeforeLeaving returns the status that counts for a client that has left, or 0
-// if none does. rpc is nil unless the request is an RPC.
+// statusBeforeLeaving returns the status that counts for a client that has left, or 0 if no status
+// counts. rpc is nil unless the request is an RPC.
 func (r *response) statusBeforeLeaving(rpc *respond.RPC) int {
 	switch outcome := r.bill.Status(); {
 	case r.status == 0:
 		return 0
 	case outcome != r.outcome && outcome >= http.StatusBadRequest:
-		// The leaving may have caused this error. The status that it replaces must not
+		// The client's leaving may have caused this error. The status that the error replaces must not
 		// count either, or a client could turn a failed login into its page's 200.
 		return 0
 	case outcome != 0:
@@ -87,7 +87,7 @@ func (r *response) WriteString(text string) (int, error) {
 	return r.Base.WriteString(text)
 }
 
-// ReadFrom sends no status if src is empty, so it records one only afterwards.
+// ReadFrom sends no status if src is empty, so it records a status only afterwards.
 func (r *response) ReadFrom(src io.Reader) (int64, error) {
 	connected := r.isConnected()
 	n, err := r.Base.ReadFrom(src)

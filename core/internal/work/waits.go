@@ -26,7 +26,7 @@ type Stopwatch interface {
 
 type stopwatchKey struct{}
 
-// A timed is a context's stopwatch, and those of the gates around it.
+// A timed links a context's stopwatch to the stopwatches of the enclosing gates.
 type timed struct {
 	Stopwatch
 	outer *timed

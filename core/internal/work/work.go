@@ -12,18 +12,19 @@ import (
 	"github.com/sluice/sluice/core/internal/finish"
 )
 
-// Work is one request's. Everything that it holds is on its list of things to
-// finish; the other fields are for those that also take part in the work.
+// Work is what one allowed request holds. All of it is on the list of things to finish. The other
+// fields are for the things that also take part in the work.
 type Work struct {
 	finish.List
-	// Connection wraps the writer beneath the timeout's, and Pacing above it. Either may be nil.
+	// Connection wraps the writer beneath the timeout's wrapper, and Pacing wraps it above. Either may
+	// be nil.
 	Connection, Pacing Wrapper
 
 	counters *counters.Set
 	bill     *charges.Bill
 	timeout  Timeout
 	monitors []Monitor
-	response response // Only Serve uses this, which is here to save an allocation.
+	response response // Only Serve uses the response, which is here to save an allocation.
 }
 
 // A Wrapper stands between a handler and its client.
@@ -46,11 +47,11 @@ type Timeout interface {
 	finish.Task
 	// Err returns the cause with which the work's context ends.
 	Err() error
-	// Answer writes the response, beside a handler that may still run.
+	// Answer writes the response, while the handler may still be running.
 	Answer(http.ResponseWriter, *http.Request)
 }
 
-// New returns work that times out at deadline unless that is zero.
+// New returns work that times out at deadline. A zero deadline means no timeout.
 func New(set *counters.Set, deadline time.Time) *Work {
 	w := &Work{counters: set}
 	w.Start(deadline)
@@ -120,7 +121,7 @@ func (w *Work) Do(caller context.Context, f func(context.Context) error) (err er
 
 // run runs f as the work and ends it. It returns the timeout's error if the deadline has passed.
 func (w *Work) run(caller context.Context, f func() (status int)) error {
-	defer func() { // only the first end counts
+	defer func() { // Only the first end counts.
 		if caller.Err() != nil {
 			w.End(finish.Left)
 		}
@@ -133,7 +134,7 @@ func (w *Work) run(caller context.Context, f func() (status int)) error {
 	return nil
 }
 
-// endOf returns how work has ended whose function has returned.
+// endOf returns how work has ended, once its function has returned.
 func endOf(caller context.Context) finish.End {
 	if caller.Err() != nil {
 		return finish.Left

@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/core/internal/tally"
 )
 
-// reasons are the values of the reason label. The first stands for any not listed.
+// reasons are the values of the reason label. The first stands for any reason that is not listed.
 var reasons = [...]core.Reason{
 	"other", core.ReasonLimit, core.ReasonBanned, core.ReasonDenied, core.ReasonBusy, core.ReasonDropped, core.ReasonTimeout,
 	core.ReasonNeverFits, core.ReasonStore, core.ReasonBadRequest, core.ReasonNoClient, core.ReasonCanceled, core.ReasonOverloaded,
@@ -44,8 +44,8 @@ func (c *counts) collect(out sink, rule string) {
 	out.histogram(Waits, c.waits.Load(waitBounds), rule)
 }
 
-// collectRefusals reports the usual reason always, and each of the others once
-// it has occurred: most of them never can under a given rule.
+// collectRefusals always reports the usual reason. It reports each other reason once that has
+// occurred, since most reasons never can under a given rule.
 func (c *counts) collectRefusals(out sink, rule string, usual core.Reason) {
 	var total uint64
 	for i, reason := range reasons {

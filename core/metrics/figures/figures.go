@@ -1,5 +1,5 @@
-// Package figures defines what a limiter exports, and reads it, for any metrics
-// system. Packages metrics (Prometheus) and otelsluice (OpenTelemetry) only translate it.
+// Package figures defines the metrics that a limiter exports, and reads them, for any metrics system.
+// Packages metrics (Prometheus) and otelsluice (OpenTelemetry) only translate them.
 //
 // No label comes from a client, and counting a request takes no lock and allocates nothing.
 package figures
@@ -20,20 +20,20 @@ type Figure struct {
 	Labels []string
 }
 
-// A Kind says how a figure moves.
+// A Kind says how a metric's value changes.
 type Kind uint8
 
-// The kinds.
+// These are the kinds.
 const (
-	Counter   Kind = iota // it only rises
-	Level                 // it rises and falls, and those of replicas can be added up
-	Gauge                 // it rises and falls, and a sum means nothing
-	Histogram             // it counts observations by size
+	Counter   Kind = iota // A counter only rises.
+	Level                 // A level rises and falls, and the levels of replicas can be added up.
+	Gauge                 // A gauge rises and falls, and a sum of gauges means nothing.
+	Histogram             // A histogram counts observations by size.
 )
 
 var all []*Figure
 
-// All yields every figure.
+// All yields every metric.
 func All() iter.Seq[*Figure] { return slices.Values(all) }
 
 func define(kind Kind, name, unit, help string, labels ...string) *Figure {
@@ -42,8 +42,8 @@ func define(kind Kind, name, unit, help string, labels ...string) *Figure {
 	return f
 }
 
-// Waits is the histogram of each [core.Decision]'s Waited that is not 0, by rule. An
-// exporter that cannot take a histogram whole records those itself, with [WaitBounds].
+// Waits is the histogram of each [core.Decision]'s Waited that is not 0, by rule. An exporter that
+// cannot take a whole histogram records the waits itself, with [WaitBounds].
 var Waits = define(Histogram, "wait.duration", "s", "Time spent waiting for quota or a slot, by requests that waited.", "rule")
 
 // WaitBounds returns the upper bounds of the buckets of [Waits].

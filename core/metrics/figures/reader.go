@@ -16,16 +16,16 @@ type Reloader interface {
 	Reloads() (succeeded, failed uint64)
 }
 
-// A Sample is the value of one of a figure's series.
+// A Sample is the value of one of a metric's series.
 type Sample struct {
 	Figure *Figure
-	// Labels has a value for each of the figure's.
+	// Labels has a value for each of the metric's labels.
 	Labels    []string
 	Value     float64
-	Histogram store.Histogram // in place of Value, for that kind
+	Histogram store.Histogram // A histogram has this in place of Value.
 }
 
-// A Reader reads one limiter's figures. It is safe for concurrent use.
+// A Reader reads one limiter's metrics. It is safe for concurrent use.
 type Reader struct {
 	limiter *core.Limiter
 	policy  Reloader
@@ -94,7 +94,7 @@ func (s sink) histogram(f *Figure, h store.Histogram, labels ...string) {
 	s(Sample{Figure: f, Labels: labels, Histogram: h})
 }
 
-// adaptive reports a rule's adaptive limit, unless that is nil.
+// adaptive reports a rule's adaptive limit, unless stats is nil.
 func (s sink) adaptive(rule string, stats *core.AdaptiveStats) {
 	if stats == nil {
 		return
@@ -109,7 +109,7 @@ func (s sink) adaptive(rule string, stats *core.AdaptiveStats) {
 	for _, route := range stats.Routes {
 		s.gauge(adaptiveRoutes, 1, rule, strings.ToValidUTF8(route, "?"), stats.Cause)
 	}
-	s.counter(adaptiveShed, stats.Shed[0], rule, "0") // always, so that a rate sees the first refusals
+	s.counter(adaptiveShed, stats.Shed[0], rule, "0") // This series always exists, so that a rate sees the first refusals.
 	for priority, n := range stats.Shed {
 		if priority != 0 {
 			s.counter(adaptiveShed, n, rule, strconv.Itoa(priority))
