@@ -6,8 +6,8 @@ import "time"
 // It may be kept after the call.
 type Charge struct {
 	Rule string
-	// Client describes the key for a person, as [Decision.Client] does. Parts has the
-	// same values for a program, by name and uncut, without those that are only digests.
+	// Client describes the key for a person, as [Decision.Client] does. Parts has the same values for
+	// a program, by name and uncut, without the values that are only digests.
 	Client string
 	Parts  map[string]string
 	// Key is the digest of the key. It is zero under an [Unlimited] limit.
@@ -22,13 +22,13 @@ type Charge struct {
 	// or the store had failed and the rule does not have [FailLocal].
 	Uncounted bool
 	Shadow    bool
-	// Limit is the one that applied.
+	// Limit is the limit that applied.
 	Limit Limit
 	// Time is when the request was charged, on the store's clock. It tells which
 	// period of a [Calendar] the cost belongs to.
 	Time time.Time
-	// Status is what the client got or [Outcome] set. It is 0 if that is not
-	// known, as after a panic or a timeout, or if the client left before it was written.
+	// Status is what the client got or [Outcome] set. It is 0 if the status is not known, as after a
+	// panic or a timeout, or if the client left before the status was written.
 	Status int
 }
 
@@ -49,7 +49,7 @@ type Warning struct {
 	// in flight may still get back.
 	Used, Capacity int64
 	Shadow         bool
-	// Limit is the one that applied.
+	// Limit is the limit that applied.
 	Limit Limit
 	// Until is when the window ends, and the key can get this warning again.
 	Until time.Time

@@ -11,13 +11,15 @@ import (
 	"github.com/sluice/sluice/internal/wrap"
 )
 
-// A bodyReader is a [body.Keeper]. A body is read when a key or one of the user's functions
-// first asks for it, which is in the middle of resolving the request.
+// A bodyReader is a [body.Keeper]. A body is read when a key or one of the user's functions first asks
+// for it, which happens while the request is being resolved.
 type bodyReader struct {
 	resolver *resolver
 	begun    bool
-	hold     *body.Hold // nil unless the body takes memory or has guards
-	refusal  *outcome   // nil unless the request was refused before its body was read, or meanwhile
+	// hold is nil unless the body takes memory from the budget or has guards.
+	hold *body.Hold
+	// refusal is nil unless the request was refused before or during the read.
+	refusal *outcome
 }
 
 // Await implements [body.Keeper].
@@ -25,8 +27,8 @@ func (b *bodyReader) Await(read func()) bool {
 	b.begun = true
 	r, req := b.resolver, b.resolver.request.HTTP
 	timed := b.soonestTimeout()
-	// A small body costs less than a second trip to the store, and leaves the verdict exact.
-	// An outbound call's is the service's own, and the call waits where a screening would refuse.
+	// A small body costs less than a second trip to the store, and leaves the verdict exact. An
+	// outbound call's body is the service's own, and the call waits where a screening would refuse.
 	if b.refusal == nil && r.origin.view == quota.Inbound && (req.ContentLength < 0 || req.ContentLength > body.Small) {
 		b.refusal = b.screen(timed)
 	}
@@ -59,7 +61,7 @@ func (b *bodyReader) soonestTimeout() (timed *check) {
 	return timed
 }
 
-// screen returns the refusal that the rules which are known so far would give, or nil. It spends nothing.
+// screen returns the refusal that the rules known so far would give, or nil. It spends nothing.
 func (b *bodyReader) screen(timed *check) *outcome {
 	r := b.resolver
 	out := &outcome{resolution: resolution{checks: r.known()}}
@@ -88,14 +90,14 @@ func (b *bodyReader) Hold() *body.Hold {
 	return b.hold
 }
 
-// takeHold returns what the body holds, or nil. The caller must finish it.
+// takeHold returns what the body holds, or nil. The caller must finish the hold.
 func (b *bodyReader) takeHold() *body.Hold {
 	hold := b.hold
 	b.hold = nil
 	return hold
 }
 
-// release frees what no work has taken over.
+// release frees the body's hold, unless the work has taken it over.
 func (b *bodyReader) release() {
 	if b.hold != nil {
 		b.hold.Finish(finish.Outcome{})

@@ -19,10 +19,10 @@ type check struct {
 	rank  quota.Rank
 	route quota.Route
 
-	unsure      *body.Error // why the handler might read the request differently
+	unsure      *body.Error // This says why the handler might read the request differently.
 	conditional bool        // The rule's When has yet to be asked.
-	exempt      bool        // It is there only so that the handler has something to settle.
-	overridden  bool        // Its quota is an operator's.
+	exempt      bool        // The check exists only so that the handler has something to settle.
+	overridden  bool        // The quota comes from an operator's override.
 }
 
 func (c *check) hasKey() bool { return c.key.Digest != [16]byte{} }
@@ -45,7 +45,7 @@ func (c *check) fault() Reason {
 	return ""
 }
 
-// timeout returns the rule's Timeout if that applies, and otherwise 0.
+// timeout returns the rule's Timeout if it applies to the request, and otherwise 0.
 func (c *check) timeout() time.Duration {
 	if c.exempt {
 		return 0
@@ -53,10 +53,10 @@ func (c *check) timeout() time.Duration {
 	return c.rule.timeout
 }
 
-// isReported reports whether OnCharge hears of the check.
+// isReported reports whether OnCharge is called for the check.
 func (c *check) isReported() bool { return !c.exempt && c.quota.IsReported() }
 
-// chargeID stands for the rule's name and the key.
+// chargeID identifies the rule's name and the key.
 func (c *check) chargeID() uint64 {
 	return c.rule.state.ID ^ binary.LittleEndian.Uint64(c.key.Digest[:])
 }
@@ -72,7 +72,7 @@ func hasSeveralLimits(checks []check) bool {
 	return limits > 1
 }
 
-// An chargedCheck is one whose charge an outer gate has made.
+// A chargedCheck is a check for which an outer gate has already charged.
 type chargedCheck struct {
 	check
 	prior nested.PriorCharge

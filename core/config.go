@@ -26,10 +26,10 @@ type Config struct {
 	// addresses, "private" for loopback, private and link-local addresses, and
 	// "unix" for a Unix socket.
 	TrustedProxies []string
-	// ProxyHops is how many proxies every request passes, for a chain whose addresses
-	// are unknown or are also clients'. The client is then that many entries from the
-	// right of the header. If TrustedProxies is set, the peer must still be in it. If
-	// not, any peer is believed, so nobody may be able to go round the proxies.
+	// ProxyHops is how many proxies every request passes, for a chain whose addresses are unknown or
+	// are also clients'. The client is then that many entries from the right of the header. If
+	// TrustedProxies is set, the peer must still be listed there. If not, any peer is believed, so no
+	// client may be able to bypass the proxies.
 	ProxyHops int
 	// ClientIPHeader is where those proxies put the client's address:
 	// X-Forwarded-For (the default), Forwarded, or a header with one address.
@@ -41,8 +41,8 @@ type Config struct {
 	// refuses with 403: CIDRs, addresses and "user:NAME". Deny wins.
 	Allow, Deny []string
 
-	// MaxBody is the largest body that a key or [Request.Body] reads. The default is 4 MiB.
-	// The bodies that gates hold at once are capped at 128 MiB, or at 8 of these if that is more.
+	// MaxBody is the largest body that a key or [Request.Body] reads. The default is 4 MiB. The bodies
+	// that gates hold at once are capped at 128 MiB, or at 8 times MaxBody if that is more.
 	MaxBody int64
 
 	// MaxWaiters caps the requests that wait for quota or a slot in this
@@ -63,15 +63,15 @@ type Config struct {
 	// has ended and the cost is final. Rules of slots and of bytes have no such cost.
 	// Bill from this and not from Observe, which sees costs before they are refunded or settled.
 	//
-	// OnCharge and OnWarn hold up the request's goroutine, so they must be quick and safe
-	// for concurrent use. They get its context, which is then never cancelled. A panic
-	// in either is logged, and goes no further.
+	// OnCharge and OnWarn hold up the request's goroutine, so they must be quick and safe for
+	// concurrent use. They get the request's context, without its cancellation. A panic in either is
+	// logged, and goes no further.
 	OnCharge func(context.Context, Charge)
 	// OnWarn is called when a key has used a share in [Rule.WarnAt]. While the
 	// store fails, warnings are put off. Without OnWarn, Logger gets a sample of them.
 	OnWarn func(context.Context, Warning)
-	// Logger gets samples of refusals and timeouts, outages of the store, and
-	// mistakes that show only in traffic. The default is slog.Default().
+	// Logger gets samples of refusals and timeouts, outages of the store, and configuration errors
+	// that show only in traffic. The default is slog.Default().
 	Logger *slog.Logger
 
 	// Sleep replaces waiting for quota, in a simulation that moves the store's clock.
@@ -88,7 +88,7 @@ const (
 	HeadersIETF
 	// HeadersBoth is HeadersX and HeadersIETF.
 	HeadersBoth
-	// HeadersNone sets neither, nor a rule's own.
+	// HeadersNone sets neither style, nor a rule's own headers.
 	HeadersNone
 )
 

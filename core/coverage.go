@@ -14,19 +14,19 @@ import (
 // for any method.
 type Route struct{ Method, Path string }
 
-// Coverage says which of a gate's rules apply to each of a router's routes, if
-// the gate is mounted in front of it. Its String method makes a table.
+// Coverage says which of a gate's rules apply to each of a router's routes, if the gate is mounted in
+// front of the router. Its String method makes a table.
 type Coverage struct {
 	Routes []CoveredRoute
-	// Unmatched lists the patterns that match no route, which are likely mistakes.
+	// Unmatched lists the patterns that match no route, which are likely to be errors.
 	Unmatched []UnmatchedPattern
 }
 
 // A CoveredRoute is a route with the names of its rules.
 type CoveredRoute struct {
 	Route
-	Rules  []string // that apply to all of its requests
-	Partly []string // that apply to some: by When, or to some paths or methods
+	Rules  []string // These apply to all of the route's requests.
+	Partly []string // These apply to some requests: by When, or to some paths or methods.
 }
 
 // An UnmatchedPattern is an entry in a rule's Routes or Except.
@@ -88,7 +88,7 @@ func (c Coverage) String() string {
 		}
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", cmp.Or(route.Method, "*"), route.Path, cmp.Or(strings.Join(names, ", "), "no rule"))
 	}
-	_ = table.Flush() // a Builder takes everything
+	_ = table.Flush() // Writing to a Builder cannot fail.
 	for _, u := range c.Unmatched {
 		fmt.Fprintf(&b, "rule %q: %s: %q matches no route\n", u.Rule, u.Field, u.Pattern)
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/sluice/sluice/core/internal/diag"
 )
 
-// A Gate holds rules and gives one verdict on all of them. Use [Gate.Do] around
-// a function, [Gate.Enter] where the work does not fit in one, and an adapter's
-// FromGate in a router. It is safe for concurrent use.
+// A Gate holds rules and gives one verdict on all of them. Use [Gate.Do] around a function,
+// [Gate.Enter] where the work does not fit in a function, and an adapter's FromGate in a router. A
+// Gate is safe for concurrent use.
 type Gate struct {
 	limiter *Limiter
 	policy  atomic.Pointer[compiledPolicy]
@@ -22,8 +22,8 @@ type Gate struct {
 
 type sender = admit.Sender
 
-// Gate returns a gate with the rules, or an error that joins a [*RuleError] for
-// each mistake. A gate lasts as long as its limiter: make it once, at start-up.
+// Gate returns a gate with the rules, or an error that joins a [*RuleError] for each validation error.
+// A gate lasts as long as its limiter: make it once, at start-up.
 func (l *Limiter) Gate(rules ...Rule) (*Gate, error) {
 	if l == nil {
 		return nil, errors.New("sluice: the limiter is nil; make one with core.New, and check its error")
@@ -41,16 +41,15 @@ func (g *Gate) Limiter() *Limiter { return g.limiter }
 
 // Rules returns the gate's rules.
 func (g *Gate) Rules() []Rule {
-	rules := []Rule{} // not nil, so that Update takes it
+	rules := []Rule{} // Update rejects a nil slice.
 	for _, r := range g.policy.Load().all.rules {
 		rules = append(rules, r.clone())
 	}
 	return rules
 }
 
-// Enter decides on r, after waiting if a rule says so. The caller must call
-// [Pass.Done] when the work is over. The error is ctx's, if it ends first; then
-// nothing is spent.
+// Enter decides on r, after waiting if a rule says so. The caller must call [Pass.Done] when the work
+// is over. If ctx ends first, Enter returns ctx's error and spends nothing.
 func (g *Gate) Enter(ctx context.Context, r *Request) (Pass, error) {
 	s := newScratch(ctx, g)
 	defer s.release()

@@ -17,12 +17,12 @@ import (
 // that anonymous clients never share a counter. With no IP either, it is refused.
 type Key struct{ key keypart.Key[*Request] }
 
-// partOf returns a key of one part. read also reports whether a request has it.
+// partOf returns a key of one part. read also reports whether a request has the part.
 func partOf(name string, read func(*Request) (string, bool)) Key {
 	return Key{keypart.Key[*Request]{Kind: keypart.Part, Name: name, Read: read}}
 }
 
-// part is partOf for a part that a request lacks if it is empty.
+// part is like partOf, for a part that counts as missing if its value is empty.
 func part(name string, read func(*Request) string) Key {
 	return partOf(name, func(r *Request) (string, bool) {
 		value := read(r)
@@ -47,7 +47,7 @@ func httpPart(name string, read func(*Request) string) Key {
 	})
 }
 
-// spelled returns k, a part, with the function that gives its values one spelling.
+// spelled returns k, a part, with the function that gives its values their canonical spelling.
 func (k Key) spelled(spell func(string) string) Key {
 	k.key.Spell = spell
 	return k
@@ -60,16 +60,16 @@ func fieldPart(kind, name string, read func(body.Source, string) (string, *body.
 	return k.spelled(keypart.Identifier)
 }
 
-// insisting returns k, a part that refuses any body but its format. In a [FirstOf]
-// that has both formats, it leaves the requests for which yields is true to the other.
+// insisting returns k, a part that refuses a body in any other format. In a [FirstOf] that has both
+// formats, k leaves the requests for which yields is true to the other part.
 func (k Key) insisting(format string, yields func(*http.Request) bool) Key {
 	k.key.ReadsBody, k.key.Format = true, format
 	k.key.Yields = func(r *Request) bool { return r.HTTP != nil && yields(r.HTTP) }
 	return k
 }
 
-// ByIP counts each IPv4 address, and each IPv6 network of [Config.IPv6Prefix] bits.
-// An IPv4 address that NAT64, 6to4 or Teredo carries in an IPv6 one counts as itself.
+// ByIP counts each IPv4 address, and each IPv6 network of [Config.IPv6Prefix] bits. An IPv4 address
+// that NAT64, 6to4 or Teredo embeds in an IPv6 address counts as the IPv4 address.
 func ByIP() Key { return Key{keypart.Key[*Request]{Name: keypart.IP}} }
 
 // ByUser counts each [Request.User].
@@ -86,8 +86,8 @@ func ByEvent() Key {
 	return partOf(keypart.Event, func(r *Request) (string, bool) { return r.events.countedAs(r.Event, r.shadow), true })
 }
 
-// ByConnection counts each [Request.Connection]. A client that reconnects gets
-// a new one, so keep a rule by IP or user beside it.
+// ByConnection counts each [Request.Connection]. A client that reconnects gets a new counter, so keep
+// a rule by IP or user beside this one.
 func ByConnection() Key { return part("connection", func(r *Request) string { return r.Connection }) }
 
 // Global counts all requests together.
@@ -131,7 +131,8 @@ func ByCookie(name string) Key {
 // letter case, which only some binders read, and a request that gives two values:
 // in the query, or in a body that FormValue or the framework's binder would prefer.
 //
-// A body over 64 KiB is not held for that. The handler's read fails at the other value.
+// A body over 64 KiB is not buffered for this check. The handler's read fails when it reaches the
+// other value.
 func ByQuery(name string) Key { return fieldPart("query", name, body.Source.Query) }
 
 // ByParam counts each value of a path parameter. On Echo, whose Bind prefers the
@@ -174,7 +175,7 @@ func ByJSON(field string) Key {
 // the IP, or two clients that send the same body share a counter.
 func ByBody() Key {
 	k := part("body", func(r *Request) string {
-		data, _ := r.Body() // an error refuses the request
+		data, _ := r.Body() // An error refuses the request.
 		return string(data)
 	})
 	k.key.ReadsBody = true
@@ -219,7 +220,7 @@ func (k Key) String() string { return k.key.String() }
 // Parts returns the names of the key's parts, such as "ip" and "json:email", or
 // what [ShownAs] calls them.
 func (k Key) Parts() []string {
-	reader, _ := keypart.Compile(k.key) // a gate reports the mistakes
+	reader, _ := keypart.Compile(k.key) // A gate reports the errors.
 	return reader.Names()
 }
 

@@ -158,7 +158,7 @@ func (l Limit) Latency(d time.Duration) Limit {
 // A Period is a unit of the clock or the calendar.
 type Period uint8
 
-// The periods. A Week starts on Monday.
+// These are the periods. A Week starts on Monday.
 const (
 	Second = Period(limits.Second)
 	Minute = Period(limits.Minute)

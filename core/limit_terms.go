@@ -44,8 +44,8 @@ func (l Limit) MarshalText() ([]byte, error) {
 	return []byte(text), nil
 }
 
-// UnmarshalText implements [encoding.TextUnmarshaler]. It reads what [ParseLimit]
-// does, and an empty text as the zero Limit. After an error, l is as it was.
+// UnmarshalText implements [encoding.TextUnmarshaler]. It reads what [ParseLimit] does, and an empty
+// text as the zero Limit. After an error, l is unchanged.
 func (l *Limit) UnmarshalText(text []byte) error {
 	if len(text) == 0 {
 		*l = Limit{}

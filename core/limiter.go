@@ -30,7 +30,7 @@ type Limiter struct {
 	clients clientip.Resolver
 	lists   access.Lists
 	log     diag.Log
-	denials diag.Sampler // of refusals by a deny list
+	denials diag.Sampler // This samples the refusals by a deny list.
 
 	rpcPanics diag.Sampler
 
@@ -40,16 +40,16 @@ type Limiter struct {
 	marks     *nested.Marks
 	bodies    *body.Budget
 
-	observers atomic.Pointer[[]*observer] // nil while there are none
+	observers atomic.Pointer[[]*observer] // This is nil while there are no observers.
 
-	mu    sync.Mutex // guards gates, and changes to observers
+	mu    sync.Mutex // mu guards gates, and changes to observers.
 	gates []*Gate
 
-	updating sync.Mutex // is held while a gate's rules change, and guards states
+	updating sync.Mutex // updating is held while a gate's rules change, and guards states.
 	states   map[string]*ruleState
 }
 
-// New returns a limiter, or an error that names each mistake in config.
+// New returns a limiter, or an error that names each invalid field of config.
 func New(config Config) (*Limiter, error) {
 	finder, err := clientip.New(config.TrustedProxies, config.ClientIPHeader, config.ProxyHops)
 	if err != nil {
@@ -109,8 +109,8 @@ func (l *Limiter) findUser(r *Request, user, plan bool) {
 
 // Stats is a limiter's state at one moment, in this process.
 type Stats struct {
-	// Memory describes the counters in this process. Beside a shared store, those
-	// are the Local rules' and the copies that FailLocal goes on from.
+	// Memory describes the counters in this process. Beside a shared store, these are the counters of
+	// Local rules and the local copies that FailLocal falls back on.
 	Memory store.Stats
 	// Shared describes a store that is not in memory. It is nil if there is none.
 	Shared *store.Stats
@@ -121,8 +121,8 @@ type Stats struct {
 // RuleStats is a rule in force, and its requests in this process.
 type RuleStats struct {
 	Rule    Rule
-	Slots   int64 // held
-	Waiting int64 // for quota or a slot
+	Slots   int64 // Slots is how many slots are held.
+	Waiting int64 // Waiting is how many requests wait for quota or a slot.
 	// Adaptive is nil unless the rule's Limit is [Adaptive], or a request has had such a limit.
 	Adaptive *AdaptiveStats
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/core/strategy"
 )
 
-// Errors that [Limiter.Peek] and its kin wrap.
+// Methods that act on one key, such as [Limiter.Peek], wrap these errors.
 var (
 	// ErrUnknownRule is for a name that no gate of the limiter has.
 	ErrUnknownRule = errors.New("no gate has a rule of that name")
@@ -34,8 +34,7 @@ type Usage struct {
 	Client string
 	// Limit is the rule's limit for the request's plan.
 	Limit Limit
-	// Capacity is the most that can be left. It and Remaining are math.MaxInt64
-	// for [Unlimited].
+	// Capacity is the most that can be left. Capacity and Remaining are math.MaxInt64 for [Unlimited].
 	Capacity, Used, Remaining int64
 	// Reset is when the whole quota is back. X-RateLimit-Reset rounds it up.
 	Reset time.Time
@@ -50,15 +49,15 @@ type Usage struct {
 
 type ruleLimitKey struct{}
 
-// WithRuleLimit returns a context under which [Limiter.Peek] and its kin take limit as the
-// answer of the rule's LimitFor. A key's count and its ban are kept under its limit, so use
-// it where LimitFor needs more of the real request than the caller has. [Decision.RuleLimit]
-// gives the limit. It has no effect if limit is zero or the rule has no LimitFor.
+// WithRuleLimit returns a context under which methods such as [Limiter.Peek] take limit as the answer
+// of the rule's LimitFor. A key's count and its ban are kept under its limit, so use WithRuleLimit
+// where LimitFor needs more of the real request than the caller has. [Decision.RuleLimit] gives the
+// limit. The context has no effect if limit is zero or the rule has no LimitFor.
 func WithRuleLimit(ctx context.Context, limit Limit) context.Context {
 	return context.WithValue(ctx, ruleLimitKey{}, limit)
 }
 
-// underRuleLimit returns c under the limit from [WithRuleLimit], or as it is if that does not apply.
+// underRuleLimit returns c under the limit from [WithRuleLimit], or c itself if no such limit applies.
 func underRuleLimit(ctx context.Context, c *check) (*check, error) {
 	limit, _ := ctx.Value(ruleLimitKey{}).(Limit)
 	if limit == (Limit{}) || c.rule.LimitFor == nil || c.overridden {
@@ -83,9 +82,9 @@ func itemOf(c *check) *counters.Item {
 
 // Peek returns the usage of r's key under the named rule, and spends nothing.
 //
-// Peek, Reset, Ban, Pause and Unban read the key and the plan from r as a gate would,
-// whatever the rule's Routes and When. With a shared store they act for every
-// replica. If it fails they return its error, and change nothing.
+// Peek, Reset, Ban, Pause and Unban read the key and the plan from r as a gate would, whatever the
+// rule's Routes and When. With a shared store they act for every replica. If the store fails they
+// return its error, and change nothing.
 func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, error) {
 	l.overrides.Freshen(ctx)
 	from, c, client, err := l.resolve(rule, r)
@@ -95,7 +94,7 @@ func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, err
 	if err != nil {
 		return Usage{}, ruleError(rule, err)
 	}
-	look := itemOf(c).Look() // That is never a refusal which is repeated from memory.
+	look := itemOf(c).Look() // A look is never answered from the cache of refusals.
 	look.Cost = 1
 	items := []*counters.Item{look}
 	var banCheck *counters.Item
@@ -142,10 +141,10 @@ func (l *Limiter) Ban(ctx context.Context, rule string, r *Request, d time.Durat
 	return l.manage(ctx, overrides.Ban, rule, r, func(c *check) ([]*counters.Item, error) { return holdBack(c, strategy.Ban, d) })
 }
 
-// Pause lets no request of r's key pass the named rule for d, unless a longer pause is
-// running. Requests that may wait do so, those that hold a turn already among them, and
-// then take new turns at the rule's rate. The others are refused, as over the limit.
-// The key keeps its usage and earns no ban. [Limiter.Unban] ends a pause.
+// Pause lets no request of r's key pass the named rule for d, unless a longer pause is running.
+// Requests that may wait do so, including those that hold a reservation already, and then make new
+// reservations at the rule's rate. Other requests are refused, as over the limit. The key keeps its
+// usage and earns no ban. [Limiter.Unban] ends a pause.
 func (l *Limiter) Pause(ctx context.Context, rule string, r *Request, d time.Duration) error {
 	return l.manage(ctx, "", rule, r, func(c *check) ([]*counters.Item, error) { return holdBack(c, strategy.Pause, d) })
 }
@@ -161,16 +160,16 @@ func holdBack(c *check, verb strategy.Verb, d time.Duration) ([]*counters.Item, 
 	return c.quota.Account.OnAll(itemOf(c), strategy.Op{Verb: verb, Span: d.Microseconds()}), nil
 }
 
-// Unban lifts the ban or the pause on r's key under the named rule, and forgets earlier
-// ones. The key keeps its usage, which [Limiter.Reset] clears as well.
+// Unban lifts the ban or the pause on r's key under the named rule, and forgets earlier bans. The key
+// keeps its usage, which [Limiter.Reset] clears as well.
 func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
 	return l.manage(ctx, overrides.Unban, rule, r, func(c *check) ([]*counters.Item, error) {
 		return c.quota.Account.OnAll(itemOf(c), strategy.Op{Verb: strategy.Unban}), nil
 	})
 }
 
-// manage applies the operations that plan makes for r's check under the named rule,
-// and records the action, if there is one and it is an operator's.
+// manage applies the operations that plan makes for r's check under the named rule. It records the
+// action, if an action is given and the context names an operator.
 func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, plan func(*check) ([]*counters.Item, error)) error {
 	l.overrides.Freshen(ctx)
 	from, c, client, err := l.resolve(name, r)
@@ -195,7 +194,7 @@ func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, p
 		return ruleError(name, err)
 	}
 	for _, other := range l.otherCounters(action, c, own, &usual) {
-		more, _ := plan(other) // its limit may be unlimited
+		more, _ := plan(other) // The other limit may be unlimited.
 		items = append(items, more...)
 	}
 	if err := l.counters.Manage(ctx, items); err != nil || action == "" || ctx.Value(operatorKey{}) == nil {
@@ -203,7 +202,7 @@ func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, p
 	}
 
 	change := &overrides.Change{Action: action, Subject: name, Key: c.key.Digest}
-	var ban time.Duration // a longer one may stand
+	var ban time.Duration // A longer ban may be in force.
 	if action == overrides.Ban {
 		for _, done := range items {
 			ban = max(ban, time.Duration(done.Result.Ban)*time.Microsecond)
@@ -222,11 +221,11 @@ func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, p
 // action that ends a ban also gets the check under the limit that the ban was recorded with.
 func (l *Limiter) otherCounters(action string, c *check, candidates ...*check) []*check {
 	if c.rule.LimitFor == nil {
-		return nil // every account's family has all of the rule's own counters
+		return nil // Every account's family has all of the rule's own counters.
 	}
 	endsBan := action == overrides.Unban || action == overrides.Reset
 	if t := l.overrides.BanLimit(c.rule.Name, c.key.Digest); endsBan && t.Strategy != nil {
-		if banned, err := under(c, t); err == nil { // otherwise no request can have that limit now
+		if banned, err := under(c, t); err == nil { // After an error, no request can have that limit now.
 			candidates = append(candidates, banned)
 		}
 	}

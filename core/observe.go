@@ -9,22 +9,23 @@ import (
 	"github.com/sluice/sluice/core/internal/quota"
 )
 
-// A Decision is one rule's verdict on one request. A request that times out
-// gets a second, with [ReasonTimeout], from the rule that has the Timeout.
+// A Decision is one rule's verdict on one request. A request that times out gets a second decision,
+// with [ReasonTimeout], from the rule that has the Timeout.
 type Decision struct {
 	// Rule is "" for a refusal by a deny list.
 	Rule string
-	// Allowed says that the rule had no objection. Reason and RetryAfter give one.
+	// Allowed says that the rule had no objection. Otherwise Reason and RetryAfter describe the
+	// objection.
 	Allowed    bool
 	Reason     Reason
 	RetryAfter time.Duration
 	// Shadow says that the rule's objection changes nothing.
 	Shadow bool
-	// Admitted says that the gate as a whole allowed the request. If it did
-	// not, the cost was not spent, unless the request timed out in a queue.
+	// Admitted says that the gate as a whole allowed the request. If the gate did not, the cost was
+	// not spent, unless the request timed out in a queue.
 	Admitted bool
 	Cost     int64
-	// Capacity, Remaining and Reset are the rule's figures, as in a [Pass].
+	// Capacity, Remaining and Reset describe the rule's quota, as in a [Pass].
 	Capacity, Remaining int64
 	Reset               time.Time
 	// Waited is how long the request waited under this rule, for quota or a slot.
@@ -37,8 +38,8 @@ type Decision struct {
 	Context context.Context
 
 	key    []byte
-	reader *keypart.Reader[*Request] // that has read it
-	quota  *quota.Quota              // nil under an override
+	reader *keypart.Reader[*Request] // This reader has read the key.
+	quota  *quota.Quota              // The quota is nil under an override.
 }
 
 // A KeyDigest stands for a key without showing it. With a store in memory, it
@@ -74,8 +75,8 @@ func (d Decision) Parts() map[string]string {
 	return d.reader.Values(d.key)
 }
 
-// RuleLimit returns the limit that the rule chose for the request, for [WithRuleLimit].
-// It is zero if an override took its place, or if the request was refused before one was chosen.
+// RuleLimit returns the limit that the rule chose for the request, for [WithRuleLimit]. It is zero if
+// an override took the limit's place, or if the request was refused before a limit was chosen.
 func (d Decision) RuleLimit() Limit {
 	if d.quota == nil {
 		return Limit{}

@@ -21,7 +21,7 @@ var ErrInvalidOverride = errors.New("that override is not possible")
 // An Action is a kind of change that an operator makes.
 type Action string
 
-// The actions. The last four end an earlier one, so only [Limiter.Changes] has them.
+// These are the actions. The last four end an earlier action, so only [Limiter.Changes] has them.
 const (
 	ActionLimit  Action = overrides.Limit
 	ActionDeny   Action = overrides.Deny
@@ -35,7 +35,7 @@ const (
 // An Override is a change that an operator has made for every replica.
 type Override struct {
 	Action Action
-	Rule   string // "" for a denial
+	Rule   string // Rule is "" for a denial.
 	// Client is a denial's entry, or "" for every client. Otherwise it describes the
 	// key, or is "#" and the start of Digest if this replica has not met the key.
 	Client string
@@ -44,7 +44,7 @@ type Override struct {
 	// Limit is the limit that was set. For a ban under a rule with [Rule.LimitFor], it is
 	// the limit with whose count the ban is kept.
 	Limit Limit
-	// At is when it was made. Until is zero if it has no end.
+	// At is when the change was made. Until is zero if the change has no end.
 	At, Until time.Time
 	// Operator and Replica are as given to [WithOperator].
 	Operator, Replica string
@@ -55,8 +55,8 @@ type (
 	operator    struct{ name, replica string }
 )
 
-// WithOperator returns a context under which changes are recorded as made by name, on
-// replica. Only under one are [Limiter.Ban], [Limiter.Unban] and [Limiter.Reset] recorded at all.
+// WithOperator returns a context under which changes are recorded as made by name, on replica.
+// [Limiter.Ban], [Limiter.Unban] and [Limiter.Reset] are recorded only under such a context.
 func WithOperator(ctx context.Context, name, replica string) context.Context {
 	return context.WithValue(ctx, operatorKey{}, operator{diag.Clip(name), diag.Clip(replica)})
 }
@@ -65,8 +65,8 @@ func WithOperator(ctx context.Context, name, replica string) context.Context {
 // every client. It lasts for d, or with 0 until [Limiter.ClearLimit]. It applies here on
 // return, and on every replica within a second.
 //
-// One for every client comes before a key's own, and both before [Rule.LimitFor].
-// A limit with the strategy and the window of the last keeps its count.
+// An override for every client comes before a key's own override, and both come before
+// [Rule.LimitFor]. A limit with the strategy and the window of the previous limit keeps its count.
 func (l *Limiter) SetLimit(ctx context.Context, rule string, r *Request, limit Limit, d time.Duration) error {
 	return l.changeLimit(ctx, rule, r, d, func(target *check, c *overrides.Change) error {
 		text, err := limit.terms.Text()
@@ -80,7 +80,7 @@ func (l *Limiter) SetLimit(ctx context.Context, rule string, r *Request, limit L
 
 // ClearLimit ends what [Limiter.SetLimit] has set for the same rule and r, if anything.
 func (l *Limiter) ClearLimit(ctx context.Context, rule string, r *Request) error {
-	if r == nil || r.Digest != (KeyDigest{}) { // the rule may have gone since
+	if r == nil || r.Digest != (KeyDigest{}) { // The rule may have been removed since.
 		c := &overrides.Change{Action: overrides.Clear, Subject: rule}
 		if r != nil {
 			c.Key = [16]byte(r.Digest)
@@ -113,7 +113,7 @@ func (l *Limiter) changeLimit(ctx context.Context, name string, r *Request, d ti
 	return ruleError(name, l.post(ctx, c, d, describable(r, client)))
 }
 
-// describable returns client, unless that only repeats r's digest.
+// describable returns client, unless client only repeats r's digest.
 func describable(r *Request, client string) string {
 	if r != nil && r.Digest != (KeyDigest{}) {
 		return ""

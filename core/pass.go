@@ -15,46 +15,44 @@ type Pass struct {
 	Allowed bool
 	// Reason says why the request was refused.
 	Reason Reason
-	// Rule names the rule that refused, or else the one with the least left. It
-	// is "" if no rule did either.
+	// Rule names the rule that refused, or else the rule with the least left. It is "" if there is no
+	// such rule.
 	Rule string
-	// Capacity, Remaining and Reset are Rule's figures, as the X-RateLimit headers
-	// give them: the most that can be left, what is left, and the whole second at
-	// which all of it is back. If nothing limits the request, the first two are
-	// math.MaxInt64. Reset is then zero, as it is for slots. All three are zero for
-	// a refusal that no count led to.
+	// Capacity, Remaining and Reset are Rule's limit, remaining and reset, as the X-RateLimit headers
+	// give them: the most that can be left, what is left, and the whole second at which all the quota
+	// is back. If nothing limits the request, Capacity and Remaining are math.MaxInt64. Reset is then
+	// zero, as it is for slots. All three are zero for a refusal that no count led to.
 	Capacity, Remaining int64
 	Reset               time.Time
-	// RetryAfter is how long until every rule would allow the request, if there
-	// is no other traffic. It is 0 if waiting will not help. For a slot or a
-	// failing store, nobody knows, and it is a second. In overload it is from one
-	// to five, at random.
+	// RetryAfter is how long until every rule would allow the request, if there is no other traffic.
+	// It is 0 if waiting will not help. For a slot or a failing store the time is unknown, and
+	// RetryAfter is a second. In overload it is from one to five seconds, at random.
 	RetryAfter time.Duration
 	// Status and Message are a refusal's HTTP status and its text for the client.
 	Status  int
 	Message string
 
 	rule *rule
-	work *work.Work // nil if there is nothing to finish
+	work *work.Work // The work is nil if there is nothing to finish.
 }
 
 // A Reason is why a request was refused. It is fit for a log field or a metric label.
 type Reason string
 
-// The reasons.
+// These are the reasons for a refusal.
 const (
-	ReasonLimit      Reason = "limit"       // the quota is used up, or the key is paused
-	ReasonNeverFits  Reason = "never_fits"  // the cost is more than the limit can ever hold
-	ReasonBanned     Reason = "banned"      // the key is banned from the rule
-	ReasonDenied     Reason = "denied"      // the client is on a deny list
-	ReasonBusy       Reason = "busy"        // no slot is free, too many requests wait, or too many bodies are held
-	ReasonDropped    Reason = "dropped"     // a newer or higher request took its place in the queue
-	ReasonOverloaded Reason = "overloaded"  // an Adaptive limit has shed it
-	ReasonTimeout    Reason = "timeout"     // the rule's Timeout passed
-	ReasonStore      Reason = "store"       // the store fails, and the rule has FailClosed
-	ReasonBadRequest Reason = "bad_request" // the request gives no sure key, or the cost is negative
-	ReasonNoClient   Reason = "no_client"   // the request has neither its key nor an IP
-	ReasonCanceled   Reason = "canceled"    // the request's context ended before the verdict
+	ReasonLimit      Reason = "limit"       // The quota is used up, or the key is paused.
+	ReasonNeverFits  Reason = "never_fits"  // The cost is more than the limit can ever hold.
+	ReasonBanned     Reason = "banned"      // The key is banned from the rule.
+	ReasonDenied     Reason = "denied"      // The client is on a deny list.
+	ReasonBusy       Reason = "busy"        // No slot is free, too many requests wait, or too many bodies are held.
+	ReasonDropped    Reason = "dropped"     // A newer or higher request took the request's place in the queue.
+	ReasonOverloaded Reason = "overloaded"  // An Adaptive limit has shed the request.
+	ReasonTimeout    Reason = "timeout"     // The rule's Timeout passed.
+	ReasonStore      Reason = "store"       // The store fails, and the rule has FailClosed.
+	ReasonBadRequest Reason = "bad_request" // The request's key is ambiguous, or the cost is negative.
+	ReasonNoClient   Reason = "no_client"   // The request has neither its key nor an IP.
+	ReasonCanceled   Reason = "canceled"    // The request's context ended before the verdict.
 )
 
 // Err returns nil if the request was allowed, and otherwise a [*RefusedError].

@@ -14,14 +14,14 @@ import (
 	"github.com/sluice/sluice/core/store"
 )
 
-// An origin is where a request comes from. Its entry point fixes that.
+// An origin says where a request comes from. The request's entry point sets it.
 type origin struct {
 	policy *compiledPolicy
-	rules  *ruleSet // those of the policy that may apply
+	rules  *ruleSet // These are the policy's rules that may apply.
 	view   quota.View
-	host   string              // of an outbound call, which stands in for the IP
-	outer  nested.Outer        // the gates that the request is inside already
-	writer http.ResponseWriter // nil outside Serve
+	host   string              // An outbound call's host stands in for the IP.
+	outer  nested.Outer        // The request is inside these gates already.
+	writer http.ResponseWriter // The writer is nil outside Serve.
 }
 
 // A caller is one request, with its context and its limiter.
@@ -34,21 +34,23 @@ type caller struct {
 // An outcome is what has been decided about one request.
 type outcome struct {
 	resolution
-	batch admit.Batch // has a claim for each check, in the same order
-	work  *work.Work  // nil if there is nothing to finish
+	batch admit.Batch // The batch has a claim for each check, in the same order.
+	work  *work.Work  // The work is nil if there is nothing to finish.
 
-	waited   time.Duration
-	pausedBy *ruleState // whose pause the request has sat out, or nil
+	waited time.Duration
+	// pausedBy is the rule whose pause the request has waited out, or nil.
+	pausedBy *ruleState
 }
 
 // A verdict is a refusal. The zero verdict allows the request.
 type verdict struct {
 	quota.Verdict
-	check *check // that refuses, or nil if a deny list or the context does
+	// check is the check that refuses. It is nil for a deny list, or if the context has ended.
+	check *check
 }
 
-// A scratch is the memory of one decision. It is pooled, so nothing that outlasts the
-// entry point's use of the outcome may point into it.
+// A scratch is the memory of one decision. It is pooled, so nothing may point into it once the entry
+// point has finished with the outcome.
 type scratch struct {
 	resolver
 	outcome outcome
@@ -57,8 +59,8 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
-// newScratch returns memory for a request to the gate. The entry point must set its
-// request, adjust its origin, call decide, and release it.
+// newScratch returns memory for a request to the gate. The entry point must set the request, adjust
+// the origin, call decide, and then call release.
 func newScratch(ctx context.Context, g *Gate) *scratch {
 	s := scratches.Get().(*scratch)
 	s.limiter = g.limiter
@@ -109,7 +111,7 @@ func (s *scratch) decide() *outcome {
 		if v.Allows() {
 			break
 		}
-		if v.Reason != quota.TimedOut { // That keeps its charges, as it would in its handler.
+		if v.Reason != quota.TimedOut { // A request that times out keeps its charges, as it would in its handler.
 			pipeline.RollBack(&out.batch)
 			giveBackPriorCharges(out.alreadyCharged)
 		}

@@ -56,7 +56,7 @@ func (g *Gate) Update(policy Policy) error {
 // A compiledPolicy is a Policy that has been checked and made ready.
 type compiledPolicy struct {
 	all      ruleSet
-	ofEvents ruleSet // the rules that have Events
+	ofEvents ruleSet // This has only the rules with Events.
 	events   listedEvents
 	lists    access.Lists
 
@@ -93,7 +93,7 @@ func compilePolicy(g *Gate, policy Policy) (*compiledPolicy, error) {
 	return p, errors.Join(errs...)
 }
 
-// succeed hands the requests that wait under old's rules on to those of p.
+// succeed hands the requests that wait under old's rules on to p's rules.
 func succeed(old, p *compiledPolicy) {
 	byName := map[string]*rule{}
 	for _, r := range p.all.rules {
@@ -107,11 +107,11 @@ func succeed(old, p *compiledPolicy) {
 // A ruleState is what a limiter's rules of one name share, across gates and updates.
 type ruleState struct {
 	quota.RuleState
-	gates    atomic.Int32 // that have the name
+	gates    atomic.Int32 // This many gates have a rule of the name.
 	claims   charges.Claims
 	adaptive shed.Group
 
-	// What has been logged.
+	// These fields record what has been logged.
 	refusals, timeouts, panics diag.Sampler
 	unknownPlan, invalidLimit  diag.Once
 	invalidOverride, churn     diag.Once
@@ -121,8 +121,8 @@ type ruleState struct {
 	signature string // Limiter.updating guards this.
 }
 
-// register puts the states of p's rules among the limiter's, in place of those of old, which may
-// be nil. It changes nothing if a name would mean two things.
+// register puts the states of p's rules among the limiter's states, in place of old's. old may be nil.
+// register changes nothing if two different rules would share a name.
 func register(states map[string]*ruleState, p, old *compiledPolicy) error {
 	had := map[string]*ruleState{}
 	if old != nil {

@@ -12,7 +12,8 @@ import (
 
 const neverFits = "This request can never fit within the limit."
 
-// wording returns a reason's status and message, and whether a rule's own replace them.
+// wording returns a reason's status and message, and whether a rule's own Status and Message replace
+// them.
 func (r Reason) wording() (status int, message string, replaceable bool) {
 	switch r {
 	case ReasonBanned:
@@ -89,7 +90,7 @@ func usualRefusals(r *rule) (bodies []*respond.Body) {
 	return bodies
 }
 
-// body returns the refusal's problem details, which are encoded now unless they have been already.
+// body returns the refusal's problem details. It encodes them unless they were encoded at set-up.
 func (p *Pass) body() *respond.Body {
 	prepared, problem := gateRefusals, p.problem()
 	if p.rule != nil {

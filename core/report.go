@@ -48,7 +48,7 @@ func reportClaims(from *caller, out *outcome) {
 		switch {
 		case refuses:
 			v = out.verdict.Verdict
-		case claim.Slot.MayQueue && claim.Result.Verdict == strategy.Refused: // It would have let the request wait.
+		case claim.Slot.MayQueue && claim.Result.Verdict == strategy.Refused: // The rule would have let the request wait.
 		default:
 			v = claim.Verdict()
 		}
@@ -65,7 +65,7 @@ func reportClaims(from *caller, out *outcome) {
 	}
 }
 
-// describe fills in what a decision says of any verdict on check i.
+// describe fills in the fields of d that do not depend on the verdict of check i.
 func describe(d *Decision, from *caller, out *outcome, i int) {
 	c := &out.checks[i]
 	d.Rule = c.rule.Name
@@ -94,7 +94,7 @@ func timeoutDecision(from *caller, out *outcome) Decision {
 	return d
 }
 
-// reportOutright publishes an objection for which the store was not asked. c is nil for a deny list.
+// reportOutright publishes a refusal for which the store was not asked. c is nil for a deny list.
 func reportOutright(from *caller, c *check, reason Reason) {
 	d := Decision{Reason: reason, Request: &from.request, Context: from.ctx}
 	var r *rule
@@ -105,7 +105,7 @@ func reportOutright(from *caller, c *check, reason Reason) {
 	publish(from.limiter, r, &d, true)
 }
 
-// publish hands d to the observers, and a refusal to the log if it is worth a line.
+// publish hands d to the observers, and also to the log if log is set.
 func publish(l *Limiter, r *rule, d *Decision, log bool) {
 	if list := l.observers.Load(); list != nil {
 		for _, o := range *list {
@@ -117,7 +117,7 @@ func publish(l *Limiter, r *rule, d *Decision, log bool) {
 	}
 }
 
-// logRefusal logs a sample of the refusals by r, or by the deny lists if that is nil.
+// logRefusal logs a sample of the refusals by r, or by the deny lists if r is nil.
 func logRefusal(l *Limiter, r *rule, d *Decision) {
 	message, sampler := "sluice: refused", &l.denials
 	switch {
@@ -134,7 +134,7 @@ func logRefusal(l *Limiter, r *rule, d *Decision) {
 	}
 	req := d.Request
 	log := l.Logger().With("rule", d.Rule, "reason", string(d.Reason), "client", d.Client())
-	if req.IP.IsValid() { // the key may be everyone's, or a digest
+	if req.IP.IsValid() { // The key may be shared by all clients, or be only a digest.
 		log = log.With("ip", req.IP.String())
 	}
 	if route := req.Route(); route != "" {

@@ -15,7 +15,7 @@ import (
 // A gate works on its own copy. A function in a rule or a config gets that
 // copy, with IP, User and Plan filled in, and must not keep it.
 type Request struct {
-	HTTP *http.Request // nil outside HTTP
+	HTTP *http.Request // HTTP is nil for any other kind of request.
 
 	// IP, User and Plan, when set, override what the limiter's Config would find.
 	IP         netip.Addr
@@ -30,9 +30,9 @@ type Request struct {
 	// sets it, as in ginlimit.Request. It may be nil.
 	Source Source
 
-	// Parts gives parts of the key outright, by their names in [Key.Parts], such
-	// as "json:email". It lets [Limiter.Reset] and its kin name a key without
-	// making up an HTTP request. The part "ip" comes only from IP.
+	// Parts gives parts of the key directly, by their names in [Key.Parts], such as "json:email". It
+	// lets methods such as [Limiter.Reset] name a key without making up an HTTP request. The part "ip"
+	// comes only from IP.
 	Parts map[string]string
 	// Digest, from a [Decision], names the whole key to those methods. A gate ignores it.
 	Digest KeyDigest
@@ -45,7 +45,7 @@ type Request struct {
 	reader *bodyReader
 	events listedEvents
 	shadow bool        // The rule that is reading is in shadow.
-	unsure *body.Error // why the handler might read the request differently
+	unsure *body.Error // This says why the handler might read the request differently.
 }
 
 // A Source is what a router knows of a request. It is only for adapters. A Source that is also a
@@ -77,11 +77,11 @@ type Habits struct {
 	Subtrees bool
 	// BindsBody says that a binder fills one struct from the query or from a JSON or XML body.
 	BindsBody bool
-	// BindsManyFormats adds YAML, TOML, MessagePack and BSON to those.
+	// BindsManyFormats says that the binder also reads YAML, TOML, MessagePack and BSON.
 	BindsManyFormats bool
-	// BindsFieldNames says that it takes a field with no tag from the query, by its Go name.
+	// BindsFieldNames says that the binder takes a field with no tag from the query, by its Go name.
 	BindsFieldNames bool
-	// BindsParams says that it fills that struct from the path's parameters first.
+	// BindsParams says that the binder first fills the struct from the path's parameters.
 	BindsParams bool
 }
 
@@ -182,10 +182,10 @@ func (r *Request) Value(key any) any {
 	return r.HTTP.Context().Value(key)
 }
 
-// Body returns the HTTP request's body, which must not be changed. It is read
-// once, and left whole for the handler. If it exceeds [Config.MaxBody] or cannot
-// be read, Body returns an error and the rule that asked refuses the request. It
-// also returns one, and reads nothing, if the gate's other rules refuse the request.
+// Body returns the HTTP request's body, which must not be changed. The body is read once, and left
+// whole for the handler. If it exceeds [Config.MaxBody] or cannot be read, Body returns an error and
+// the rule that asked refuses the request. Body also returns an error, and reads nothing, if the
+// gate's other rules refuse the request.
 func (r *Request) Body() ([]byte, error) {
 	if r.HTTP == nil {
 		return nil, nil
@@ -207,14 +207,14 @@ func (r *Request) plain() body.Source {
 	return s
 }
 
-// bound returns it as the framework's binder does.
+// bound returns the HTTP request as the framework's binder reads it.
 func (r *Request) bound() body.Source {
 	s, habits := r.plain(), r.habits()
 	s.BindsBody, s.BindsManyFormats, s.BindsFieldNames = habits.BindsBody, habits.BindsManyFormats, habits.BindsFieldNames
 	return s
 }
 
-// field is bound, with the path parameter that the binder would give the named field.
+// field is like bound, and adds the path parameter that the binder would give the named field.
 func (r *Request) field(name string) body.Source {
 	s := r.bound()
 	if r.habits().BindsParams {

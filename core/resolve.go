@@ -23,13 +23,13 @@ type resolution struct {
 	alreadyCharged []chargedCheck
 	// uncounted has the shadow rules that cannot count the request.
 	uncounted []check
-	// timed is the rule with the shortest Timeout, or nil.
+	// timed is the check with the shortest Timeout, or nil.
 	timed   *check
 	verdict verdict
 }
 
-// A resolver works out who a request is from, which rules apply, and the key, limit and
-// cost under each. It is the only code that calls the functions of a rule or a config.
+// A resolver works out who a request is from, which rules apply, and the key, limit and cost under
+// each rule. It is the only code that calls the functions of a rule or a config.
 type resolver struct {
 	caller
 	origin  origin
@@ -38,7 +38,7 @@ type resolver struct {
 
 	matched []int
 	checks  []check // These are complete only once resolve has returned.
-	keys    []byte  // the checks' keys, one after another
+	keys    []byte  // This holds the checks' keys, one after another.
 }
 
 // maxPooledKeys keeps a key made of a whole body from staying in the pool.
@@ -58,8 +58,8 @@ func (r *resolver) reset() {
 	r.arrived = time.Time{}
 }
 
-// resolve sets res. The rules that need no body come first, so that they can refuse
-// the request before its body is read.
+// resolve sets res. The rules that need no body come first, so that they can refuse the request before
+// its body is read.
 func (r *resolver) resolve(res *resolution) {
 	*res = resolution{}
 	rules, req := r.origin.rules, &r.request
@@ -124,7 +124,7 @@ func (r *resolver) match(allowListed bool) {
 	}
 }
 
-// startChecks reports whether one of the matched rules has a condition.
+// startChecks starts a check for each matched rule, and reports whether any of the rules has a When.
 func (r *resolver) startChecks(matched []int, allowListed bool) (conditional bool) {
 	checks := slices.Grow(r.checks[:0], len(matched))
 	for _, i := range matched {
@@ -143,7 +143,7 @@ func (r *resolver) startChecks(matched []int, allowListed bool) (conditional boo
 	return conditional
 }
 
-// askConditions drops the checks whose When says no.
+// askConditions drops the checks whose When returns false.
 func (r *resolver) askConditions() {
 	checks, req := r.checks, &r.request
 	for i := range checks {
@@ -159,15 +159,16 @@ func (r *resolver) askConditions() {
 	r.checks = slices.DeleteFunc(checks, func(c check) bool { return c.rule == nil })
 }
 
-// lend returns the request for the functions of c's rule. They leave in it why they could not read it.
+// lend returns the request, prepared for the functions of c's rule. A function that cannot read the
+// request leaves the cause in its unsure field.
 func (r *resolver) lend(c *check) *Request {
 	r.request.unsure = c.unsure
 	r.request.shadow = c.rule.Shadow
 	return &r.request
 }
 
-// readKey appends c's key to keys. A key that is lacking or unsure is no reason to
-// refuse until the limit is known, as an unlimited one needs none.
+// readKey appends c's key to keys. A key that is missing or ambiguous is no reason to refuse until the
+// limit is known, since an unlimited limit needs no key.
 func (r *resolver) readKey(c *check, keys []byte) []byte {
 	start := len(keys)
 	keys, c.key.State = r.appendKey(keys, c.rule.key, r.lend(c))
@@ -184,8 +185,8 @@ func (r *resolver) appendKey(keys []byte, key *keypart.Reader[*Request], req *Re
 	return key.Append(keys, req, &client)
 }
 
-// price completes the checks whose keys are in the body, or else the others. It reports
-// false if the request has been refused.
+// price completes the checks whose keys are in the body if inBody is set, and otherwise the other
+// checks. It reports false if the request has been refused.
 func (r *resolver) price(res *resolution, inBody bool) bool {
 	for i := range r.checks {
 		c := &r.checks[i]
@@ -216,7 +217,7 @@ func (r *resolver) price(res *resolution, inBody bool) bool {
 	return res.verdict.Allows()
 }
 
-// chooseLimit gives c the quota of an override, or else its rule's own.
+// chooseLimit gives c the quota of an override, or else its rule's own quota.
 func (r *resolver) chooseLimit(c *check) {
 	if c.exempt {
 		c.quota = c.rule.quotas.Unlimited
@@ -291,7 +292,8 @@ func (r *resolver) readCost(c *check) {
 	}
 }
 
-// readRank reads c's priority and tenant. Requests with neither a tenant nor an IP are one tenant.
+// readRank reads c's priority and tenant. All requests with neither a tenant nor an IP count as one
+// tenant.
 func (r *resolver) readRank(c *check) {
 	req := r.lend(c)
 	if c.rule.Priority != nil {
@@ -318,8 +320,8 @@ func (r *resolver) route() quota.Route {
 	return route
 }
 
-// sort puts each check where it belongs in res. A request pays once for a rule's name,
-// whether that is repeated in the gate or an outer gate has it too.
+// sort puts each check where it belongs in res. A request pays once for a rule's name, even if the
+// gate repeats the name or an outer gate has it too.
 func (r *resolver) sort(res *resolution) {
 	var paid map[*ruleState]bool
 	kept := 0
@@ -377,7 +379,7 @@ func (r *resolver) requote(claim *quota.Claim) *quota.Quota {
 	return r.origin.view.Of(now.quota, hasSeveralLimits(r.checks))
 }
 
-// deadline returns when the request times out under timed, or zero if that is nil.
+// deadline returns when the request times out under timed, or zero if timed is nil.
 func (r *resolver) deadline(timed *check) time.Time {
 	if timed == nil {
 		return time.Time{}
@@ -385,8 +387,8 @@ func (r *resolver) deadline(timed *check) time.Time {
 	return r.arrived.Add(timed.timeout())
 }
 
-// mayHalfClose reports whether the request's context can be canceled while its client
-// still waits for the answer: net/http takes the end of an HTTP/1 client's data for its leaving.
+// mayHalfClose reports whether the request's context can be canceled while its client still waits for
+// the answer. net/http treats an HTTP/1 client that closes its sending side as having left.
 func (r *resolver) mayHalfClose() bool {
 	req := r.request.HTTP
 	return req != nil && r.origin.view == quota.Inbound && req.ProtoMajor == 1 && r.ctx.Value(http.ServerContextKey) != nil
@@ -404,8 +406,8 @@ func (r *resolver) storeContext() (context.Context, context.CancelFunc) {
 	return ctx, func() {}
 }
 
-// known returns the checks that can refuse the request now, completed as far as that
-// takes no body and none of the user's functions.
+// known returns the checks that can refuse the request now. It completes them as far as it can without
+// the body and without the user's functions.
 func (r *resolver) known() (known []check) {
 	defer func(unsure *body.Error, shadow bool) { r.request.unsure, r.request.shadow = unsure, shadow }(r.request.unsure, r.request.shadow)
 	seen := map[*ruleState]bool{}
@@ -423,7 +425,7 @@ func (r *resolver) known() (known []check) {
 		if c.quota == nil || c.quota.IsUnlimited() || c.fault() != "" || r.origin.outer.Has(c.chargeID()) {
 			continue
 		}
-		if rule.Cost == nil { // Any other cost is 0 until it is known, which only a ban or a debt refuses.
+		if rule.Cost == nil { // Any other cost is 0 until it is known, and only a ban or a debt refuses a cost of 0.
 			c.cost = c.quota.Op.Cost
 		}
 		if c.quota.Needs&quota.NeedsRoute != 0 {

@@ -19,21 +19,21 @@ type RPC struct {
 	pass    Pass
 	scope   nested.Scope
 	values  respond.Values
-	ctx     context.Context // the handler's
-	stream  *rpcStream      // nil in a unary call
+	ctx     context.Context // This is the handler's context.
+	stream  *rpcStream      // The stream is nil in a unary call.
 	failure atomic.Pointer[error]
 }
 
 // ServeRPC is only for an adapter. It is [Gate.Serve] for a protocol that has HTTP's paths and headers, but carries
 // messages and answers with a gRPC code. It is all that package grpclimit needs.
 //
-// r.HTTP has the call's context, and its method as the path and the RequestURI. r.Size is the
-// length of a message that came with the call, or negative if that is not known. The headers
-// that tell of the quotas are set in header, before handle runs. For a gate inside
-// another, header should start with those of the outer one.
+// r.HTTP has the call's context, and the call's method as its path and RequestURI. r.Size is the
+// length of a message that came with the call, or negative if the length is not known. The rate limit
+// headers are set in header, before handle runs. For a gate inside another gate, header should start
+// with the outer gate's headers.
 //
-// r.HTTP.Body is the message as JSON. If its fields have other names too, give it the method
-// FieldPath(path string) string, which spells the path of a [ByJSON] as that JSON does.
+// r.HTTP.Body is the message as JSON. If the message's fields have other names too, give the body the
+// method FieldPath(path string) string, which spells the path of a [ByJSON] as the JSON does.
 //
 // ServeRPC returns nil if handle has answered. Otherwise the adapter must answer with the
 // error, which is a [*RefusedError], the context's, or one that the RPC's methods have returned.
@@ -47,7 +47,7 @@ func (g *Gate) ServeRPC(r *Request, header http.Header, handle func(context.Cont
 	run := func(ctx context.Context) (status int) {
 		defer c.scope.Close(&c.scope.Request)
 		defer func() {
-			if c.scope.Err() != nil { // the client has left, so the last message keeps its charges
+			if c.scope.Err() != nil { // The client has left, so the last message keeps its charges.
 				status = 0
 			}
 			c.stream.close(status)
@@ -85,7 +85,7 @@ func (g *Gate) enterRPC(r *Request, header http.Header) (*RPC, error) {
 	return c, nil
 }
 
-// Pass returns the gate's verdict, for its figures. Its Done does nothing.
+// Pass returns the gate's verdict, for its limit, remaining and reset. Its Done does nothing.
 func (c *RPC) Pass() Pass {
 	pass := c.pass
 	pass.work = nil
@@ -109,7 +109,7 @@ func (c *RPC) Send(size func() int64) error {
 	return c.fail(pace.Of(w).Pay(c.ctx, pace.Download, size()))
 }
 
-// fail ends the call with err, unless that is nil or the call has failed already. It returns err.
+// fail ends the call with err, unless err is nil or the call has failed already. It returns err.
 func (c *RPC) fail(err error) error {
 	if err != nil && c.failure.CompareAndSwap(nil, new(err)) && c.stream != nil {
 		c.stream.cancel(err)
@@ -124,7 +124,7 @@ func (c *RPC) err() error {
 	return nil
 }
 
-// logPanic keeps the stack of a panic on the goroutine of a call with a Timeout.
+// logPanic logs the stack of a panic on the goroutine of a call with a Timeout.
 func (c *RPC) logPanic(cause any) {
 	l := c.gate.limiter
 	if skipped, ok := l.rpcPanics.Take(diag.Period, 1); ok {

@@ -19,16 +19,16 @@ const MessageEvent = "message"
 
 // An rpcStream is what an RPC keeps about its messages.
 type rpcStream struct {
-	outer  *rpcStream // the same stream, in the gate around this one
+	outer  *rpcStream // This is the same stream in the enclosing gate.
 	uri    string
 	cancel context.CancelCauseFunc
-	begun  atomic.Bool // a message has been sent
-	client *Request    // as it was found for the first message
+	begun  atomic.Bool // A message has been sent.
+	client *Request    // The client is identified once, at the first message.
 
 	mu      sync.Mutex
 	closed  bool
-	end     func(status int) // of the message that the handler has, or nil
-	charged *nested.Scope    // of that message
+	end     func(status int) // This ends the message that the handler has. It may be nil.
+	charged *nested.Scope    // This records what that message is already charged for.
 }
 
 type rpcStreamKey struct{}
@@ -49,8 +49,8 @@ func (c *RPC) Stream() context.Context {
 // as a [MessageEvent]. describe is called only if a rule needs it, and returns the call's request
 // with the message's Size. The error is read's, or else one that ends the call.
 //
-// A message holds its slots until Receive is called again, and has then succeeded. One
-// that the handler has when it returns gets the call's status.
+// A message holds its slots until Receive is called again, and has then succeeded. If the handler
+// returns first, the message gets the call's status.
 func (c *RPC) Receive(read func() error, describe func() *Request) error {
 	if err := c.err(); err != nil {
 		return err
@@ -108,7 +108,7 @@ func (c *RPC) enterMessage(r *Request) (Pass, *nested.Scope, error) {
 	s.request = *r
 	s.request.IP, s.request.User, s.request.Plan = stream.client.IP, stream.client.User, stream.client.Plan
 	s.request.Event, s.request.Connection = MessageEvent, stream.client.Connection
-	s.origin.rules = &s.origin.policy.ofEvents // The stream has passed the others.
+	s.origin.rules = &s.origin.policy.ofEvents // The stream has passed the other rules.
 	s.origin.outer.Scope = stream.outerCharges()
 	out := s.decide()
 	if err := out.err(); err != nil {
@@ -119,7 +119,8 @@ func (c *RPC) enterMessage(r *Request) (Pass, *nested.Scope, error) {
 	return out.pass(), charged, nil
 }
 
-// connection names the stream, as any gate around this one has.
+// connection returns a name for the stream. It is the name that an enclosing gate has given, if any
+// has.
 func (s *rpcStream) connection() string {
 	for outer := s.outer; outer != nil; outer = outer.outer {
 		if outer.client != nil {
@@ -139,8 +140,8 @@ func (s *rpcStream) outerCharges() (charged *nested.Scope) {
 	return charged
 }
 
-// hold ends the message that the handler has had with status, and keeps the next. That
-// is ended at once if it comes to a goroutine that has outlived the handler.
+// hold ends the handler's previous message with status, and keeps the next message. If the stream has
+// closed, as for a goroutine that has outlived the handler, the next message is ended at once.
 func (s *rpcStream) hold(end func(status int), charged *nested.Scope, status int) {
 	s.mu.Lock()
 	if !s.closed {
@@ -152,7 +153,7 @@ func (s *rpcStream) hold(end func(status int), charged *nested.Scope, status int
 	}
 }
 
-// close ends the stream, unless it is nil. status is the call's, or 0.
+// close ends the stream, unless s is nil. status is the call's status, or 0.
 func (s *rpcStream) close(status int) {
 	if s == nil {
 		return

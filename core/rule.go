@@ -20,8 +20,8 @@ type Rule struct {
 	// Plans gives the limit for each [Request.Plan]. Limits with the same
 	// strategy and window share a count, so a new plan applies at once.
 	Plans map[string]Limit
-	// LimitFor wins over Plans and Limit, unless it returns an unset or invalid limit.
-	// It is asked again while a request waits for a slot.
+	// LimitFor wins over Plans and Limit, unless it returns an unset or invalid limit. It is called
+	// again while a request waits for a slot.
 	LimitFor func(*Request) Limit
 
 	// Key says whose counter a request spends. The default is [ByIP], or
@@ -35,9 +35,9 @@ type Rule struct {
 	// Settle makes the cost a reservation, which the handler corrects with [Settle].
 	Settle bool
 
-	// Routes limits the rule to requests that match one of these patterns, such
-	// as "POST /login", "/api/*", "/users/{id}" or "/users/:id". GET covers HEAD.
-	// Except lifts it from those that match one of its own.
+	// Routes limits the rule to requests that match one of these patterns, such as "POST /login",
+	// "/api/*", "/users/{id}" or "/users/:id". GET covers HEAD. Except lifts the rule from requests
+	// that match one of its patterns.
 	Routes, Except []string
 	// Events limits the rule to these socket events.
 	Events []string
@@ -52,8 +52,8 @@ type Rule struct {
 	// [Concurrency] with a queue: higher goes first, and lower is refused first.
 	// The default is 0. A priority that fills every slot starves those below it.
 	Priority func(*Request) int
-	// FairBy makes the values of a key share those slots evenly, within a priority:
-	// the next goes to the value that holds the fewest in this process.
+	// FairBy makes the values of a key share those slots evenly, within a priority: the next slot goes
+	// to the value that holds the fewest in this process.
 	FairBy Key
 	// Timeout cancels the handler's context and answers 503 this long after the
 	// request reached the gate, even if the handler goes on. A request that times
@@ -68,9 +68,9 @@ type Rule struct {
 	// The request's own headers were set before its handler ran, and count it.
 	Refund, ResetOn func(status int) bool
 
-	// WarnAt lists shares of the limit, such as 0.8, of which [Config.OnWarn] hears
-	// when a key has used them: once in each window, whichever replica notices. A
-	// cost that may still be refunded or settled counts only when its request ends.
+	// WarnAt lists shares of the limit, such as 0.8. [Config.OnWarn] is called when a key has used
+	// such a share: once in each window, whichever replica notices. A cost that may still be refunded
+	// or settled counts only when its request ends.
 	WarnAt []float64
 
 	// Ban bans a key from this rule when it goes over the limit. With Refund, the
@@ -85,11 +85,11 @@ type Rule struct {
 	// IgnoreAllow applies the rule to clients on the allow list too.
 	IgnoreAllow bool
 
-	// Advance lets a replica draw a busy key's quota from a shared store this far ahead,
-	// and decide without a call until that is spent. The limit is never passed. Remaining
-	// and [Limiter.Peek] become approximate, and another replica's ban, pause or reset
-	// applies within Advance. It suits windows and token buckets, without Wait, WarnAt or
-	// ResetOn, and in a bucket without Refund or Settle. In memory it changes nothing.
+	// Advance lets a replica prefetch a busy key's quota from a shared store this far ahead, and
+	// decide without a call until the prefetched quota is spent. The limit is never exceeded.
+	// Remaining and [Limiter.Peek] become approximate, and another replica's ban, pause or reset
+	// applies within Advance. It suits windows and token buckets, without Wait, WarnAt or ResetOn, and
+	// in a bucket without Refund or Settle. In memory it changes nothing.
 	Advance time.Duration
 
 	// OnStoreError says what happens while the store fails. The default is [FailLocal].
@@ -123,18 +123,18 @@ const (
 // Succeeded reports whether status is 2xx. It suits [Rule.Refund] and [Rule.ResetOn].
 func Succeeded(status int) bool { return status/100 == 2 }
 
-// A RuleError is a mistake in a rule. [Limiter.Gate] and [Gate.Update] join
-// one for each mistake.
+// A RuleError is a validation error in a rule. [Limiter.Gate] and [Gate.Update] join a RuleError for
+// each problem that they find.
 type RuleError struct {
-	Rule  string // its name
-	Index int    // its place among the rules, from 0
-	Field string // such as "Limit", "Routes" or `Plans["pro"]`
-	Err   error  // what is wrong, and the mend
+	Rule  string // Rule is the rule's name.
+	Index int    // Index is the rule's position among the rules, from 0.
+	Field string // Field is a name such as "Limit", "Routes" or `Plans["pro"]`.
+	Err   error  // Err says what is wrong, and how to fix it.
 
-	// InPlans says that the mistake is in the limit of Plan.
+	// InPlans says that the error is in the limit of Plan.
 	InPlans bool
 	Plan    string
-	// Conflict names another field, if the mistake is that the limit cannot go with it.
+	// Conflict names another field, if the error is that the limit cannot go with that field.
 	Conflict string
 }
 

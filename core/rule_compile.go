@@ -86,7 +86,8 @@ func checkName(name string) error {
 	return nil
 }
 
-// checkLimit returns what is wrong with a limit, or with it beside the field that it names.
+// checkLimit returns what is wrong with a limit. If the limit cannot go with another field of the
+// rule, conflict names the field.
 func (r *Rule) checkLimit(t limits.Terms) (conflict string, _ error) {
 	if err := t.Check(); err != nil {
 		return "", err
@@ -116,7 +117,7 @@ func (r *Rule) checkLimit(t limits.Terms) (conflict string, _ error) {
 	return "", nil
 }
 
-// checkAdvance returns why the limit's quota cannot be drawn ahead, if the rule asks for that.
+// checkAdvance returns why the limit's quota cannot be prefetched, if the rule has Advance.
 func (r *Rule) checkAdvance(t limits.Terms) error {
 	const advance = limits.Field("Advance")
 	switch s := t.Strategy; {
@@ -207,7 +208,7 @@ func parsePatterns(field string, texts []string, report func(string, error)) (se
 	return set
 }
 
-// signature is what rules that share a name must agree on.
+// signature returns what rules that share a name must agree on.
 func (r *Rule) signature() string {
 	text := fmt.Sprintf("%s by %s", r.Limit, r.Key)
 	for _, plan := range slices.Sorted(maps.Keys(r.Plans)) {

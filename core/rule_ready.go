@@ -24,15 +24,16 @@ type rule struct {
 
 	scope    pattern.Scope
 	key      *keypart.Reader[*Request]
-	fairBy   *keypart.Reader[*Request] // or nil
+	fairBy   *keypart.Reader[*Request] // This is nil if the rule has no FairBy.
 	quotas   *quota.Table
-	timeout  time.Duration   // 0 in a shadow rule
-	headers  *respond.Family // nil unless it has its own
-	refusals []*respond.Body // its usual ones
+	timeout  time.Duration   // This is 0 in a shadow rule.
+	headers  *respond.Family // This is nil unless the rule has its own Header.
+	refusals []*respond.Body // These are the rule's usual refusals, encoded ahead.
 
 	needsUser, needsPlan bool
 
-	successor atomic.Pointer[rule] // that has replaced it in its gate, or nil
+	// successor is the rule that has replaced this rule in its gate, or nil.
+	successor atomic.Pointer[rule]
 }
 
 // prepare works out what requests need of a valid rule that has its state.
@@ -75,7 +76,8 @@ func (r *rule) validate(t limits.Terms) error {
 	return err
 }
 
-// quotaOf returns the quota of the limit that LimitFor has chosen, or else the plan's, or else the rule's own.
+// quotaOf returns the quota of the limit that LimitFor has chosen, or else the plan's quota, or else
+// the rule's own.
 func (r *rule) quotaOf(chosen *Limit, plan string, log diag.Log) *quota.Quota {
 	if r.LimitFor != nil && *chosen != (Limit{}) {
 		q, err := r.quotas.Late(chosen.terms, r.validate)
@@ -101,7 +103,7 @@ func (r *rule) quotaOf(chosen *Limit, plan string, log diag.Log) *quota.Quota {
 	return r.quotas.Base
 }
 
-// latest returns what updates of its gate have made of the rule.
+// latest returns the rule that now stands in r's place, after any updates of its gate.
 func (r *rule) latest() *rule {
 	for next := r.successor.Load(); next != nil; next = r.successor.Load() {
 		r = next

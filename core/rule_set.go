@@ -13,7 +13,7 @@ import (
 // A ruleSet is the rules that may apply to a request, with what set-up can tell about them.
 type ruleSet struct {
 	rules []*rule
-	index *pattern.Index // of the rules' scopes
+	index *pattern.Index // This indexes the rules' scopes.
 	// routed is the gate's record of a request with a route. It is nil if no rule has Routes.
 	routed *diag.Absence
 
@@ -35,9 +35,9 @@ func newRuleSet(rules []*rule, routed *diag.Absence) ruleSet {
 	return s
 }
 
-// find appends to matched, which is empty, the indexes of the rules whose scopes take req
-// in, under each method that later middleware may give it. If a method in its form could
-// add to them, possible has all that there may then be.
+// find appends to matched, which is empty, the indexes of the rules whose scopes include req, under
+// each method that later middleware may give req. If a method override in req's form could add rules,
+// possible has all the rules that may then match.
 func (s *ruleSet) find(matched []int, req *Request, log diag.Log) (_, possible []int) {
 	r := req.HTTP
 	if !s.index.HasPatterns() {
@@ -85,7 +85,8 @@ func (s *ruleSet) indexFor(req *Request) *pattern.Index {
 	return s.index
 }
 
-// listedEvents has each event that a gate's rules list, and whether a rule that is not in shadow does.
+// listedEvents maps each event that a gate's rules list to whether a rule that is not in shadow lists
+// it.
 type listedEvents map[string]bool
 
 func listEvents(rules []*rule) (events listedEvents) {
@@ -100,7 +101,8 @@ func listEvents(rules []*rule) (events listedEvents) {
 	return events
 }
 
-// countedAs returns what [ByEvent] counts an event as. What only shadow rules list changes no other rule's key.
+// countedAs returns the name under which [ByEvent] counts an event. An event that only shadow rules
+// list does not change any other rule's key.
 func (events listedEvents) countedAs(event string, shadow bool) string {
 	if live, listed := events[event]; live || listed && shadow {
 		return event

@@ -26,16 +26,17 @@ func (g *Gate) send(r *http.Request) (admit.Call, error) {
 	pause := func(d time.Duration) {
 		var pauses []*counters.Item
 		for i := range vendor {
-			more, _ := holdBack(&vendor[i], strategy.Pause, d) // One that is too short to store has passed already.
+			more, _ := holdBack(&vendor[i], strategy.Pause, d) // A pause that is too short to store has passed already.
 			pauses = append(pauses, more...)
 		}
-		_ = set.Complete(pauses...) // After a failure it holds here, and is written back.
+		_ = set.Complete(pauses...) // After a failure the pause holds locally, and is written back.
 	}
 	return admit.Call{Work: out.work, Pause: pause}, nil
 }
 
-// vendorChecks returns copies of the checks that count by the call's host, or if none does,
-// of all that limit it. So one host does not pause a limit that it shares with others.
+// vendorChecks returns copies of the checks that count by the call's host or, if none does, of all the
+// checks that limit the call. One host therefore does not pause a limit that it shares with other
+// hosts.
 func vendorChecks(all []check) []check {
 	checks := slices.DeleteFunc(slices.Clone(all), func(c check) bool { return !c.quota.Limits() })
 	byHost := func(c check) bool { return keypart.Has(c.key.Bytes, keypart.Callee) }

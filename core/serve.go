@@ -14,8 +14,8 @@ import (
 type Adapter interface {
 	Source
 
-	// Base returns the writer that timeouts, pacing and slots should wrap: w,
-	// which was given to Serve, or one beneath it.
+	// Base returns the writer that timeouts, pacing and slots should wrap: w, which was given to
+	// Serve, or a writer beneath w.
 	Base(w http.ResponseWriter) http.ResponseWriter
 
 	// Next runs the rest of the framework's chain, with w and r in place of
@@ -26,12 +26,12 @@ type Adapter interface {
 	Next(w http.ResponseWriter, r *http.Request, done func(status int))
 }
 
-// Mount is only for an adapter, which calls it each time that it makes a middleware of the
-// gate. A gate that has exactly one spares most requests the copy that carries its context.
+// Mount is only for an adapter, which calls it each time that it makes a middleware of the gate. A
+// gate with exactly one mount spares most requests the copy that carries the gate's context.
 func (g *Gate) Mount() { g.mounts.Add(1) }
 
-// Serve is only for an adapter, and is all that one needs. It is [Gate.Enter] and
-// [Pass.Done] for an HTTP request, with the headers, the timeout and the pacing.
+// Serve is only for an adapter, and is all that an adapter needs. It is [Gate.Enter] and [Pass.Done]
+// for an HTTP request, with the headers, the timeout and the pacing.
 //
 // It returns nil if the handler has answered. Otherwise the adapter must stop
 // its chain and call the refusal's ServeHTTP.
@@ -55,8 +55,8 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, adapter Adapter) *R
 	return nil
 }
 
-// enterHTTP decides on r and sets the headers. It returns either the refusal, or the scope in
-// which to run the handler and its work. The scope is nil if marks on the response serve as well.
+// enterHTTP decides on r and sets the headers. It returns either the refusal, or the scope in which to
+// run the handler and the request's work. The scope is nil if marks on the response are enough.
 func (g *Gate) enterHTTP(w http.ResponseWriter, r *http.Request, source Source, marked *nested.Marked) (*nested.Scope, *work.Work, *RefusedError) {
 	s, h := newScratch(r.Context(), g), w.Header()
 	defer s.release()

@@ -38,9 +38,9 @@ func warnOfSpends(from *caller, out *outcome) {
 	}
 }
 
-// billRefusal accounts for a refused request. One that has timed out in a queue keeps
-// its charges. One that is over its limit may be the first to find a warning due,
-// if the store was failing when the key crossed the threshold.
+// billRefusal accounts for a refused request. A request that has timed out in a queue keeps its
+// charges. A request that is over its limit may be the first to find a warning due, if the store was
+// failing when the key crossed the threshold.
 func billRefusal(from *caller, out *outcome) {
 	for i := range out.checks {
 		c, claim := &out.checks[i], &out.batch.Claims[i]
@@ -60,7 +60,7 @@ func billRefusal(from *caller, out *outcome) {
 	}
 }
 
-// A statement is a [charges.Listener]: whose charge it is, and whom to tell.
+// A statement is a [charges.Listener] that passes one charge to OnCharge and OnWarn.
 type statement struct {
 	limiter    *Limiter
 	rule       *rule

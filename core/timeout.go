@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/core/internal/respond"
 )
 
-// A timeout is a [work.Timeout]: what to tell whom if the deadline passes.
+// A timeout is a [work.Timeout]. It has the refusal and the decision to report if the deadline passes.
 type timeout struct {
 	limiter  *Limiter
 	refused  RefusedError
