@@ -48,7 +48,7 @@
 // protocol or tool, as docs/architecture.md describes.
 //
 //   - HTTP: [Gate.Serve], [Gate.Mount], [Adapter], [Source], [Framework], [Habits], [Detacher],
-//     [ContextKey], [ProblemJSON], [RefusedError.Plain] and [RefusedError.Answered].
+//     [PathRouter], [ContextKey], [ProblemJSON], [RefusedError.Plain] and [RefusedError.Answered].
 //   - RPCs: [Gate.ServeRPC] and [RPC].
 //   - Tools and exporters: [Gate.Cover], [Route], [Key.Sources], [Limiter.Identify],
 //     [Limiter.Logger] and [Limiter.RuleNames].

@@ -81,7 +81,7 @@ func (out *outcome) pass() (p Pass) {
 	return p
 }
 
-// fillPass is pass for a caller that has a place for it. p must be zero.
+// fillPass is like pass, for a caller that has memory for the result. p must be zero.
 func (out *outcome) fillPass(p *Pass) {
 	v, shown := &out.verdict, out.verdict.Claim
 	switch c := v.check; {

@@ -46,7 +46,7 @@ func refusal(r *rule, reason Reason, retryAfter time.Duration) (p Pass) {
 	return p
 }
 
-// refuse makes that refusal of p, which must be zero.
+// refuse is like refusal, and fills in p, which must be zero.
 func (p *Pass) refuse(r *rule, reason Reason, retryAfter time.Duration) {
 	status, message, replaceable := reason.wording()
 	p.Reason, p.RetryAfter, p.rule = reason, retryAfter, r

@@ -229,8 +229,8 @@ func (r *Request) checked(value string, err *body.Error) string {
 	return value
 }
 
-// detached returns what identifies r, safe to keep after its handler has begun. It has
-// a route only if that has been looked up.
+// detached returns what identifies r, safe to keep after r's handler has begun. The copy has
+// a route only if the route has been looked up.
 func (r *Request) detached() Request {
 	return Request{
 		IP: r.IP, User: r.User, Plan: r.Plan, Event: r.Event, Connection: r.Connection, Size: r.Size,

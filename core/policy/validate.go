@@ -20,7 +20,7 @@ func (d *draft) checkRules() {
 		for i, r := range readers {
 			rules[i] = r.rule
 		}
-		limiter, _ := core.New(core.Config{}) // the zero Config is valid
+		limiter, _ := core.New(core.Config{}) // The zero Config is valid.
 		_, err := limiter.Gate(rules...)
 		d.report(err, readers)
 	}

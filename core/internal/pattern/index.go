@@ -35,8 +35,8 @@ type Index struct {
 	HasExpressions bool
 
 	scopes         []Scope
-	everywhere     []int            // the scopes with neither Routes nor Events
-	byEvent        map[string][]int // for each event that a scope lists, those without Routes
+	everywhere     []int            // These scopes have neither Routes nor Events.
+	byEvent        map[string][]int // This maps each listed event to its scopes without Routes.
 	routes, except *tree            // Each is nil if it would be empty.
 	byRoute        routeCache
 }
@@ -209,7 +209,7 @@ func (p *spellings) inAny(found []*entry, t *tree) []*entry {
 }
 
 // inAll returns the entries that match the method, and the path both cleaned and as it was sent.
-// A final slash must be the pattern's too.
+// If the path has a final slash, the pattern must have one too.
 func (p *spellings) inAll(found []*entry, t *tree, method string) []*entry {
 	found = slices.DeleteFunc(t.find(found, p.cleaned, asIs), func(e *entry) bool { return !e.allowsMethod(method) })
 	for _, sent := range [...]string{p.decoded, p.raw} {

@@ -71,7 +71,7 @@ const (
 )
 
 // find appends the entries that match the path. It goes down one
-// segment at a time, so it reads each at most once.
+// segment at a time, so it reads each segment at most once.
 func (t *tree) find(found []*entry, path string, how pathMode) []*entry {
 	path = strings.TrimPrefix(path, "/")
 	more := path != ""

@@ -63,8 +63,8 @@ func (hs *Headers) Set(h http.Header, room *Values) {
 		hs.addIETF(h)
 	}
 	const few = 4
-	leaders := make([]int, 0, few) // Each family has one, as an index of hs.Quotas.
-	var places map[string]int      // It finds the leaders after the first few.
+	leaders := make([]int, 0, few) // Each family has one leader, as an index of hs.Quotas.
+	var places map[string]int      // This map finds the leaders after the first few.
 	for i := range hs.Quotas {
 		q := &hs.Quotas[i]
 		if q.Family == nil && !hs.X {

@@ -20,7 +20,7 @@ type Policy struct{ capacity, name, item string }
 func NewPolicy(rule string, n, capacity int64, window time.Duration) Policy {
 	p := Policy{capacity: strconv.FormatInt(capacity, 10), name: quote(rule)}
 	p.item = fmt.Sprintf("%s;q=%d", p.name, min(n, maxInteger))
-	if window > 0 && window%time.Second == 0 { // the draft has only whole seconds
+	if window > 0 && window%time.Second == 0 { // The draft has only whole seconds.
 		p.item += fmt.Sprintf(";w=%d", window/time.Second)
 	}
 	return p

@@ -69,7 +69,7 @@ type RefusalValues struct {
 	retryAfter digits
 }
 
-// SetRefusalHeaders sets those headers, with their values in room.
+// SetRefusalHeaders sets the headers that every refusal has, with their values in room.
 func SetRefusalHeaders(h http.Header, retryAfter time.Duration, room *RefusalValues) {
 	room.text[0] = "no-store"
 	h["Cache-Control"] = room.text[0:1:1]
