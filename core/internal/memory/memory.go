@@ -16,9 +16,11 @@ import (
 const (
 	defaultMaxBytes = 256 << 20
 	minShardBytes   = 64 << 10
-	maxShardBytes   = 256 << 10 // small enough to rebuild without a pause that shows
-	minShards       = 16        // if the cap allows, so that cores seldom meet
-	maxShards       = 1 << 16
+	// maxShardBytes weighs two costs. A larger shard takes longer to rebuild, and more
+	// shards spread a few thousand keys over more memory than the processor caches.
+	maxShardBytes = 1 << 20
+	minShards     = 16 // With this many, if the cap allows, cores seldom meet.
+	maxShards     = 1 << 16
 )
 
 // A Store is a [store.Store] in memory.

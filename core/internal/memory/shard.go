@@ -16,6 +16,9 @@ type shard struct {
 	mu sync.Mutex
 	table
 	sweepAt int64
+	// ownerRoom keeps the usual number of owners in the cache lines that are prefetched.
+	owners    owners
+	ownerRoom [2]owner
 
 	// The state being worked on, unless that is a spilled one.
 	state   strategy.State
@@ -29,13 +32,14 @@ type shard struct {
 	spillBytes int
 	maxBytes   int
 	needed     [3]bool // which of the parts have ever been used
-	owners     owners
 	evictions  uint64
 	cheap      worth // a key worth no more is evicted on sight
 }
 
 func newShard(maxBytes int, h *handle) *shard {
-	return &shard{table: newTable(minCells), maxBytes: maxBytes, needed: [3]bool{tablePart: true}, handle: h}
+	sh := &shard{table: newTable(minCells), maxBytes: maxBytes, needed: [3]bool{tablePart: true}, handle: h}
+	sh.owners = sh.ownerRoom[:0]
+	return sh
 }
 
 // identity returns the nonzero number that a key's cell holds.
