@@ -115,7 +115,7 @@ func (a *adapter) Next(w http.ResponseWriter, r *http.Request, done func(int)) {
 		a.next.ServeHTTP(w, r)
 		return
 	}
-	var status wrap.Status
-	a.next.ServeHTTP(wrap.Around(w, &status), r)
+	w, status := wrap.NoteStatus(w)
+	a.next.ServeHTTP(w, r)
 	done(cmp.Or(status.Code, http.StatusOK))
 }

@@ -45,7 +45,7 @@ func (b *bodyReader) Await(read func()) bool {
 	read()
 	if !timer.Stop() {
 		b.refusal = &outcome{resolution: resolution{timed: &check{rule: timed.rule}}}
-		b.refusal.refuse(quota.Verdict{Reason: quota.TimedOut})
+		b.refusal.refuse(&quota.Verdict{Reason: quota.TimedOut})
 	}
 	return b.refusal == nil
 }
@@ -72,7 +72,7 @@ func (b *bodyReader) screen(timed *check) *outcome {
 	if v.Allows() {
 		return nil
 	}
-	out.refuse(v)
+	out.refuse(&v)
 	return out
 }
 

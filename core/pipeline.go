@@ -115,12 +115,15 @@ func (s *scratch) decide() *outcome {
 			pipeline.RollBack(&out.batch)
 			giveBackPriorCharges(out.alreadyCharged)
 		}
-		after, over := pipeline.SitOut(v, budget)
-		if !over {
-			out.refuse(after)
+		refuser := v.Claim
+		if admit.MaySitOut(refuser, budget) {
+			v = pipeline.SitOut(refuser, budget)
+		}
+		if !v.Allows() {
+			out.refuse(&v)
 			break
 		}
-		out.pausedBy = out.checks[v.Claim.Index].rule.state
+		out.pausedBy = out.checks[refuser.Index].rule.state
 	}
 	s.request.reader = nil // An observer that reads the body can no longer refuse the request.
 	out.waited = budget.Waited
@@ -149,8 +152,8 @@ func claim(batch *admit.Batch, checks []check) {
 }
 
 // refuse records a refusal of the outcome's batch.
-func (out *outcome) refuse(v quota.Verdict) {
-	out.verdict = verdict{Verdict: v}
+func (out *outcome) refuse(v *quota.Verdict) {
+	out.verdict.Verdict, out.verdict.check = *v, nil
 	switch {
 	case v.Claim != nil:
 		out.verdict.check = &out.checks[v.Claim.Index]

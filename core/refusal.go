@@ -92,16 +92,16 @@ func usualRefusals(r *rule) (bodies []*respond.Body) {
 
 // body returns the refusal's problem details. It encodes them unless they were encoded at set-up.
 func (p *Pass) body() *respond.Body {
-	prepared, problem := gateRefusals, p.problem()
+	prepared := gateRefusals
 	if p.rule != nil {
 		prepared = p.rule.refusals
 	}
 	for _, body := range prepared {
-		if body.Problem == problem {
+		if body.Status == p.Status && body.Detail == p.Message && body.Reason == string(p.Reason) && body.Rule == p.Rule {
 			return body
 		}
 	}
-	return respond.NewBody(problem)
+	return respond.NewBody(p.problem())
 }
 
 // A RefusedError is a refusal as an error. It marshals itself as RFC 9457

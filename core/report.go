@@ -49,7 +49,7 @@ func reportClaims(from *caller, out *outcome) {
 		case refuses:
 			v = out.verdict.Verdict
 		case claim.Slot.MayQueue && claim.Result.Verdict == strategy.Refused: // The rule would have let the request wait.
-		default:
+		case claim.Result.Verdict != strategy.Allowed:
 			v = claim.Verdict()
 		}
 		if v.Reason == quota.Overloaded {

@@ -50,7 +50,7 @@ func refuse(c *echo.Context, res *echo.Response, refused *core.RefusedError) err
 		res.Status, res.Committed = refused.Status, true
 		res.ResponseWriter = answered{res.ResponseWriter}
 	case refused.Plain():
-		c.Response().Header().Set(echo.HeaderContentType, core.ProblemJSON)
+		c.Response().Header()[echo.HeaderContentType] = []string{core.ProblemJSON}
 		return refusal{refused}
 	default:
 		refused.ServeHTTP(c.Response(), c.Request())

@@ -63,7 +63,7 @@ func refuse(c echo.Context, refused *core.RefusedError) error {
 	case refused.Answered():
 		res.Status, res.Committed = refused.Status, true
 	case refused.Plain():
-		res.Header().Set(echo.HeaderContentType, core.ProblemJSON)
+		res.Header()[echo.HeaderContentType] = []string{core.ProblemJSON}
 		return &echo.HTTPError{Code: refused.Status, Message: refused, Internal: refused}
 	default:
 		refused.ServeHTTP(res, c.Request())

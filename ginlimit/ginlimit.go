@@ -39,7 +39,7 @@ func FromGate(gate *core.Gate) gin.HandlerFunc {
 			return
 		}
 		c.Abort()
-		_ = c.Error(refused)
+		c.Errors = append(c.Errors, &gin.Error{Err: refused, Type: gin.ErrorTypePrivate}) // This is c.Error without its reflection.
 		if refused.Answered() {
 			*base(c) = discard{c.Writer.Header()}
 			c.Writer.WriteHeaderNow() // or Gin would send another at the end

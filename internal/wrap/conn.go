@@ -10,24 +10,21 @@ import (
 	"time"
 )
 
-// OnHijack calls holder's Retain when a handler takes w's connection, and the function
-// that it returns when that connection is closed, or dropped without closing.
-func OnHijack(w http.ResponseWriter, holder Holder) http.ResponseWriter {
-	return Around(w, &hijackWatch{holder: holder})
+// A HijackWatch is a [Writer] that calls its holder's Retain when a handler takes the connection,
+// and the function that Retain returns when that connection is closed, or dropped without closing.
+type HijackWatch struct {
+	Base
+	Holder Holder
 }
 
 // A Holder keeps something until the function that Retain returns is called.
 type Holder interface{ Retain() (release func()) }
 
-type hijackWatch struct {
-	Base
-	holder Holder
-}
-
-func (h *hijackWatch) DoHijack() (net.Conn, *bufio.ReadWriter, error) {
+// DoHijack implements [Writer].
+func (h *HijackWatch) DoHijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, rw, err := h.Base.DoHijack()
 	if err == nil {
-		conn = OnClose(conn, h.holder.Retain())
+		conn = OnClose(conn, h.Holder.Retain())
 	}
 	return conn, rw, err
 }

@@ -14,6 +14,20 @@ type Status struct {
 	begun bool
 }
 
+func (s *Status) status() *Status { return s }
+
+// NoteStatus returns a writer that passes everything to w, and the record of the status that is
+// written to it. If w is already the front of a writer that embeds a Status, that one serves.
+func NoteStatus(w http.ResponseWriter) (http.ResponseWriter, *Status) {
+	if f, ok := w.(interface{ outer() Writer }); ok {
+		if noting, ok := f.outer().(interface{ status() *Status }); ok {
+			return w, noting.status()
+		}
+	}
+	s := new(Status)
+	return Around(w, s), s
+}
+
 // WriteHeader implements [Writer].
 func (s *Status) WriteHeader(code int) {
 	s.ResponseWriter.WriteHeader(code)

@@ -65,6 +65,8 @@ type (
 	pusher   struct{ flusher }
 )
 
+func (f *front) outer() Writer { return f.Writer }
+
 func (f flusher) Flush()            { _ = f.DoFlush() }
 func (f flusher) FlushError() error { return f.DoFlush() }
 

@@ -86,3 +86,18 @@ func TestAFlushThatCannotWorkSendsNoStatus(t *testing.T) {
 		t.Errorf("got %d after %v", status.Code, err)
 	}
 }
+
+func TestNoteStatusUsesOnlyTheNearestRecord(t *testing.T) {
+	type noting struct{ wrap.Status }
+	own := new(noting)
+	inner := wrap.Around(httptest.NewRecorder(), own)
+	if w, status := wrap.NoteStatus(inner); w != inner || status != &own.Status {
+		t.Error("a writer that notes its status was wrapped again")
+	}
+	// A writer in between may hold the status back, or change it.
+	w, status := wrap.NoteStatus(wrap.Around(inner, new(wrap.HijackWatch)))
+	w.WriteHeader(http.StatusTeapot)
+	if status == &own.Status || status.Code != http.StatusTeapot {
+		t.Errorf("got the status %d; it is the inner writer's record: %t", status.Code, status == &own.Status)
+	}
+}

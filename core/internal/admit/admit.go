@@ -198,7 +198,7 @@ func (p *Pipeline) Screen(ctx context.Context, b *Batch, budget *quota.Budget) q
 		return b.judge(budget)
 	}
 	v := ask(strategy.Check)
-	if v.Allows() || maySitOut(&v, budget) {
+	if v.Allows() || MaySitOut(v.Claim, budget) {
 		return quota.Verdict{}
 	}
 	for i := range b.Claims {

@@ -79,20 +79,14 @@ func (p *Pipeline) checkPauses(b *Batch, budget *quota.Budget) quota.Verdict {
 	return quota.Verdict{}
 }
 
-// SitOut waits for the end of a pause, if a pause has caused the refusal v and the request may wait so
-// long. It then reports true, and the request must start again. Otherwise it returns the verdict that
-// stands.
-func (p *Pipeline) SitOut(v quota.Verdict, budget *quota.Budget) (_ quota.Verdict, over bool) {
-	if !maySitOut(&v, budget) {
-		return v, false
-	}
-	c := v.Claim
+// SitOut waits for the end of the pause that has refused c, for which [MaySitOut] is true. If
+// the verdict allows the request, the request must start again.
+func (p *Pipeline) SitOut(c *quota.Claim, budget *quota.Budget) quota.Verdict {
 	c.Result.Wait = c.Result.Ban
-	v = p.asWaiter(c, false, budget, func(slots.Bounds) quota.Verdict { return p.Delays.Sleep([]*quota.Claim{c}, budget) })
-	return v, v.Allows()
+	return p.asWaiter(c, false, budget, func(slots.Bounds) quota.Verdict { return p.Delays.Sleep([]*quota.Claim{c}, budget) })
 }
 
-func maySitOut(v *quota.Verdict, budget *quota.Budget) bool {
-	c := v.Claim
+// MaySitOut reports whether c, which may be nil, was refused for a pause that the request may wait out.
+func MaySitOut(c *quota.Claim, budget *quota.Budget) bool {
 	return c != nil && c.Result.Verdict == strategy.Paused && c.Wait() <= budget.LongestWait(c.Quota)
 }

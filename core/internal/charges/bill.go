@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/finish"
@@ -21,10 +22,10 @@ type Bill struct {
 	// alreadyCharged has the charges of outer bills that also pay for this gate.
 	alreadyCharged []*charge
 
-	// mu guards status and the charges' state. It is never held during a call to other code.
+	// mu guards the charges' state. It is never held during a call to other code.
 	mu sync.Mutex
 	// status is the status that the handler has set, or 0.
-	status int
+	status atomic.Int64
 }
 
 // A charge is one rule's cost.
@@ -74,11 +75,7 @@ func (b *Bill) named(name string) *charge {
 }
 
 // HasStatus reports whether the handler has set a status of its own.
-func (b *Bill) HasStatus() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.status != 0
-}
+func (b *Bill) HasStatus() bool { return b.Status() != 0 }
 
 // AddAlreadyCharged notes that the request was not charged under a rule, because one of the outer
 // bills has the charge. The outer charge stays if this gate sees an outcome that earns no refund.
@@ -91,12 +88,9 @@ func (b *Bill) AddAlreadyCharged(outer *Bills, name string, key store.Digest) {
 
 // Finish implements [finish.Task]. It refunds, resets and bans by the outcome.
 func (b *Bill) Finish(outcome finish.Outcome) {
-	b.mu.Lock()
-	if outcome.Status != 0 && b.status != 0 {
-		outcome.Status = b.status
+	if status := b.Status(); outcome.Status != 0 && status != 0 {
+		outcome.Status = status
 	}
-	b.mu.Unlock()
-
 	for _, c := range b.alreadyCharged {
 		if outcome.Status != 0 {
 			c.keepUnless(c.account.earns(outcome))

@@ -59,9 +59,7 @@ func (bs *Bills) find(name string, is func(*charge) bool) *charge {
 // SetStatus makes status decide refunds and resets, in place of the status that the client gets.
 func (bs *Bills) SetStatus(status int) {
 	for ; bs != nil; bs = bs.outer {
-		bs.bill.mu.Lock()
-		bs.bill.status = max(status, 0)
-		bs.bill.mu.Unlock()
+		bs.bill.status.Store(int64(max(status, 0)))
 	}
 }
 

@@ -5,7 +5,5 @@ func (b *Bill) Status() int {
 	if b == nil {
 		return 0
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.status
+	return int(b.status.Load())
 }

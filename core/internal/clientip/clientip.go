@@ -166,13 +166,24 @@ func cutLast(s string, sep byte, quotes bool) (rest, last string) {
 	for i := len(s) - 1; i >= 0; i-- {
 		switch {
 		case s[i] == sep && !quoted:
-			return s[:i], strings.Trim(s[i+1:], " \t")
+			return s[:i], trimBlanks(s[i+1:])
 		case s[i] == '"' && quotes:
 			// A quote inside a string is escaped, and the opening quote follows "=".
 			quoted = !quoted || i > 0 && s[i-1] == '\\'
 		}
 	}
-	return "", strings.Trim(s, " \t")
+	return "", trimBlanks(s)
+}
+
+// trimBlanks removes the spaces and tabs around s. It takes a fraction of the time of [strings.Trim].
+func trimBlanks(s string) string {
+	for s != "" && (s[0] == ' ' || s[0] == '\t') {
+		s = s[1:]
+	}
+	for s != "" && (s[len(s)-1] == ' ' || s[len(s)-1] == '\t') {
+		s = s[:len(s)-1]
+	}
+	return s
 }
 
 // forwardedNode returns the one "for" value of an RFC 7239 element, or "".

@@ -104,7 +104,8 @@ func (x *Index) Find(in []int, r *http.Request, event string, route func() strin
 	if r == nil || r.URL == nil || !x.HasPatterns() {
 		return x.inOrder(in)
 	}
-	p := spellings{decoded: r.URL.Path, cleaned: clean(r.URL.Path), raw: r.URL.RawPath}
+	var p spellings
+	p.decoded, p.cleaned, p.raw = r.URL.Path, clean(r.URL.Path), r.URL.RawPath
 	var room [8]*entry
 	if x.routes != nil {
 		route := route()

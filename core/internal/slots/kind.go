@@ -44,7 +44,8 @@ func (p *Pool) Hold(c *quota.Claim, _ *quota.Budget, w *work.Work) {
 
 // Wrap implements [work.Wrapper]. A connection that is hijacked keeps the slots until it is closed.
 func (l *Lease) Wrap(w http.ResponseWriter, _ *http.Request) http.ResponseWriter {
-	return wrap.OnHijack(w, l)
+	l.hijacks.Holder = l
+	return wrap.Around(w, &l.hijacks)
 }
 
 // FirstLacking returns the first claim that has come out of its batch without its slot, or nil.

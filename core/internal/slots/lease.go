@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/core/internal/finish"
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/strategy"
+	"github.com/sluice/sluice/internal/wrap"
 )
 
 // retryRenewal is how soon a failed renewal is tried again.
@@ -21,6 +22,8 @@ type Lease struct {
 	slots []slot
 	// room saves an allocation in the usual case of one slot.
 	room [1]slot
+	// hijacks is the writer that Wrap returns. It is here to save an allocation.
+	hijacks wrap.HijackWatch
 
 	// mu is held during a renewal, which must not follow the release.
 	mu sync.Mutex
@@ -48,7 +51,8 @@ func (l *Lease) Add(c *quota.Claim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := &c.Quota.Rule.Slots
-	l.slots = append(l.slots, slot{c.Item, c.Rank.Tenant, held})
+	l.slots = append(l.slots, slot{tenant: c.Rank.Tenant, held: held})
+	l.slots[len(l.slots)-1].Item = c.Item
 	l.pool.queues.countHeld(holder{c.CounterKey(), c.Rank.Tenant}, 1)
 	held.Add(1)
 	l.renewLater()

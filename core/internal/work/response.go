@@ -15,11 +15,12 @@ import (
 // was still there. A client may close as soon as it has read its answer, so a context
 // that has ended by the time the handler returns does not show that the answer was missed.
 type response struct {
-	wrap.Base
+	// An adapter that needs the written status finds it here, which spares it a wrapper of its own.
+	wrap.Status
 	client context.Context
 	bill   *charges.Bill // The bill is nil if the work has none.
 
-	status    int  // This status was written before the client left. It is 0 if none was.
+	delivered int  // This status was written before the client left. It is 0 if none was.
 	outcome   int  // core.Outcome had set this status by the last write before the client left.
 	wroteLate bool // The handler has written to the body since the client left.
 }
@@ -34,7 +35,7 @@ func (r *response) watch(client context.Context, w http.ResponseWriter, bill *ch
 // counts. rpc is nil unless the request is an RPC.
 func (r *response) statusBeforeLeaving(rpc *respond.RPC) int {
 	switch outcome := r.bill.Status(); {
-	case r.status == 0:
+	case r.delivered == 0:
 		return 0
 	case outcome != r.outcome && outcome >= http.StatusBadRequest:
 		// The client's leaving may have caused this error. The status that the error replaces must not
@@ -42,8 +43,8 @@ func (r *response) statusBeforeLeaving(rpc *respond.RPC) int {
 		return 0
 	case outcome != 0:
 		return outcome
-	case rpc == nil || r.status != http.StatusOK:
-		return r.status
+	case rpc == nil || r.delivered != http.StatusOK:
+		return r.delivered
 	case r.wroteLate:
 		return 0
 	}
@@ -55,8 +56,8 @@ func (r *response) isConnected() bool { return r.client.Err() == nil }
 
 // record notes a write to a client that is still there. Only the first status is sent.
 func (r *response) record(status int) {
-	if r.status == 0 {
-		r.status = status
+	if r.delivered == 0 {
+		r.delivered = status
 	}
 	r.outcome = r.bill.Status()
 }
@@ -74,23 +75,23 @@ func (r *response) WriteHeader(status int) {
 	if status >= http.StatusOK && r.isConnected() {
 		r.record(status)
 	}
-	r.ResponseWriter.WriteHeader(status)
+	r.Status.WriteHeader(status)
 }
 
 func (r *response) Write(p []byte) (int, error) {
 	r.recordBody()
-	return r.ResponseWriter.Write(p)
+	return r.Status.Write(p)
 }
 
 func (r *response) WriteString(text string) (int, error) {
 	r.recordBody()
-	return r.Base.WriteString(text)
+	return r.Status.WriteString(text)
 }
 
 // ReadFrom sends no status if src is empty, so it records a status only afterwards.
 func (r *response) ReadFrom(src io.Reader) (int64, error) {
 	connected := r.isConnected()
-	n, err := r.Base.ReadFrom(src)
+	n, err := r.Status.ReadFrom(src)
 	if connected && n > 0 {
 		r.record(http.StatusOK)
 	}
@@ -99,7 +100,7 @@ func (r *response) ReadFrom(src io.Reader) (int64, error) {
 
 func (r *response) DoFlush() error {
 	connected := r.isConnected()
-	err := r.Base.DoFlush()
+	err := r.Status.DoFlush()
 	if connected && !errors.Is(err, http.ErrNotSupported) {
 		r.record(http.StatusOK)
 	}
