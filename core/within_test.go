@@ -112,7 +112,7 @@ func TestAnUnusedCalendarResetsAtItsPeriodsEnd(t *testing.T) {
 
 func TestAWarningOutlivesADeadReplica(t *testing.T) {
 	t.Parallel()
-	stores.InBubble(t, redistest.Start(t), func(t *testing.T, open stores.Opener) {
+	stores.InBubble(t, redistest.Shared(t), func(t *testing.T, open stores.Opener) {
 		b, dying := &books{t: t}, open().(*redisstore.Store)
 		rule := core.Rule{Name: "api", Limit: core.Calendar(5, core.Month, time.UTC), Refund: failed, WarnAt: []float64{0.8, 1}}
 		living := newDoor(t, b.hook(core.Config{Store: open()}), rule)

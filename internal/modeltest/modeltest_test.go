@@ -16,6 +16,6 @@ func TestMemory(t *testing.T) {
 
 func TestRedis(t *testing.T) {
 	t.Parallel()
-	server := redistest.Start(t)
+	server := redistest.Shared(t)
 	modeltest.Run(t, func(t *testing.T) func() store.Store { return stores.New(t, server) })
 }

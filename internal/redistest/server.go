@@ -40,13 +40,7 @@ type Server struct {
 // configuration file, or a flag if it starts with "--".
 func Start(t testing.TB, config ...string) *Server {
 	t.Helper()
-	binary, err := exec.LookPath(cmp.Or(os.Getenv("SLUICE_REDIS_SERVER"), "redis-server"))
-	if err != nil {
-		if os.Getenv("SLUICE_REQUIRE_REDIS") != "" {
-			t.Fatal(err)
-		}
-		t.Skipf("needs a Redis server, which `make test` installs: %v", err)
-	}
+	binary := findServer(t)
 	s := &Server{t: t, binary: binary, dir: t.TempDir()}
 	t.Cleanup(s.Kill)
 	for attempt := 0; ; attempt++ { // another process may take the port first
@@ -57,6 +51,19 @@ func Start(t testing.TB, config ...string) *Server {
 			t.Fatalf("%s did not start:\n%s", binary, output)
 		}
 	}
+}
+
+// findServer returns the path of the server's binary, and skips or fails t if there is none.
+func findServer(t testing.TB) string {
+	t.Helper()
+	binary, err := exec.LookPath(cmp.Or(os.Getenv("SLUICE_REDIS_SERVER"), "redis-server"))
+	if err != nil {
+		if os.Getenv("SLUICE_REQUIRE_REDIS") != "" {
+			t.Fatal(err)
+		}
+		t.Skipf("needs a Redis server, which `make test` installs: %v", err)
+	}
+	return binary
 }
 
 func (s *Server) configure(config []string) {
@@ -133,15 +140,20 @@ func (s *Server) launch() (output string, ok bool) {
 			return log.String(), false
 		case <-time.After(5 * time.Millisecond):
 		}
-		client := redis.NewClient(&redis.Options{Addr: s.Addr, MaxRetries: -1, DialerRetries: 1})
-		info, err := client.Info(context.Background(), "server").Result()
-		_ = client.Close()
-		if strings.Contains(info, "process_id:"+strconv.Itoa(cmd.Process.Pid)+"\r") || redis.HasErrorPrefix(err, "NOAUTH") {
+		if s.answersWith("process_id:" + strconv.Itoa(cmd.Process.Pid) + "\r") {
 			return "", true
 		}
 	}
 	s.Kill()
 	return log.String(), false
+}
+
+// answersWith reports whether the server's INFO contains text, or the server asks for a password.
+func (s *Server) answersWith(text string) bool {
+	client := redis.NewClient(&redis.Options{Addr: s.Addr, MaxRetries: -1, DialerRetries: 1})
+	defer client.Close()
+	info, err := client.Info(context.Background(), "server").Result()
+	return strings.Contains(info, text) || redis.HasErrorPrefix(err, "NOAUTH")
 }
 
 // URL returns the server's address as redis.ParseURL reads it.

@@ -23,7 +23,7 @@ type Opener func() store.Store
 // time.Sleep moves it at no cost.
 func Each(t *testing.T, test func(*testing.T, Opener)) {
 	t.Run("memory", func(t *testing.T) { InBubble(t, nil, test) })
-	t.Run("redis", func(t *testing.T) { InBubble(t, redistest.Start(t), test) })
+	t.Run("redis", func(t *testing.T) { InBubble(t, redistest.Shared(t), test) })
 }
 
 // InBubble is one half of Each: on server, or in memory if that is nil.
@@ -43,7 +43,7 @@ func New(t *testing.T, server *redistest.Server) Opener {
 // EachLive is Each on the real clock, for a test that listens on a socket.
 func EachLive(t *testing.T, test func(*testing.T, Opener)) {
 	t.Run("memory", func(t *testing.T) { test(t, opener(t, nil, nil)) })
-	t.Run("redis", func(t *testing.T) { test(t, opener(t, redistest.Start(t), nil)) })
+	t.Run("redis", func(t *testing.T) { test(t, opener(t, redistest.Shared(t), nil)) })
 }
 
 func opener(t *testing.T, server *redistest.Server, clock redistest.Clock) Opener {
