@@ -226,7 +226,7 @@ func TestHeldBodiesHaveACap(t *testing.T) {
 			client.Close()
 			wg.Wait()
 			// Refused or not, read or not, a request gives its memory back.
-			s = site{frameworks[framework](s.limiter, everywhere(named("body", perMinute(10, core.ByBody()))).on("POST /").serving(func(http.ResponseWriter, *http.Request) {})), t, s.limiter}
+			s.Handler = frameworks[framework](s.limiter, everywhere(named("body", perMinute(10, core.ByBody()))).on("POST /").serving(func(http.ResponseWriter, *http.Request) {}))
 			for i := range 30 {
 				r, _ := upload("10.0.0.0:1", strings.NewReader(" "))
 				w := httptest.NewRecorder()

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gin-gonic/gin"
@@ -138,6 +139,7 @@ type site struct {
 	http.Handler
 	t       *testing.T
 	limiter *core.Limiter
+	serving *atomic.Int64 // It counts the requests that the server of listen is handling.
 }
 
 func newLimiter(t *testing.T, config core.Config) *core.Limiter {
@@ -160,7 +162,7 @@ func (a app) build(t *testing.T, framework string, open stores.Opener) site {
 		a.config.Store = open()
 	}
 	limiter := newLimiter(t, a.config)
-	return site{frameworks[framework](limiter, a), t, limiter}
+	return site{Handler: frameworks[framework](limiter, a), t: t, limiter: limiter}
 }
 
 // run runs test on each framework and each store, on a clock that it moves.
@@ -174,7 +176,7 @@ func (a app) run(t *testing.T, test func(*testing.T, site)) {
 		}
 	}
 	each("memory", nil)
-	each("redis", redistest.Start(t))
+	each("redis", redistest.Shared(t))
 }
 
 // listen runs test on each framework, behind a real server.
@@ -182,7 +184,12 @@ func (a app) listen(t *testing.T, start func(*httptest.Server), test func(*testi
 	for name := range frameworks {
 		t.Run(name, func(t *testing.T) {
 			s := a.build(t, name, nil)
-			server := httptest.NewUnstartedServer(s)
+			s.serving = new(atomic.Int64)
+			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				s.serving.Add(1)
+				defer s.serving.Add(-1)
+				s.ServeHTTP(w, r)
+			}))
 			start(server)
 			defer server.Close()
 			test(t, s, server)

@@ -55,10 +55,11 @@ func get(t *testing.T, server *httptest.Server) *http.Response {
 
 func (s site) slots() int64 { return s.limiter.Stats().Rules[0].Slots }
 
-// awaitFreeSlot waits for the server's side of something that the client has ended.
+// awaitFreeSlot waits for the server's side of something that the client has ended. The count of
+// slots falls just before the store frees the slot, so it also waits for the middleware to return.
 func (s site) awaitFreeSlot() {
 	s.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); s.slots() != 0; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); s.slots() != 0 || s.serving.Load() != 0; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.t.Fatal("the slot is still held")
 		}
