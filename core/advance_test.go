@@ -21,6 +21,7 @@ import (
 	"github.com/sluice/sluice/core/store/memstore"
 	"github.com/sluice/sluice/core/store/redisstore"
 	"github.com/sluice/sluice/core/strategy"
+	"github.com/sluice/sluice/internal/bulk"
 	"github.com/sluice/sluice/internal/redistest"
 	"github.com/sluice/sluice/internal/stores"
 )
@@ -104,7 +105,7 @@ func TestAdvanceNeverPassesTheLimit(t *testing.T) {
 	for name, c := range drawable {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for seed := range uint64(12) {
+			for seed := range bulk.Size[uint64](12, 3) {
 				synctest.Test(t, func(t *testing.T) {
 					r := rand.New(rand.NewPCG(seed, 19))
 					const n = 3000
@@ -148,7 +149,7 @@ func TestAdvanceRefusesNothingWithinTheLimit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for seed := range uint64(12) {
+			for seed := range bulk.Size[uint64](12, 3) {
 				synctest.Test(t, func(t *testing.T) {
 					r := rand.New(rand.NewPCG(seed, 24))
 					plain := core.Rule{Name: "r", Limit: limit, Cost: func(r *core.Request) int64 { return r.Size }}
@@ -215,7 +216,7 @@ func TestAdvanceAdmitsNearlyAllOfTheLimit(t *testing.T) {
 // onRedis runs a test with two replicas on a real Redis, on the bubble's clock.
 func onRedis(t *testing.T, config core.Config, test func(t *testing.T, a, b door, aStore *redisstore.Store), rules ...core.Rule) {
 	t.Parallel()
-	stores.InBubble(t, redistest.Start(t), func(t *testing.T, open stores.Opener) {
+	stores.InBubble(t, redistest.Shared(t), func(t *testing.T, open stores.Opener) {
 		config.Store = open()
 		test(t, newDoor(t, config, rules...), newDoor(t, core.Config{Store: open()}, rules...), config.Store.(*redisstore.Store))
 	})

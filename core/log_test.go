@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/store/redisstore"
 	"github.com/sluice/sluice/core/strategy"
+	"github.com/sluice/sluice/internal/bulk"
 	"github.com/sluice/sluice/internal/redistest"
 )
 
@@ -74,12 +75,13 @@ func TestLogOfAMillionRefusals(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		b := newLogbook(t, core.Config{}, shut)
+		refusals := bulk.Size(1_000_000, 40_000)
 		for range 4 {
 			var wg sync.WaitGroup
 			for g := range 2 {
 				wg.Go(func() {
 					var r core.Request
-					for i := range 125_000 {
+					for i := range refusals / 8 {
 						r.IP = netip.AddrFrom4([4]byte{byte(10 + g), byte(i >> 16), byte(i >> 8), byte(i)})
 						_, _ = b.Enter(context.Background(), &r)
 					}
@@ -97,7 +99,7 @@ func TestLogOfAMillionRefusals(t *testing.T) {
 			total += 1 + skipped
 		}
 		equal(t, "lines in 20 seconds", len(lines), 3)
-		equal(t, "refusals that they account for", total, 1_000_001)
+		equal(t, "refusals that they account for", total, refusals+1)
 	})
 }
 

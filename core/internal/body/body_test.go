@@ -11,6 +11,7 @@ import (
 	"testing/iotest"
 
 	"github.com/sluice/sluice/core/internal/keypart"
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 const (
@@ -140,7 +141,7 @@ func FuzzForm(f *testing.F) {
 }
 
 func TestTinyMembersTakeFewAllocations(t *testing.T) {
-	for _, size := range []int{400_000, 4_000_000} {
+	for _, size := range bulk.Size([]int{400_000, 4_000_000}, []int{400_000}) {
 		for _, tiny := range []string{`"a":1,`, `"\u0061":[{}],`} {
 			content := `{"user":{` + strings.Repeat(tiny, size/len(tiny)) + `"email":"a"}}`
 			allocations := testing.AllocsPerRun(1, func() {

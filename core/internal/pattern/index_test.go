@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 // matches is the plain statement of what the tree finds.
@@ -68,7 +70,8 @@ func TestIndexAgreesWithEachPatternAlone(t *testing.T) {
 		return set
 	}
 	found := 0
-	for range 200 {
+	rounds := bulk.Size(200, 20)
+	for range rounds {
 		scopes := make([]Scope, 1+r.IntN(30))
 		for i := range scopes {
 			scopes[i] = Scope{patterns(), patterns(), [][]string{nil, nil, nil, {"e"}, {"e", "f", "e"}}[r.IntN(5)]}
@@ -90,7 +93,7 @@ func TestIndexAgreesWithEachPatternAlone(t *testing.T) {
 			}
 		}
 	}
-	if found < 20_000 {
+	if found < 100*rounds {
 		t.Errorf("only %d scopes were found, which shows little", found)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/core/internal/quota"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 // Among any number of tenants, the first is who a search of the whole queue would find,
@@ -22,7 +23,7 @@ func TestOrderAgreesWithASearch(t *testing.T) {
 		rng, qs := rand.New(rand.NewPCG(tenants, 1)), &NewPool(counters.New(nil, diag.Log{})).queues
 		var waiting []*waiter
 		var holders []holder
-		for range 20_000 {
+		for range bulk.Size(20_000, 2000) {
 			switch n := rng.IntN(10); {
 			case n < 5:
 				d := &demand{Item: item, Rank: quota.Rank{Priority: rng.IntN(3), Tenant: 1 + rng.Uint64N(tenants)}}

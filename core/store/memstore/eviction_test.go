@@ -5,11 +5,12 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/strategy"
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 // Each key of a cooldown has used its whole limit, as a blocked client's has.
 func TestFloodSparesOtherRules(t *testing.T) {
-	for _, scale := range []int{1, 10} {
+	for _, scale := range bulk.Size([]int{1, 10}, []int{1}) {
 		r, others := newRig(t, int64(scale)<<18), 100*scale
 		hourly, cooldown := counter(strategy.SlidingWindow, 3, time.Hour), counter(strategy.Cooldown, 1, time.Hour)
 		daily := counter(strategy.FixedWindow, 1000, 24*time.Hour)
@@ -38,7 +39,7 @@ func TestFloodSparesOtherRules(t *testing.T) {
 }
 
 func TestEvictionStartsNearTheCap(t *testing.T) {
-	for _, maxBytes := range []int64{4 << 20, 40 << 20} {
+	for _, maxBytes := range bulk.Size([]int64{4 << 20, 40 << 20}, []int64{4 << 20}) {
 		r, c := newRig(t, maxBytes), counter(strategy.TokenBucket, 10, time.Hour)
 		for key := 0; key%1000 != 0 || r.Stats().Evictions == 0; key++ {
 			r.do(c, key, one)

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/core/store/memstore"
 	"github.com/sluice/sluice/core/store/storetest"
 	"github.com/sluice/sluice/core/strategy"
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 func TestConformance(t *testing.T) {
@@ -142,7 +143,7 @@ func TestManyKeysAgreeWithAMap(t *testing.T) {
 		r, random := newRig(t, 4<<20), rand.New(rand.NewPCG(1, 2))
 		c := counter(strategy.SlidingWindow, 7, window)
 		model := make([]strategy.State, 2000)
-		for step := range 100_000 {
+		for step := range bulk.Size(100_000, 10_000) {
 			r.now = r.now.Add(time.Duration(random.Int64N(int64(window / 5000))))
 			key, op := random.IntN(len(model)), one
 			switch random.IntN(12) {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 // bursts is one client's requests, in bursts and lulls of about window.
@@ -49,7 +51,7 @@ func TestSuggestionIsTheLeastThatRefusesNothing(t *testing.T) {
 		{"limit: N/month, strategy: calendar, start_day: 31, zone: Asia/Tokyo", 30 * day, 20},
 	} {
 		random := rand.New(rand.NewPCG(1, 2))
-		for range 10 {
+		for range bulk.Size(10, 1) {
 			log := bursts(random, c.window, c.most)
 			at := func(n int64) *Figures {
 				fields := strings.NewReplacer("N/", fmt.Sprint(n, "/"), "N0", fmt.Sprint(max(10*n, 1))).Replace(c.fields)
@@ -71,7 +73,7 @@ func TestSuggestionIsEnough(t *testing.T) {
 		{"limit: 9/10s, strategy: fixed-window, reset_on: [2xx]", "limit: %d/10s, strategy: fixed-window, reset_on: [2xx]"},
 	} {
 		random := rand.New(rand.NewPCG(3, 4))
-		for range 10 {
+		for range bulk.Size(10, 1) {
 			log := bursts(random, 10*time.Second, 30)
 			s := replay(t, "rules: [{name: a, "+c.rule+"}]", log, Config{}).Rules[0].For99
 			numbers := []any{s.Count}

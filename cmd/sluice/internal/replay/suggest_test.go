@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 // mixed is the requests of clients at many rates, of which the first floods.
@@ -39,7 +40,7 @@ func mixed(random *rand.Rand, span time.Duration) string {
 
 // Each candidate is pasted into its rule, and the whole log is replayed again.
 func TestCandidatesSayWhatTheirLimitsDo(t *testing.T) {
-	for _, c := range []struct{ kept, replaced string }{
+	cases := []struct{ kept, replaced string }{
 		{"", "limit: 5/1m"},
 		{"", "limit: 8/67.5s"},
 		{"", "limit: 1/1.1250s"},
@@ -56,7 +57,9 @@ func TestCandidatesSayWhatTheirLimitsDo(t *testing.T) {
 		{"plans: {pro: 9/1m}", "limit: 5/1m"},
 		{"", "strategy: token-bucket\nlimit: 9/1m\nwarm_up: 1m"},
 		{"", "strategy: cooldown\nlimit: 20s"},
-	} {
+	}
+	for i := 0; i < len(cases); i += bulk.Size(1, 4) {
+		c := cases[i]
 		log := mixed(rand.New(rand.NewPCG(5, 6)), 5*time.Minute)
 		with := func(fields string) *Figures {
 			rule := strings.ReplaceAll("name: a\n"+c.kept+"\n"+fields, "\n", "\n    ")

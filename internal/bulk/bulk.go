@@ -1,0 +1,14 @@
+// Package bulk sizes tests that repeat their work many times.
+//
+// The race detector makes such a test about ten times slower, and learns little from
+// the repeats. So `make test` runs a package whose tests import this one twice: with
+// the detector at the small size, and without it at the full size.
+package bulk
+
+// Size returns small under the race detector, and otherwise full.
+func Size[T any](full, small T) T {
+	if race {
+		return small
+	}
+	return full
+}
