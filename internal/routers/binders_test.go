@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/echo5limit"
 	"github.com/sluice/sluice/echolimit"
 	"github.com/sluice/sluice/ginlimit"
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 // The structs that handlers bind the field user_id to.
@@ -281,7 +282,8 @@ func TestKeysAgreeWithBinders(t *testing.T) {
 				}
 				s, way, agreed := shuffler{rand.New(rand.NewPCG(1, 5)), kind == "json"}, 0, 0
 				router := bindingRouter(framework, gate, func(r *http.Request, g *gin.Context, e binder) { seen = ours[way].read(r, g, e) })
-				for range 2000 {
+				requests := bulk.Size(2000, 400)
+				for range requests {
 					r, text := s.request(kind == "param" || s.IntN(8) == 0)
 					way, seen = s.IntN(len(ours)), ""
 					router.ServeHTTP(httptest.NewRecorder(), r)
@@ -294,7 +296,7 @@ func TestKeysAgreeWithBinders(t *testing.T) {
 					}
 					agreed++
 				}
-				if agreed < 50 {
+				if agreed < requests/40 {
 					t.Errorf("only %d handlers saw a value, which shows little", agreed)
 				}
 			})

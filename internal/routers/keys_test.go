@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 const (
@@ -143,7 +144,7 @@ func (e *endless) Read(p []byte) (int, error) {
 }
 
 func TestLargeUploadIsCheckedAsItIsRead(t *testing.T) {
-	for _, size := range []int64{5 << 20, 50 << 20} {
+	for _, size := range bulk.Size([]int64{5 << 20, 50 << 20}, []int64{5 << 20}) {
 		for framework := range frameworks {
 			for field, wantErr := range map[string]bool{"decoy": false, "victim": true} {
 				file, failed := new(endless), false

@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/echo5limit"
 	"github.com/sluice/sluice/echolimit"
 	"github.com/sluice/sluice/ginlimit"
+	"github.com/sluice/sluice/internal/bulk"
 	"github.com/sluice/sluice/internal/stores"
 )
 
@@ -250,7 +251,7 @@ func TestLongPathIsReadAFewTimes(t *testing.T) {
 	}
 	for name := range frameworks {
 		s := everywhere(rules...).build(t, name, nil)
-		for _, size := range []int{1 << 20, 10 << 20} {
+		for _, size := range bulk.Size([]int{1 << 20, 10 << 20}, []int{1 << 20}) {
 			for _, filler := range []string{"%61", "a/", "//", "/.."} {
 				r, w := newRequest("GET /%61//"+strings.Repeat(filler, size/len(filler))), httptest.NewRecorder()
 				var before, after runtime.MemStats

@@ -58,10 +58,11 @@ func heap() int64 {
 var one = strategy.Op{Cost: 1}
 
 func TestFloodStaysBoundedAndFreesNobody(t *testing.T) {
-	const maxBytes = 8 << 20
+	scale := bulk.Size(4, 1)
+	maxBytes := int64(scale) << 21
 	for name, flood := range map[string]struct{ keys, requests int }{
-		"one request each": {1_000_000, 1},
-		"six each":         {100_000, 6}, // too many for a cell
+		"one request each": {250_000 * scale, 1},
+		"six each":         {25_000 * scale, 6}, // too many for a cell
 	} {
 		t.Run(name, func(t *testing.T) {
 			before := heap()
