@@ -1,21 +1,26 @@
-# The library, and the modules beside it that keep heavy dependencies out of it.
-MODULES := $(shell scripts/modules)
-BROWSER_TESTS := internal/browsertest
 LINT_VERSION := v2.15.0
-LINT := $(CURDIR)/.bin/$(LINT_VERSION)/golangci-lint
+# The linter is kept outside the checkout, so that every clone uses the one build.
+LINT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice/golangci-lint-$(LINT_VERSION)-$(shell go env GOVERSION)/golangci-lint
 
-.PHONY: test test-newest test-install lint newest pin bench redis nginx chromium
+# With -trimpath, clones in different directories share the build cache.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-# Runs every test with the race detector. A missing Redis, nginx or browser is a failure here, not a skip.
-test: redis nginx chromium
-	@set -e; for module in $(filter-out $(BROWSER_TESTS),$(MODULES)); do \
-		(cd $$module && SLUICE_REQUIRE_REDIS=1 SLUICE_REQUIRE_NGINX=1 go test -race ./...); \
-	done
-	@# Never from the cache, which cannot see the browser or the example that they build.
-	cd $(BROWSER_TESTS) && SLUICE_REQUIRE_REDIS=1 SLUICE_REQUIRE_CHROMIUM=1 go test -race -count=1 ./...
+.PHONY: test test-newest test-install lint newest pin bench redis postgres nginx chromium
+
+# A missing server or browser is a failure here, not a skip.
+test test-newest: export SLUICE_REQUIRE_REDIS := 1
+test test-newest: export SLUICE_REQUIRE_POSTGRES := 1
+test test-newest: export SLUICE_REQUIRE_NGINX := 1
+test: export SLUICE_REQUIRE_CHROMIUM := 1
+
+# Runs every test with the race detector, and the bulk tests at full size without it.
+# The linter vets the same files, so go test does not.
+test: GOFLAGS += -vet=off
+test: redis postgres nginx chromium
+	@scripts/modules | scripts/each "$(CURDIR)/scripts/test-module"
 
 # Runs the adapters' and stores' tests again with the newest libraries, as go.mod has the oldest.
-test-newest: redis nginx
+test-newest: redis postgres nginx
 	@scripts/newest test
 
 # Installs each published module from the commit at HEAD, and runs it.
@@ -26,29 +31,21 @@ test-install:
 newest:
 	@scripts/newest update
 
-# Makes the other published modules require the root at COMMIT, by default HEAD.
+# Makes the modules in PIN, by default those whose pin no longer works, require the root at COMMIT, by default HEAD.
 pin:
-	@scripts/pin $(COMMIT)
+	@scripts/pin $(or $(COMMIT),HEAD) $(PIN)
 
-# Type-checks and lints all code, tests too.
+# Type-checks and lints all code, tests too. The linter's govet has every check of go vet.
 lint: $(LINT)
-	@set -e; for module in $(MODULES); do \
-		echo "lint $$module"; \
-		(cd $$module && go vet ./... && go mod tidy -diff && $(LINT) run --config $(CURDIR)/.golangci.yml ./...); \
-	done
+	@scripts/modules | scripts/each sh -c \
+		'go mod tidy -diff && "$(LINT)" run --allow-parallel-runners --config "$(CURDIR)/.golangci.yml" ./...'
 
 # Measures Sluice beside other limiters, in about 17 minutes. Use an idle machine.
 bench: redis
 	cd bench && go run .
 
-redis:
-	@scripts/need-redis
-
-nginx:
-	@scripts/need-nginx
-
-chromium:
-	@scripts/need-chromium
+redis postgres nginx chromium:
+	@scripts/need-$@
 
 $(LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

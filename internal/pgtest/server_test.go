@@ -11,7 +11,7 @@ import (
 
 func TestServerAnswersUntilStopped(t *testing.T) {
 	s, err := Start(t.Context())
-	if errors.Is(err, ErrNotInstalled) {
+	if errors.Is(err, ErrNotInstalled) && os.Getenv("SLUICE_REQUIRE_POSTGRES") == "" {
 		t.Skip(err)
 	}
 	if err != nil {
