@@ -120,6 +120,17 @@ func TestBothExportersGiveTheSameFigures(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		// Some figures exist only while an adaptive rule limits a route.
+		slow, err := limiter.Gate(core.Rule{Name: "slow", Limit: core.Adaptive().Latency(time.Millisecond)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range 17 {
+			search := &core.Request{Parts: map[string]string{"route": "/search"}}
+			if err := slow.Do(t.Context(), search, func(context.Context) error { time.Sleep(10 * time.Millisecond); return nil }); err != nil {
+				t.Fatal(err)
+			}
+		}
 		var wg sync.WaitGroup
 		defer wg.Wait()
 		for range 6 {
