@@ -7,6 +7,7 @@
 // To know routes and parameters in an [http.ServeMux], it must wrap the mux
 // itself or one of its handlers. Do not put it after Chi's RealIP, which lets
 // any client choose its address; use [core.Config.TrustedProxies].
+// Add all of a router's routes before it serves its first request.
 package chilimit
 
 import (

@@ -3,7 +3,6 @@ package nested
 import (
 	"math/bits"
 	"net/http"
-	"reflect"
 	"sync/atomic"
 	"unsafe"
 )
@@ -47,11 +46,14 @@ func (m *Marks) Of(h http.Header, r *http.Request) Response {
 		return Response{}
 	}
 	const golden = 0x9e3779b97f4a7c15
-	hash := uint64(reflect.ValueOf(h).Pointer()) * golden
+	hash := addressOf(h) * golden
 	uri := uint64(uintptr(unsafe.Pointer(unsafe.StringData(r.RequestURI)))) * golden
-	header := uint64(reflect.ValueOf(r.Header).Pointer()) * golden
+	header := addressOf(r.Header) * golden
 	return Response{&m.rows[hash>>(64-rowBits)], hash << rowBits, uri>>30&uriBits | header>>46&headerBits}
 }
+
+// addressOf identifies the map h. A map value is one pointer, which package reflect takes longer to read.
+func addressOf(h http.Header) uint64 { return uint64(*(*uintptr)(unsafe.Pointer(&h))) }
 
 func (r *Response) mark(id uint64) uint64 { return (r.hash^id)&chargeBits | r.request | free }
 

@@ -11,7 +11,6 @@ package nested
 import (
 	"context"
 	"net/http"
-	"reflect"
 	"slices"
 	"sort"
 	"sync/atomic"
@@ -74,7 +73,7 @@ func Of(r *http.Request) *Scope {
 }
 
 func sameMap(a, b http.Header) bool {
-	return a != nil && reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
+	return a != nil && addressOf(a) == addressOf(b)
 }
 
 // Open makes s the scope of r and a child of ctx, inside outer. It sorts the ids and records each as

@@ -58,7 +58,7 @@ func newIndex(scopes []Scope) *Index {
 	hasMethod := func(p *Pattern) bool { return p.method != "" }
 	x := &Index{scopes: scopes, byEvent: map[string][]int{}}
 	for i, scope := range scopes {
-		x.routes, x.except = plant(x.routes, scope.Routes, i), plant(x.except, scope.Except, i)
+		x.routes, x.except = plant(x.routes, scope.Routes, i, scope.Events), plant(x.except, scope.Except, i, nil)
 		x.HasMethods = x.HasMethods || slices.ContainsFunc(scope.Routes, hasMethod) || slices.ContainsFunc(scope.Except, hasMethod)
 		x.HasExpressions = x.HasExpressions || slices.ContainsFunc(scope.Routes, (*Pattern).hasExpression)
 		for _, event := range scope.Events {
@@ -75,12 +75,12 @@ func newIndex(scopes []Scope) *Index {
 	return x
 }
 
-func plant(t *tree, patterns List, scope int) *tree {
+func plant(t *tree, patterns List, scope int, events []string) *tree {
 	for _, p := range patterns {
 		if t == nil {
 			t = new(tree)
 		}
-		t.add(&entry{p, scope})
+		t.add(&entry{p, scope, events})
 	}
 	return t
 }
@@ -109,10 +109,12 @@ func (x *Index) Find(in []int, r *http.Request, event string, route func() strin
 	var room [8]*entry
 	if x.routes != nil {
 		route := route()
-		in = x.addScopes(in, x.byRoute.find(x.routes, route), r.Method, event)
+		if route != "" {
+			in = addScopes(in, x.byRoute.find(x.routes, route), r.Method, event)
+		}
 		// A path that is its own route would find the same patterns again.
 		if route != p.decoded || !p.isLiteral() {
-			in = x.addScopes(in, p.inAny(room[:0], x.routes), r.Method, event)
+			in = addScopes(in, p.inAny(room[:0], x.routes), r.Method, event)
 		}
 	}
 	in = x.inOrder(in)
@@ -123,12 +125,12 @@ func (x *Index) Find(in []int, r *http.Request, event string, route func() strin
 }
 
 // addScopes appends the scopes of those entries that apply to the method and the event.
-func (x *Index) addScopes(in []int, entries []*entry, method, event string) []int {
+func addScopes(in []int, entries []*entry, method, event string) []int {
 	for _, e := range entries {
 		if n := len(in); n > 0 && in[n-1] == e.scope || !e.allowsMethod(method) {
 			continue
 		}
-		if events := x.scopes[e.scope].Events; len(events) == 0 || slices.Contains(events, event) {
+		if len(e.events) == 0 || slices.Contains(e.events, event) {
 			in = append(in, e.scope)
 		}
 	}

@@ -20,9 +20,6 @@ type routeCache struct {
 
 // find returns the entries of t that match the route, whatever their methods. The caller must not change them.
 func (c *routeCache) find(t *tree, route string) []*entry {
-	if route == "" {
-		return nil
-	}
 	var known map[string][]*entry
 	old := c.entries.Load()
 	if old != nil {

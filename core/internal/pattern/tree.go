@@ -23,7 +23,8 @@ type tree struct {
 // An entry is a pattern, and the index of the scope that has it.
 type entry struct {
 	*Pattern
-	scope int
+	scope  int
+	events []string // These narrow the scope, unless there are none.
 }
 
 func (t *tree) add(e *entry) {
@@ -91,8 +92,11 @@ func (t *tree) find(found []*entry, path string, how pathMode) []*entry {
 		if path == "" || !goesOn {
 			break
 		}
-		var text string
-		text, path, more = strings.Cut(path, "/")
+		text, slash := path, strings.IndexByte(path, '/')
+		path, more = "", slash >= 0
+		if more {
+			text, path = text[:slash], text[slash+1:]
+		}
 		if how == escaped {
 			text, _ = url.PathUnescape(text) // net/url has checked the escapes.
 		}
