@@ -86,7 +86,7 @@ func itemOf(c *check) *counters.Item {
 // rule's Routes and When. With a shared store they act for every replica. If the store fails they
 // return its error, and change nothing.
 func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, error) {
-	l.overrides.Freshen(ctx)
+	l.overrides.Refresh(ctx)
 	from, c, client, err := l.resolve(rule, r)
 	if err == nil {
 		c, err = underRuleLimit(ctx, c)
@@ -171,7 +171,7 @@ func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
 // manage applies the operations that plan makes for r's check under the named rule. It records the
 // action, if an action is given and the context names an operator.
 func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, plan func(*check) ([]*counters.Item, error)) error {
-	l.overrides.Freshen(ctx)
+	l.overrides.Refresh(ctx)
 	from, c, client, err := l.resolve(name, r)
 	if err != nil {
 		return ruleError(name, err)

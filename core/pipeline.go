@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/nested"
 	"github.com/sluice/sluice/core/internal/quota"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/internal/work"
 	"github.com/sluice/sluice/core/store"
 )
@@ -91,7 +92,7 @@ func (s *scratch) decide() *outcome {
 	budget := &s.budget
 	budget.Context = s.ctx
 	for {
-		lag := s.limiter.overrides.Freshen(s.ctx)
+		lag := s.limiter.overrides.Refresh(s.ctx)
 		s.resolve(&out.resolution)
 		if !out.verdict.Allows() {
 			out.batch.Reset(0)
@@ -170,7 +171,7 @@ func (s *scratch) spendContext(lag time.Duration) (context.Context, context.Canc
 	}
 	ctx, cancel := s.storeContext()
 	if lag > 0 {
-		ctx = store.WithSince(ctx, time.Now().Add(-lag))
+		ctx = remote.WithSince(ctx, time.Now().Add(-lag))
 	}
 	return ctx, cancel
 }

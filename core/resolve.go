@@ -367,7 +367,7 @@ func (r *resolver) applyView(checks []check) {
 func (r *resolver) requote(claim *quota.Claim) *quota.Quota {
 	was := &r.checks[claim.Index]
 	now := check{rule: was.rule.latest(), key: was.key}
-	r.limiter.overrides.Freshen(r.ctx)
+	r.limiter.overrides.Refresh(r.ctx)
 	if now.rule == was.rule && now.rule.LimitFor == nil && !was.overridden && !r.limiter.overrides.HasLimits() {
 		return was.quota
 	}

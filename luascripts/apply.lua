@@ -18,29 +18,20 @@ local function judge(s, l, cost, span, now)
   return verdict, wait
 end
 
--- Returns whether s must be saved, then the fields of a decision. A pause is a negative ban.
+-- Returns whether s must be saved. Go works out the decision from the key's old value.
 local function apply(s, l, verb, cost, span, receipt, now, commit)
-  local SPEND, CHECK, ALLOWED, REFUSED, BANNED = 0, 1, 1, 2, 3
-  local how, changed, spent, wait, proof, verdict = l.how, true, 0, 0, 0
-  if verb <= CHECK then
-    verdict, wait = judge(s, l, cost, span, now)
-    if verb == SPEND and verdict == ALLOWED and commit and cost > 0 then
-      spent, proof = 1, how.spend(s, l, now, wait, cost, receipt, false)
-    elseif verb == SPEND and verdict == REFUSED and l.ban_on_refusal then
+  local SPEND, CHECK, ALLOWED, REFUSED = 0, 1, 1, 2
+  if verb > CHECK then
+    return (use('amend')(s, l, verb, cost, span, receipt, now, judge))
+  elseif verb == SPEND then
+    local verdict, wait = judge(s, l, cost, span, now)
+    if verdict == ALLOWED and commit and cost > 0 then
+      l.how.spend(s, l, now, wait, cost, receipt, false)
+      return true
+    elseif verdict == REFUSED and l.ban_on_refusal then
       use('ban').strike(s, l, now, 0)
-      verdict, wait, proof = BANNED, math.max(wait, s.ban.ends - now), s.ban.ends
-    else
-      changed = false
+      return true
     end
-  else
-    changed, verdict, spent, proof = use('amend')(s, l, verb, cost, span, receipt, now, judge)
   end
-  local used, remaining, reset, left, ban = 0, 0, 0, 0, s.ban
-  if l.n > 0 then
-    used, remaining, reset = how.usage(s, l, now)
-  end
-  if ban and ban.ends > now then
-    left, remaining = ban.paused and now - ban.ends or ban.ends - now, 0
-  end
-  return changed, verdict, spent, used, remaining, wait, reset, left, proof
+  return false
 end

@@ -1,21 +1,19 @@
 -- Applies the batches of many requests, in order, each all or nothing. Every
 -- key is read once and written at most once, and the clock is read once.
 --
--- KEYS     the distinct keys
+-- KEYS     the distinct keys, and then the call's receipt if it has one
 -- ARGV[1]  COUNTS, then that many of LIMIT and of OP. A limit may have MORE after it.
 --          An op names its key and its limit by position. The first op of a batch has
 --          the batch's size. A lone spend also says how many requests in a row make it.
--- reply    the time as a double, then a DECISION for each op and each time. If
---          all of those times fit, they get one, whose spent is ALL_SPENT.
+-- reply    each key's old value, then the time. Go works out the decisions from those.
 -- error    the server's, then in brackets the command that it refused, as
 --          [sluice: TIME] if nothing was written, or [sluice: DEL, partly run].
 --
 -- This follows state.lua and apply.lua, and uses their locals.
-local COUNTS = '<HHB' -- and the highest verb
+local COUNTS = '<HHBB' -- then the highest verb, and whether there is a receipt
 local LIMIT, MORE = '<sdddB', '<ddddBdddd'
 local OP, OP_SIZE = '<HHHBBdddH', 34
-local DECISION = '<BBdddddd'
-local CHECK, ALLOWED, ALL_SPENT = 1, 1, 2
+local CHECK, ALLOWED = 1, 1
 
 local call, keys = redis.pcall, KEYS
 local time = call('TIME')
@@ -26,8 +24,13 @@ local now = time[1] * 1000000 + time[2]
 
 -- Tables start at their usual size, because growing one copies it.
 local input = ARGV[1]
-local limit_count, op_count, last_verb, pos = read(COUNTS, input)
+local limit_count, op_count, last_verb, receipts, pos = read(COUNTS, input)
+local count = #keys - receipts
 amends = last_verb > CHECK
+local refusal = receipts > 0 and use('receipt').open(keys[count + 1])
+if refusal then
+  return refusal
+end
 local limits = { false }
 for i = 1, limit_count do
   local name, n, window, capacity, more
@@ -45,17 +48,17 @@ for i = 1, limit_count do
 end
 
 -- MGET reads a key of another type as missing, and SET replaces it.
-local states = call('MGET', unpack(keys))
-if states.err then
-  return use('refused')(states, 'MGET')
+local reply = call('MGET', unpack(keys, 1, count))
+if reply.err then
+  return use('refused')(reply, 'MGET')
 end
 -- For each key, false if it is missing, then its old value, or true once it has changed.
-local news = { unpack(states) }
-for k = 1, #keys do
-  states[k] = decode(states[k])
+local news, states = { unpack(reply) }, { false }
+for k = 1, count do
+  states[k] = decode(reply[k])
 end
 
-local reply, n, commit = { pack('<d', now), '' }, 1, true
+local commit = true
 for _ = 1, op_count do
   local size, k, l, verb, _, cost, span, receipt, times = read(OP, input, pos)
   commit = commit or size > 0
@@ -68,22 +71,18 @@ for _ = 1, op_count do
   end
   pos = pos + OP_SIZE
   local s, limit = states[k], limits[l]
-  local together = times > 1 and judge(s, limit, cost * times, 0, now) == ALLOWED
-  if together then
+  if times > 1 and judge(s, limit, cost * times, 0, now) == ALLOWED then
     cost, times = cost * times, 1
   end
   for _ = 1, times do
-    local changed, verdict, spent, used, remaining, wait, reset, ban, proof =
-      apply(s, limit, verb, cost, span, receipt, now, commit)
-    news[k], n = changed or news[k], n + 1
-    reply[n] = pack(DECISION, verdict, together and ALL_SPENT or spent, used, remaining, wait, reset, ban, proof)
+    news[k] = apply(s, limit, verb, cost, span, receipt, now, commit) or news[k]
   end
 end
 
 -- Out of memory, Redis refuses a script's first write unless that write frees
 -- memory, and then allows the rest. So every SET comes first: all or none land.
 local has_pxat, wrote, left, last, expiry = true, false, false
-for k = 1, #keys do
+for k = 1, count do
   if news[k] == true then
     local value, at = encode(states[k])
     if at > now then
@@ -106,7 +105,7 @@ for k = 1, #keys do
 end
 
 -- What is left is to be deleted, or may lack an expiry.
-for k = 1, left and #keys or 0 do
+for k = 1, left and count or 0 do
   if news[k] then
     local command = news[k] == true and select(2, encode(states[k])) <= now and 'DEL' or 'PTTL'
     local done = call(command, keys[k])
@@ -121,4 +120,8 @@ for k = 1, left and #keys or 0 do
   end
 end
 
-return table.concat(reply)
+if receipts > 0 then
+  use('receipt').keep(keys[count + 1], reply, count, now)
+end
+reply[count + 1] = now
+return reply

@@ -14,6 +14,7 @@ type Stats struct {
 
 	Degraded  bool      // a server is out of reach
 	Errors    uint64    // batches that got no answer, or only part of one
+	Losses    uint64    // restarts and failovers in which a server has lost data
 	Latency   Histogram // seconds for each call to a server
 	BatchSize Histogram // requests in each call to a server
 

@@ -1,6 +1,7 @@
 // Package store is the contract between a limiter and the place that keeps its
 // counters. Use memstore or redisstore; import this package only to write
-// another store, and check that one with storetest. The contract may still change.
+// another store, and check that one with storetest. A store across a network is best
+// written as a driver; see package driver. The contract may still change.
 package store
 
 import (
@@ -20,7 +21,7 @@ type Store interface {
 	//
 	// With an error, the operations that got no answer have the verdict
 	// Unknown, and the others stand as if they had been the whole batch. If the
-	// error is ctx's, nothing stays spent. Any other may be an [*Unanswered].
+	// error is ctx's, nothing stays spent. After any other, they may or may not have run.
 	Apply(ctx context.Context, ops []Op, results []strategy.Decision) error
 }
 

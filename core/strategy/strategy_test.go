@@ -140,7 +140,7 @@ func TestClockGoingBackGrantsNothing(t *testing.T) {
 	}
 }
 
-func TestAdoptGoesOnFromTheReportedUsage(t *testing.T) {
+func TestFollowGoesOnFromTheStoredState(t *testing.T) {
 	for _, kind := range []Kind{TokenBucket, SlidingWindow, FixedWindow, Calendar} {
 		for seed := range uint64(30) {
 			r := rand.New(rand.NewPCG(seed, 5))
@@ -150,9 +150,9 @@ func TestAdoptGoesOnFromTheReportedUsage(t *testing.T) {
 				if r.IntN(2) == 0 {
 					return // another replica's request
 				}
-				Adopt(local, l, now, &d, true)
+				Follow(local, l, &Op{Cost: cost}, now, &d, func() *State { return new(clone(*remote)) }, Lag{Latest: true})
 				if got := do(local, l, Op{Verb: Check}, now); got.Remaining != d.Remaining {
-					t.Fatalf("%v, seed %d: adopted %+v as %+v", kind, seed, d, got)
+					t.Fatalf("%v, seed %d: followed %+v as %+v", kind, seed, d, got)
 				}
 			})
 		}

@@ -3,59 +3,60 @@ package redistest
 import (
 	"context"
 	"encoding"
-	"encoding/binary"
 	"fmt"
-	"math"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/sluice/sluice/luascripts"
 )
 
-// Clock is a go-redis hook that makes the store's script take its time from
+// Clock is a go-redis hook that makes the store's scripts take their time from
 // the function, in place of TIME. Everything else still runs in Redis. The
 // time should be years ahead, so that Redis's own clock expires no key.
 type Clock func() time.Time
 
-var (
-	source        = luascripts.Source()
-	clockedSource = strings.Replace(source, "call('TIME')", "{struct.unpack('<dd', ARGV[1], #ARGV[1] - 15)}", 1)
-	clockedScript = redis.NewScript(clockedSource)
-)
+// clocked maps the digest of each script that has been loaded to that of its rewritten form.
+var clocked sync.Map
 
-// rewrite swaps the script, and appends the time to its input.
+// timeSize is the length of the time, in digits, that ends a script's last argument.
+const timeSize = 18
+
+// rewrite swaps the script, and appends the time to its last argument.
 func (c Clock) rewrite(cmd redis.Cmder) {
 	args := cmd.Args()
-	switch {
-	case cmd.Name() == "evalsha":
-		args[1] = clockedScript.Hash()
-	case cmd.Name() != "eval":
-		return
-	case args[1] == source:
-		args[1] = clockedSource
-	default: // the board's script, which is sent whole each time
-		now := fmt.Sprintf("{%d, %d}", c().Unix(), c().Nanosecond()/1000)
-		args[1] = strings.Replace(args[1].(string), "call('TIME')", now, 1)
+	if _, done := args[len(args)-1].(timed); done {
 		return
 	}
-	args[len(args)-1] = timedInput{args[len(args)-1].(encoding.BinaryMarshaler), c()}
+	switch source, _ := args[min(1, len(args)-1)].(string); {
+	case cmd.Name() == "evalsha":
+		sha, ok := clocked.Load(args[1])
+		if !ok {
+			return
+		}
+		args[1] = sha
+	case cmd.Name() != "eval" || !strings.Contains(source, "call('TIME')"):
+		return
+	default:
+		if _, isInput := args[len(args)-1].(encoding.BinaryMarshaler); !isInput { // such a script is sent whole each time
+			args[1] = strings.Replace(source, "call('TIME')", fmt.Sprintf("{%d, %d}", c().Unix(), c().Nanosecond()/1000), 1)
+			return
+		}
+		rewritten := strings.Replace(source, "call('TIME')", fmt.Sprintf("{ARGV[#ARGV]:sub(-%d, -7), ARGV[#ARGV]:sub(-6)}", timeSize), 1)
+		clocked.Store(redis.NewScript(source).Hash(), redis.NewScript(rewritten).Hash())
+		args[1] = rewritten
+	}
+	args[len(args)-1] = timed{args[len(args)-1].(encoding.BinaryMarshaler), c()}
 }
 
-type timedInput struct {
+type timed struct {
 	input encoding.BinaryMarshaler
 	now   time.Time
 }
 
-func (t timedInput) MarshalBinary() ([]byte, error) {
+func (t timed) MarshalBinary() ([]byte, error) {
 	input, err := t.input.MarshalBinary()
-	input = slices.Clone(input)
-	for _, v := range []int64{t.now.Unix(), int64(t.now.Nanosecond() / 1000)} {
-		input = binary.LittleEndian.AppendUint64(input, math.Float64bits(float64(v)))
-	}
-	return input, err
+	return fmt.Appendf(nil, "%s%0*d", input, timeSize, t.now.UnixMicro()), err
 }
 
 // DialHook implements redis.Hook.

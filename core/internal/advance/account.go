@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -31,7 +32,7 @@ type account struct {
 	timer     *time.Timer
 }
 
-func (a *account) id() id { return id{a.Counter.Hash(), a.Key} }
+func (a *account) id() remote.ID { return remote.IDOf(&a.Op) }
 
 // restart has the account follow a limit from now on.
 func (a *account) restart(c *store.Counter, span, now int64) {

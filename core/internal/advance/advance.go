@@ -11,12 +11,12 @@ package advance
 
 import (
 	"context"
-	"encoding/binary"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -41,15 +41,9 @@ type Ledger struct {
 
 type shard struct {
 	mu       sync.Mutex // also guards the accounts and their draws
-	accounts map[id]*account
+	accounts map[remote.ID]*account
 	heat     *heat
 	closed   bool
-}
-
-// An id is one key of one counter.
-type id struct {
-	counter uint64
-	key     store.Digest
 }
 
 // A Store is the shared store, as a ledger uses it.
@@ -64,13 +58,11 @@ type Store interface {
 // New returns an empty ledger.
 func New(now func() int64, s Store) *Ledger { return &Ledger{now: now, store: s} }
 
-func hash(op *store.Op) uint64 { return op.Counter.Hash() ^ binary.LittleEndian.Uint64(op.Key[:]) }
-
 // lock returns op's shard, which the caller must unlock, and its account or nil.
 func (l *Ledger) lock(op *store.Op) (*shard, *account) {
-	sh := &l.shards[hash(op)%shards]
+	sh := &l.shards[remote.IDOf(op).Hash()%shards]
 	sh.mu.Lock()
-	return sh, sh.accounts[id{op.Counter.Hash(), op.Key}]
+	return sh, sh.accounts[remote.IDOf(op)]
 }
 
 // Take pays for a Spend out of a draw, which it returns, and fills in d. If no draw has
@@ -86,8 +78,8 @@ func (l *Ledger) Take(ctx context.Context, op *store.Op, d *strategy.Decision, a
 		if a.call == nil && !a.holdsQuota() {
 			break
 		}
-		start := store.Since(ctx)
-		ctx = store.WithSince(ctx, start)
+		start := remote.Since(ctx)
+		ctx = remote.WithSince(ctx, start)
 		if a.call != nil {
 			a.await(ctx)
 			continue
@@ -151,9 +143,9 @@ func (l *Ledger) Learn(op *store.Op, d *strategy.Decision, ahead time.Duration) 
 
 func (l *Ledger) openIfBusy(sh *shard, op *store.Op, now, span int64) *account {
 	if sh.heat == nil {
-		sh.heat, sh.accounts = new(heat), map[id]*account{}
+		sh.heat, sh.accounts = new(heat), map[remote.ID]*account{}
 	}
-	if sh.closed || span == 0 || !sh.heat.isBusy(hash(op)/shards, now/span) || len(sh.accounts) == maxAccounts {
+	if sh.closed || span == 0 || !sh.heat.isBusy(remote.IDOf(op).Hash()/shards, now/span) || len(sh.accounts) == maxAccounts {
 		return nil
 	}
 	a := &account{ledger: l, shard: sh, Op: store.Op{Key: op.Key}}

@@ -3,11 +3,11 @@
 package backlog
 
 import (
-	"encoding/binary"
 	"math"
 	"slices"
 	"sync"
 
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -20,7 +20,7 @@ const MaxEntries = 100_000
 type Backlog struct {
 	sync.RWMutex
 	now      func() int64
-	accounts map[id]*account
+	accounts map[remote.ID]*account
 
 	size             int64
 	dropped, doubted uint64
@@ -29,23 +29,13 @@ type Backlog struct {
 	lost *[Stripes]loss
 }
 
-// An id is one key of one counter.
-type id struct {
-	counter uint64
-	key     store.Digest
-}
-
-func idOf(op *store.Op) id { return id{op.Counter.Hash(), op.Key} }
-
-func (e *Entry) id() id { return id{e.counter.Hash(), e.key} }
+func (e *Entry) id() remote.ID { return remote.ID{Counter: e.counter.Hash(), Key: e.key} }
 
 // Stripes is the number of values that [Stripe] has.
 const Stripes = 4096
 
 // Stripe returns a hash of op's key and counter.
-func Stripe(op *store.Op) int { return idOf(op).stripe() }
-
-func (i id) stripe() int { return int((i.counter ^ binary.LittleEndian.Uint64(i.key[:])) % Stripes) }
+func Stripe(op *store.Op) int { return int(remote.IDOf(op).Hash() % Stripes) }
 
 // An account is the open entries of one key, oldest first.
 type account struct {
@@ -64,7 +54,7 @@ func (a *account) unknown() (cost int64) {
 type loss struct{ cost, ends int64 }
 
 // New returns an empty backlog on a clock that gives microseconds.
-func New(now func() int64) *Backlog { return &Backlog{now: now, accounts: map[id]*account{}} }
+func New(now func() int64) *Backlog { return &Backlog{now: now, accounts: map[remote.ID]*account{}} }
 
 // Stats fills in the backlog's figures. It only reads.
 func (b *Backlog) Stats(stats *store.Stats) {
@@ -72,8 +62,8 @@ func (b *Backlog) Stats(stats *store.Stats) {
 }
 
 // Unwritten sums up the open entries. It only reads.
-func (b *Backlog) Unwritten() store.Unwritten {
-	sum, now := store.Unwritten{InDoubt: b.doubted}, b.now()
+func (b *Backlog) Unwritten() remote.Unwritten {
+	sum, now := remote.Unwritten{InDoubt: b.doubted}, b.now()
 	for _, a := range b.accounts {
 		before := sum
 		for _, e := range a.entries {
@@ -98,7 +88,7 @@ func (b *Backlog) Unwritten() store.Unwritten {
 func (b *Backlog) IsEmpty() bool { return b.size == 0 }
 
 // Has reports whether op's key has an entry. It only reads.
-func (b *Backlog) Has(op *store.Op) bool { return b.accounts[idOf(op)] != nil }
+func (b *Backlog) Has(op *store.Op) bool { return b.accounts[remote.IDOf(op)] != nil }
 
 // Unknown returns at least the cost that this process has charged to op's key and
 // the store may lack. It only reads.
@@ -108,7 +98,7 @@ func (b *Backlog) Unknown(op *store.Op) (cost int64) {
 			cost = l.cost
 		}
 	}
-	if a := b.accounts[idOf(op)]; a != nil {
+	if a := b.accounts[remote.IDOf(op)]; a != nil {
 		cost = min(cost+a.unknown(), strategy.MaxCount)
 	}
 	return cost
@@ -117,7 +107,7 @@ func (b *Backlog) Unknown(op *store.Op) (cost int64) {
 // A Miss is an operation that the shared store has not answered.
 type Miss struct {
 	store.Op // as it was sent
-	Fate     store.Fate
+	Delivery remote.Delivery
 	// Here is the result in this process, on the backlog's clock. It has the
 	// verdict Unknown if nothing has stood in.
 	Here strategy.Decision
@@ -132,7 +122,7 @@ func (b *Backlog) Add(m *Miss) *Entry {
 	if m.Verb == strategy.Spend && here.Verdict == strategy.Banned && here.Receipt != 0 {
 		strike := m.Op
 		strike.Verb = strategy.Strike
-		b.Add(&Miss{Op: strike, Fate: store.NotRun, Here: *here})
+		b.Add(&Miss{Op: strike, Delivery: remote.NotRun, Here: *here})
 	}
 	e := newEntry(&m.Op)
 	e.ends = now + limit.Window + m.Span
@@ -157,26 +147,26 @@ func (b *Backlog) Add(m *Miss) *Entry {
 		e.have, e.ends = m.Cost, max(e.ends, m.Receipt)
 	case here.Spent:
 		e.want, e.ends = m.Cost, here.Receipt
-	case m.Uncounted && m.Fate == store.Awaited:
+	case m.Uncounted && m.Delivery == remote.Awaited:
 		e.want, e.optional = m.Cost, true
 	}
-	if joined := b.join(e, m.Fate); joined != nil {
+	if joined := b.join(e, m.Delivery); joined != nil {
 		return joined
 	}
 	op := m.Op.Op
 	e.out = &op
-	if m.Fate == store.Awaited {
+	if m.Delivery == remote.Awaited {
 		b.list(e)
 	} else {
-		b.Resolve(e, &strategy.Decision{}, m.Fate)
+		b.Resolve(e, &strategy.Decision{}, m.Delivery)
 	}
 	return e
 }
 
 // join adds a new charge to its key's last entry, if it can, and returns that.
-func (b *Backlog) join(e *Entry, fate store.Fate) *Entry {
+func (b *Backlog) join(e *Entry, delivery remote.Delivery) *Entry {
 	a := b.accounts[e.id()]
-	if a == nil || fate != store.NotRun || e.kind != charge || e.want == 0 {
+	if a == nil || delivery != remote.NotRun || e.kind != charge || e.want == 0 {
 		return nil
 	}
 	last := a.entries[len(a.entries)-1]
@@ -189,14 +179,14 @@ func (b *Backlog) join(e *Entry, fate store.Fate) *Entry {
 }
 
 // Resolve takes in what has become of the operation that is out for e: its
-// result, or else the verdict Unknown and its fate.
-func (b *Backlog) Resolve(e *Entry, d *strategy.Decision, fate store.Fate) {
+// result, or else the verdict Unknown and its delivery.
+func (b *Backlog) Resolve(e *Entry, d *strategy.Decision, delivery remote.Delivery) {
 	op := e.out
 	e.out = nil
 	switch {
 	case d.Verdict != strategy.Unknown:
 		e.answered(op, d)
-	case fate == store.InDoubt && e.doubted():
+	case delivery == remote.InDoubt && e.doubted():
 		if e.want != e.have {
 			b.doubted++
 		}
@@ -229,7 +219,7 @@ func (b *Backlog) Amend(e *Entry, op *strategy.Op, d *strategy.Decision) {
 
 // Clear gives up the charges that a Reset has made void, or the bans that an Unban has.
 func (b *Backlog) Clear(op *store.Op) {
-	a := b.accounts[idOf(op)]
+	a := b.accounts[remote.IDOf(op)]
 	if a == nil {
 		return
 	}
@@ -247,7 +237,7 @@ func (b *Backlog) giveUp(e *Entry) {
 		if b.lost == nil {
 			b.lost = new([Stripes]loss)
 		}
-		l := &b.lost[e.id().stripe()]
+		l := &b.lost[e.id().Hash()%Stripes]
 		if l.ends <= b.now() {
 			l.cost = 0
 		}
@@ -269,7 +259,7 @@ func (b *Backlog) file(e *Entry) {
 		}
 		e.listed = false
 		if b.size--; b.size == 0 {
-			b.accounts = map[id]*account{} // a map never shrinks
+			b.accounts = map[remote.ID]*account{} // a map never shrinks
 		}
 	}
 }

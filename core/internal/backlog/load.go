@@ -3,6 +3,7 @@ package backlog
 import (
 	"slices"
 
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 )
 
@@ -26,7 +27,7 @@ func (b *Backlog) Keys() []store.Op {
 
 // Expire forgets the entries of key that have lapsed.
 func (b *Backlog) Expire(key *store.Op) {
-	a, now := b.accounts[idOf(key)], b.now()
+	a, now := b.accounts[remote.IDOf(key)], b.now()
 	if a != nil && slices.ContainsFunc(a.entries, func(e *Entry) bool { return !e.isOpen(now) }) {
 		for _, e := range slices.Clone(a.entries) {
 			b.file(e)
@@ -40,7 +41,7 @@ func (b *Backlog) Expire(key *store.Op) {
 func (b *Backlog) Take(l *Load, key *store.Op, room int) (busy <-chan struct{}) {
 	now := b.now()
 	b.Expire(key)
-	a := b.accounts[idOf(key)]
+	a := b.accounts[remote.IDOf(key)]
 	switch {
 	case a == nil || a.carrier != nil && a.carrier == l.back:
 		return nil

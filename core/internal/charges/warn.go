@@ -156,7 +156,7 @@ func (cs *Claims) Crossed(set *counters.Set, t *Thresholds, r Reading) (crossed 
 		if !reaches(kept, m.share) {
 			break
 		}
-		key := counters.Key{Counter: m.counter.Hash(), Digest: r.Main.Key}
+		key := counters.Key{Counter: m.counter.Hash(), Key: r.Main.Key}
 		token, ok := cs.begin(key, now, !reaches(kept-r.Added, m.share))
 		if !ok {
 			continue

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/advance"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -44,12 +45,12 @@ func (s drawStore) Send(start time.Time, ops []store.Op) []strategy.Decision {
 		}
 	}
 	s.shared.backlog.RUnlock()
-	_ = s.Apply(store.WithSince(context.Background(), start), &due) // that context never ends
+	_ = s.Apply(remote.WithSince(context.Background(), start), &due) // that context never ends
 	all.load(all.Items)
 	return all.results
 }
 
 func (s drawStore) Asked(op *store.Op) int64 { return grown(0, s.shared.stripe(op).out.Load()) }
 
-// Closing implements [store.Watcher].
+// Closing implements [remote.Watcher].
 func (sh *shared) Closing() { sh.advances.Close() }

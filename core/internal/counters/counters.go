@@ -57,16 +57,14 @@ func (s *Set) HasShared() bool { return s.shared != nil }
 // Lease returns how long the shared store keeps what a dead replica has left in flight. It
 // is 0 if the counters end with this process.
 func (s *Set) Lease() time.Duration {
-	switch leaser := s.store.(type) {
-	case nil:
+	switch {
+	case s.shared == nil:
 		return 0
-	case interface{ Lease() time.Duration }:
-		return leaser.Lease()
+	case s.shared.network == nil:
+		return remote.DefaultLease
 	}
-	return defaultLease
+	return s.shared.network.Lease
 }
-
-const defaultLease = 15 * time.Second
 
 // IsShared reports whether the item's counter is kept outside this process.
 func (s *Set) IsShared(it *Item) bool { return s.shared != nil && !it.isLocal() }
@@ -86,7 +84,7 @@ func (s *Set) Stats() (inMemory store.Stats, shared *store.Stats) {
 	if s.shared == nil {
 		return inMemory, nil
 	}
-	copies := s.shared.mirror.Stats()
+	copies := s.shared.localCopy.Stats()
 	inMemory.Keys, inMemory.Bytes, inMemory.Evictions = inMemory.Keys+copies.Keys, inMemory.Bytes+copies.Bytes, inMemory.Evictions+copies.Evictions
 	return inMemory, new(s.shared.stats())
 }
@@ -103,6 +101,7 @@ type Batch struct {
 	ops     []store.Op
 	results []strategy.Decision
 	marks   []mark
+	stored  strategy.State
 }
 
 // load lays items out as a store takes them.

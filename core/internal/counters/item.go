@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/advance"
 	"github.com/sluice/sluice/core/internal/backlog"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -92,13 +93,10 @@ func (it *Item) UntilFull() time.Duration {
 func (it *Item) FullAt() int64 { return it.Result.Now + it.UntilFull().Microseconds() }
 
 // A Key is one key of one counter, within this process.
-type Key struct {
-	Counter uint64
-	Digest  store.Digest
-}
+type Key = remote.ID
 
 // CounterKey returns what the item operates on.
-func (it *Item) CounterKey() Key { return Key{it.Counter.Hash(), it.Key} }
+func (it *Item) CounterKey() Key { return remote.IDOf(&it.Op) }
 
 // isLocal reports whether the item's counter is in this process although there is a shared store.
 func (it *Item) isLocal() bool { return it.Local || it.Counter.Limit.Kind == strategy.Unlimited }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/core/internal/backlog"
-	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/strategy"
 )
 
@@ -18,18 +18,18 @@ func (sh *shared) failOver(b *Batch) {
 			asked[i] = nil
 		}
 	}
-	unanswered, _ := errors.AsType[*store.Unanswered](b.Failure)
+	unanswered, _ := errors.AsType[*remote.Unanswered](b.Failure)
 	sh.record(unanswered, len(sent), func(add func(int, *backlog.Miss) *backlog.Entry) {
 		for i, it := range asked {
 			switch {
 			case it == nil:
 			case it.Verb == strategy.Draw: // if it has run, its late answer has it refunded
 			case it.Verb == strategy.Shorten: // without it the draw lapses late, which admits nothing more
-			case it.Verb.Returns() && !it.IsSlot() && fate(unanswered, i) != store.NotRun:
-				// If it has run, the mirror may have followed an answer that shows it.
+			case it.Verb.Returns() && !it.IsSlot() && deliveryOf(unanswered, i) != remote.NotRun:
+				// If it has run, the local copy may have followed an answer that shows it.
 			case it.Verb.Returns() && !it.IsSlot() && !it.Counter.Limit.Kind.IsBucket():
-				// The mirror's windows do not end at the very times that the store's receipts name.
-				sh.mirror.Forgive(&it.Op, it.Receipt-sh.ahead.Load())
+				// The local copy's windows do not end at the very times that the store's receipts name.
+				sh.localCopy.Forgive(&it.Op, it.Receipt-sh.ahead.Load())
 				it.Result.Verdict = strategy.Allowed
 			case it.OnFailure == FailLocal || !it.Verb.Asks():
 				it.StandIn = true
@@ -37,7 +37,7 @@ func (sh *shared) failOver(b *Batch) {
 				sh.openOrClose(it)
 			}
 		}
-		b.applyPart(sh.mirror, func(it *Item) bool { return it.StandIn && it.isPending() })
+		b.applyPart(sh.localCopy, func(it *Item) bool { return it.StandIn && it.isPending() })
 		refused := b.refused()
 		for i, it := range asked {
 			if it != nil {
@@ -65,11 +65,11 @@ func (sh *shared) openOrClose(it *Item) {
 
 // record runs misses under the backlog's lock. misses must call add for each operation,
 // of the failed call's n, that got no answer.
-func (sh *shared) record(unanswered *store.Unanswered, n int, misses func(add func(i int, m *backlog.Miss) *backlog.Entry)) {
+func (sh *shared) record(unanswered *remote.Unanswered, n int, misses func(add func(i int, m *backlog.Miss) *backlog.Entry)) {
 	entries := make([]*backlog.Entry, n)
 	sh.backlog.Lock()
 	misses(func(i int, m *backlog.Miss) *backlog.Entry {
-		m.Fate = fate(unanswered, i)
+		m.Delivery = deliveryOf(unanswered, i)
 		entries[i] = sh.backlog.Add(m)
 		return entries[i]
 	})
@@ -78,29 +78,29 @@ func (sh *shared) record(unanswered *store.Unanswered, n int, misses func(add fu
 	sh.wake()
 }
 
-func fate(failure *store.Unanswered, i int) store.Fate {
+func deliveryOf(failure *remote.Unanswered, i int) remote.Delivery {
 	if failure == nil {
-		return store.InDoubt
+		return remote.InDoubt
 	}
-	return failure.Fates[i]
+	return failure.Deliveries[i]
 }
 
 // await resolves a failed call's entries as their late answers come.
-func (sh *shared) await(failure *store.Unanswered, entries []*backlog.Entry) {
+func (sh *shared) await(failure *remote.Unanswered, entries []*backlog.Entry) {
 	if failure == nil || failure.OnLate == nil {
 		return
 	}
-	failure.OnLate(func(i int, d strategy.Decision, fate store.Fate) {
+	failure.OnLate(func(i int, d strategy.Decision, delivery remote.Delivery) {
 		if entries[i] != nil {
 			sh.backlog.Lock()
-			sh.backlog.Resolve(entries[i], &d, fate)
+			sh.backlog.Resolve(entries[i], &d, delivery)
 			sh.backlog.Unlock()
 			sh.wake()
 		}
 	})
 }
 
-// amend answers the refunds of charges that the mirror has stood in for, and the
+// amend answers the refunds of charges that the local copy has stood in for, and the
 // renewals and releases of slots that are still in the backlog. They reach the
 // shared store through their entries, which keeps them behind what they amend.
 func (sh *shared) amend(b *Batch) {

@@ -3,44 +3,51 @@ package counters
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/advance"
 	"github.com/sluice/sluice/core/internal/backlog"
+	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/memory"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
 
 // shared is a store outside the process, with all that the process keeps about it.
-// The limiters on one [store.Remote] have the same.
+// The limiters on one [remote.Store] have the same.
 type shared struct {
-	store    store.Store  // as the first limiter has it
-	remote   store.Remote // the same, or nil
-	refusals *refusals    // nil unless remote is set
+	store    store.Store   // as the first limiter has it
+	network  *remote.Store // beneath that, or nil
+	refusals *refusals     // nil unless network is set
+	log      diag.Log
 	advances *advance.Ledger
 
-	// mirror has the last that was seen of each key, and stands in during an outage.
+	// localCopy has the last that was seen of each key, and stands in during an outage.
 	// The backlog's lock orders the two: an answer is followed under its read lock.
-	mirror    *memory.Store
+	localCopy *memory.Store
 	backlog   *backlog.Backlog
-	ahead     atomic.Int64 // how far the store's clock is of the mirror's
-	slowUntil atomic.Int64 // on the mirror's clock; see slowFor
+	ahead     atomic.Int64 // how far the store's clock is of the local copy's
+	slowUntil atomic.Int64 // on the local copy's clock; see slowFor
 	stripes   [backlog.Stripes]stripe
 }
 
 func (s *Set) share() *shared {
-	sh := &shared{store: s.store, mirror: memory.New(0, nil)}
-	sh.backlog, sh.advances = backlog.New(sh.mirror.Now), advance.New(sh.mirror.Now, drawStore{s})
-	if remote, ok := s.store.(store.Remote); ok {
-		sh.remote, sh.refusals = remote, newRefusals()
-		if first, ok := remote.Watch(sh).(*shared); ok {
+	sh := &shared{store: s.store, log: s.health.log, localCopy: memory.New(0, nil)}
+	sh.backlog, sh.advances = backlog.New(sh.localCopy.Now), advance.New(sh.localCopy.Now, drawStore{s})
+	if sh.network = remote.Of(s.store); sh.network != nil {
+		sh.refusals = newRefusals()
+		if first, ok := sh.network.Watch(sh).(*shared); ok {
 			return first
 		}
 	}
 	return sh
 }
+
+// Logger implements [remote.Watcher].
+func (sh *shared) Logger() *slog.Logger { return sh.log.Logger() }
 
 func (sh *shared) stats() (stats store.Stats) {
 	if reporter, ok := sh.store.(store.Reporter); ok {
@@ -53,7 +60,7 @@ func (sh *shared) stats() (stats store.Stats) {
 }
 
 // applyShared makes one verdict of a batch that may need three parts: the local
-// counters, the shared store, and the mirror for what that did not answer.
+// counters, the shared store, and the local copy for what that did not answer.
 func (s *Set) applyShared(ctx context.Context, b *Batch) error {
 	for _, it := range b.Items {
 		it.Result, it.Uncounted, it.overruled = strategy.Decision{}, false, false
@@ -141,7 +148,7 @@ func (s *Set) ask(ctx context.Context, b *Batch) error {
 		sh.advances.Learn(&b.ops[i], &it.Result, it.Advance)
 	}
 
-	unanswered, _ := errors.AsType[*store.Unanswered](err)
+	unanswered, _ := errors.AsType[*remote.Unanswered](err)
 	switch {
 	case err == nil:
 		// Only a call that starts during an outage can show that it is over.
@@ -150,7 +157,7 @@ func (s *Set) ask(ctx context.Context, b *Batch) error {
 		}
 	case unanswered != nil && unanswered.Busy:
 		if caughtUp {
-			sh.slowUntil.Store(sh.mirror.Now() + slowFor.Microseconds())
+			sh.slowUntil.Store(sh.localCopy.Now() + slowFor.Microseconds())
 		}
 	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
 	default:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/backlog"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -22,14 +23,14 @@ const (
 	slowFor = 2 * time.Second
 )
 
-func (sh *shared) reaches(op *store.Op) bool { return sh.remote == nil || sh.remote.Reaches(op) }
+func (sh *shared) reaches(op *store.Op) bool { return sh.network == nil || sh.network.Reaches(op) }
 
 func (sh *shared) wake() {
 	sh.backlog.RLock()
 	empty := sh.backlog.IsEmpty()
 	sh.backlog.RUnlock()
-	if sh.remote != nil && !empty {
-		sh.remote.Wake()
+	if sh.network != nil && !empty {
+		sh.network.Wake()
 	}
 }
 
@@ -44,10 +45,10 @@ func (sh *shared) catchUp(ctx context.Context, ops []store.Op) (_ context.Contex
 		}
 	}
 	sh.backlog.RUnlock()
-	if keys == nil || sh.mirror.Now() < sh.slowUntil.Load() && slices.ContainsFunc(ops, func(op store.Op) bool { return op.Decides() }) {
+	if keys == nil || sh.localCopy.Now() < sh.slowUntil.Load() && slices.ContainsFunc(ops, func(op store.Op) bool { return op.Decides() }) {
 		return ctx, false
 	}
-	start := store.Since(ctx)
+	start := remote.Since(ctx)
 	busy, _ := sh.carry(start, keys, catchUpOps)
 	// Other loads began earlier, so all this takes one round trip. What has come
 	// since must wait, or a slow store would leave no request time for its own call.
@@ -58,10 +59,10 @@ func (sh *shared) catchUp(ctx context.Context, ops []store.Op) (_ context.Contex
 			return ctx, true
 		}
 	}
-	return store.WithSince(ctx, start), true
+	return remote.WithSince(ctx, start), true
 }
 
-// WriteBack implements [store.Watcher].
+// WriteBack implements [remote.Watcher].
 func (sh *shared) WriteBack(ctx context.Context) (left bool) {
 	sh.backlog.RLock()
 	all := sh.backlog.Keys()
@@ -84,8 +85,8 @@ func (sh *shared) WriteBack(ctx context.Context) (left bool) {
 	return !sh.backlog.IsEmpty()
 }
 
-// Unwritten implements [store.Watcher].
-func (sh *shared) Unwritten() store.Unwritten {
+// Unwritten implements [remote.Watcher].
+func (sh *shared) Unwritten() remote.Unwritten {
 	sh.backlog.RLock()
 	defer sh.backlog.RUnlock()
 	return sh.backlog.Unwritten()
@@ -107,20 +108,20 @@ func (sh *shared) carry(start time.Time, keys []store.Op, room int) (busy []<-ch
 	}
 
 	// No context may end this call, or its answer would be lost.
-	ctx := store.WithSince(context.Background(), start)
+	ctx := remote.WithSince(context.Background(), start)
 	if len(load.Ops) > 1 || load.Ops[0].Cost > 1 { // A single unit is no more than any request's call risks.
-		ctx = store.WithRecovery(ctx)
+		ctx = remote.WithReceipt(ctx)
 	}
 	results := make([]strategy.Decision, len(load.Ops))
 	err := sh.store.Apply(ctx, load.Ops, results)
 	sh.refusals.forgetAmended(load.Ops)
-	unanswered, _ := errors.AsType[*store.Unanswered](err)
+	unanswered, _ := errors.AsType[*remote.Unanswered](err)
 	sh.backlog.Lock()
 	for i, e := range load.Entries {
 		if results[i].Verdict != strategy.Unknown {
-			sh.backlog.Resolve(e, &results[i], store.Awaited)
-		} else if fate := fate(unanswered, i); fate != store.Awaited {
-			sh.backlog.Resolve(e, &results[i], fate)
+			sh.backlog.Resolve(e, &results[i], remote.Awaited)
+		} else if delivery := deliveryOf(unanswered, i); delivery != remote.Awaited {
+			sh.backlog.Resolve(e, &results[i], delivery)
 		}
 	}
 	sh.backlog.Return(&load)
@@ -129,13 +130,13 @@ func (sh *shared) carry(start time.Time, keys []store.Op, room int) (busy []<-ch
 	return busy, err == nil && len(load.Ops) == room
 }
 
-// Undone implements [store.Watcher].
+// Undone implements [remote.Watcher].
 func (sh *shared) Undone(refunds []store.Op, results []strategy.Decision, err error) {
 	sh.refusals.forgetAmended(refunds)
 	if err == nil {
 		return
 	}
-	unanswered, _ := errors.AsType[*store.Unanswered](err)
+	unanswered, _ := errors.AsType[*remote.Unanswered](err)
 	sh.record(unanswered, len(refunds), func(add func(int, *backlog.Miss) *backlog.Entry) {
 		for i := range refunds {
 			if results[i].Verdict == strategy.Unknown {

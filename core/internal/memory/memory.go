@@ -108,10 +108,10 @@ func (s *Store) ApplyInPlace(jobs []Job) {
 }
 
 // Follow records d, another store's answer to op, so that this store can stand
-// in for that one. See [strategy.Follow]. lag is called under the key's lock.
-func (s *Store) Follow(op *store.Op, d *strategy.Decision, lag func() strategy.Lag) {
+// in for that one. See [strategy.Follow]. stored and lag are called under the key's lock.
+func (s *Store) Follow(op *store.Op, d *strategy.Decision, stored func() *strategy.State, lag func() strategy.Lag) {
 	s.change(op, func(state *strategy.State, now int64) int64 {
-		strategy.Follow(state, &op.Counter.Limit, &op.Op, now, d, lag())
+		strategy.Follow(state, &op.Counter.Limit, &op.Op, now, d, stored, lag())
 		return d.Used
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/driver"
 )
 
 // These are the actions. Their names are stored, so they never change.
@@ -24,7 +25,7 @@ const (
 // undoes maps an action to the action that it ends.
 var undoes = map[string]string{Clear: Limit, Undeny: Deny, Unban: Ban, Reset: Ban}
 
-// A Change is what an operator has done. Its JSON is a note's text, in storage format 1.
+// A Change is what an operator has done. Its JSON is a record's text, in storage format 1.
 type Change struct {
 	Action string `json:"action"`
 	// Limit is the text form of the limit that is set, or that a ban is kept under.
@@ -44,20 +45,20 @@ type Change struct {
 	client atomic.Pointer[string]
 }
 
-func (c *Change) note(life time.Duration) (store.Note, error) {
+func (c *Change) record(life time.Duration) (driver.Record, error) {
 	kind, removes := undoes[c.Action]
 	if !removes {
 		kind = c.Action
 	}
 	text, err := json.Marshal(c)
-	return store.Note{Topic: kind + " " + c.Subject, Key: c.Key, Text: string(text), Life: life, Remove: removes}, err
+	return driver.Record{Topic: kind + " " + c.Subject, Key: c.Key, Text: string(text), Life: life, Remove: removes}, err
 }
 
 // A parser caches the limits that it has read, since many overrides share a few limits.
 type parser map[string]limits.Terms
 
-// change reads a note. One that makes no sense has no action.
-func (p parser) change(n *store.Note) *Change {
+// change reads a record. One that makes no sense has no action.
+func (p parser) change(n *driver.Record) *Change {
 	c := &Change{Key: n.Key, At: n.At}
 	if json.Unmarshal([]byte(n.Text), c) != nil {
 		c.Action = ""

@@ -1,4 +1,4 @@
-// Package overrides keeps a copy of what operators have put on a store's board:
+// Package overrides keeps a copy of what operators have put in a store's log:
 // limits in place of a rule's own, denials, and a record of their bans.
 package overrides
 
@@ -21,19 +21,21 @@ import (
 	"github.com/sluice/sluice/core/internal/clientip"
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/limits"
+	"github.com/sluice/sluice/core/internal/overridelog"
 	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/driver"
 )
 
 // Max is how many overrides there may be.
 const Max = 1_000_000
 
-var errNoBoard = errors.New("the store cannot keep overrides, as it is not a store.Board")
+var errNoLog = errors.New("the store cannot keep overrides, as it is not built on a driver with a driver.Log")
 
 // A Table holds the overrides of one store. It is safe for concurrent use.
 type Table struct {
-	board  store.Board // or nil
-	log    diag.Log
-	warned diag.Once
+	records overridelog.Log // or nil
+	log     diag.Log
+	warned  diag.Once
 
 	hasLimits, hasDenials, hasUsers atomic.Bool
 
@@ -41,7 +43,7 @@ type Table struct {
 	// changes has the changes in force. Expired changes stay until the next sweep.
 	changes    map[id]*Change
 	networks   *bart.Table[*Change]
-	untilSweep int // notes
+	untilSweep int // records
 }
 
 type id struct {
@@ -59,20 +61,20 @@ func (c *Change) id() id {
 // Of returns the table of s, which all its limiters share.
 func Of(s store.Store, log diag.Log) *Table {
 	t := &Table{log: log, changes: map[id]*Change{}, networks: new(bart.Table[*Change])}
-	if t.board, _ = s.(store.Board); t.board != nil {
-		if first, ok := t.board.Subscribe(t).(*Table); ok {
+	if t.records = overridelog.Of(s); t.records != nil {
+		if first, ok := t.records.Subscribe(t).(*Table); ok {
 			return first
 		}
 	}
 	return t
 }
 
-// Freshen is [store.Board.Freshen].
-func (t *Table) Freshen(ctx context.Context) time.Duration {
-	if t.board == nil {
+// Refresh is [overridelog.Log.Refresh].
+func (t *Table) Refresh(ctx context.Context) time.Duration {
+	if t.records == nil {
 		return 0
 	}
-	return t.board.Freshen(ctx)
+	return t.records.Refresh(ctx)
 }
 
 // HasLimits reports whether [Table.Limit] may find an override.
@@ -82,7 +84,7 @@ func (t *Table) HasLimits() bool { return t.hasLimits.Load() }
 func (t *Table) HasUsers() bool { return t.hasUsers.Load() }
 
 func (t *Table) inForce(c *Change) bool {
-	return c != nil && (c.Until.IsZero() || t.board.Now().Before(c.Until))
+	return c != nil && (c.Until.IsZero() || t.records.Now().Before(c.Until))
 }
 
 // Limit returns the override of the rule for every client, or else for the key, or nil.
@@ -135,11 +137,11 @@ func (t *Table) deniesAddress(addr netip.Addr) bool {
 	return false
 }
 
-// Read implements [store.Reader].
-func (t *Table) Read(notes []store.Note, whole bool) {
-	changes, p := make([]*Change, len(notes)), parser{}
-	for i := range notes {
-		changes[i] = p.change(&notes[i])
+// Read implements [overridelog.Subscriber].
+func (t *Table) Read(records []driver.Record, whole bool) {
+	changes, p := make([]*Change, len(records)), parser{}
+	for i := range records {
+		changes[i] = p.change(&records[i])
 	}
 	if whole {
 		t.replace(changes)
@@ -199,7 +201,7 @@ func (t *Table) put(c *Change) {
 	t.changes[c.id()] = c
 }
 
-// Forbidden implements [store.Reader].
+// Forbidden implements [overridelog.Subscriber].
 func (t *Table) Forbidden(err error) {
 	if t.warned.First() {
 		t.log.Logger().Error("sluice: there are overrides, and this replica may not read them", "error", err)
@@ -208,17 +210,17 @@ func (t *Table) Forbidden(err error) {
 
 // Post records c for every replica, for life or with no end. client describes its key.
 func (t *Table) Post(ctx context.Context, c *Change, life time.Duration, client string) error {
-	if t.board == nil {
-		return errNoBoard
+	if t.records == nil {
+		return errNoLog
 	}
-	note, err := c.note(life)
+	record, err := c.record(life)
 	if err != nil {
 		return err
 	}
-	if known, size := t.find(c.id()); known == nil && size >= Max && !note.Remove {
+	if known, size := t.find(c.id()); known == nil && size >= Max && !record.Remove {
 		return fmt.Errorf("there are %d overrides, which is the most; clear some, or use LimitFor", size)
 	}
-	if err := t.board.Post(ctx, note); err != nil {
+	if err := t.records.Append(ctx, record); err != nil {
 		return err
 	}
 	if posted, _ := t.find(c.id()); posted != nil && client != "" {
@@ -248,10 +250,10 @@ func (t *Table) list() []*Change {
 
 // InForce returns what the store has now, newest first.
 func (t *Table) InForce(ctx context.Context) ([]*Change, error) {
-	if t.board == nil {
+	if t.records == nil {
 		return nil, nil
 	}
-	if err := t.board.Sync(ctx); err != nil {
+	if err := t.records.Sync(ctx); err != nil {
 		return nil, err
 	}
 	all := t.list()
@@ -263,13 +265,13 @@ func (t *Table) InForce(ctx context.Context) ([]*Change, error) {
 
 // Recent returns the last changes, newest first.
 func (t *Table) Recent(ctx context.Context) (changes []*Change, _ error) {
-	if t.board == nil {
+	if t.records == nil {
 		return nil, nil
 	}
-	notes, err := t.board.Recent(ctx)
+	records, err := t.records.Recent(ctx)
 	p := parser{}
-	for _, note := range slices.Backward(notes) {
-		c := p.change(&note)
+	for _, record := range slices.Backward(records) {
+		c := p.change(&record)
 		if known, _ := t.find(c.id()); known != nil && known.Client() != "" {
 			c.Meet(known.Client)
 		}

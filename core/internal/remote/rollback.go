@@ -1,4 +1,3 @@
-// Package remote has what every store across a network needs.
 package remote
 
 import (

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/memory"
+	"github.com/sluice/sluice/core/internal/overridelog"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -27,13 +28,15 @@ type Config struct {
 
 // A Store is a [store.Store] in memory.
 type Store struct {
+	logHandle
 	memory *memory.Store
-	board  board
 }
+
+type logHandle = overridelog.Handle
 
 // New returns an empty store.
 func New(config Config) *Store {
-	return &Store{memory: memory.New(config.MaxBytes, config.Now), board: board{now: config.Now}}
+	return &Store{overridelog.NewHandle(&overridelog.Memory{Clock: config.Now}), memory.New(config.MaxBytes, config.Now)}
 }
 
 // Apply implements [store.Store]. It never fails.

@@ -152,6 +152,6 @@ func TestLargestBatch(t *testing.T) {
 		want(t, "error", fmt.Sprint(err), "redisstore: a batch has 4097 operations, and the most is 4096")
 		_, err = apply(t.Context(), s, ops[1:]...)
 		want(t, "error", err, nil)
-		want(t, "keys", w.DBSize(t.Context()).Val(), 4096)
+		want(t, "keys", len(w.keys()), 4096)
 	})
 }

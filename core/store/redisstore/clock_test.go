@@ -17,7 +17,6 @@ func TestTimeIsRedissOwn(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	client := server.Client(t)
-	client.AddHook(bridge(t))
 	limits := map[string]core.Limit{
 		"bucket":  core.TokenBucket(1, time.Hour).Burst(4),
 		"sliding": core.SlidingWindow(4, time.Hour),

@@ -119,9 +119,9 @@ func usersOn(t *testing.T, client redis.UniversalClient, servers []*redistest.Se
 			t.Fatal(r.log.String())
 		}
 		for n, server := range servers {
-			if len(keysOf(server)) > 0 {
+			for _, key := range keysOf(server) {
 				users[n] = name
-				server.Do("flushall")
+				server.Do("del", key)
 			}
 		}
 	}

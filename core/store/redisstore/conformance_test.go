@@ -64,7 +64,6 @@ func testConformance(t *testing.T, client redis.UniversalClient) {
 		t.Fatal(err)
 	}
 	client.AddHook(redistest.Clock(time.Now))
-	client.AddHook(bridge(t))
 	storetest.Run(t, func(t *testing.T) store.Store {
 		return open(t, client, redisstore.Config{Prefix: rand.Text()})
 	})
@@ -122,7 +121,7 @@ func TestLocalRuleJoinsTheVerdict(t *testing.T) {
 		r := newReplica(t, w.Client, redisstore.Config{}, local, perUser("shared", core.FixedWindow(4, time.Hour)))
 		want(t, "admitted", r.admitted("u", 5), 2)
 		want(t, "used in Redis", r.used("shared", "u"), 2)
-		want(t, "keys in Redis", w.DBSize(t.Context()).Val(), 1)
+		want(t, "keys in Redis", len(w.keys()), 1)
 
 		time.Sleep(time.Minute)
 		want(t, "admitted a minute later", r.admitted("u", 2), 2)

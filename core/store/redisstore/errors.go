@@ -10,25 +10,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/driver"
 )
-
-// A doubtError is the error of a call that may have run. After any other, it has not.
-type doubtError struct{ error }
-
-func (e doubtError) Unwrap() error { return e.error }
-
-func fateOf(err error) store.Fate {
-	if _, ok := errors.AsType[doubtError](err); ok {
-		return store.InDoubt
-	}
-	return store.NotRun
-}
-
-// A splitError says that a job has not run, and must be split at a finer grain.
-type splitError struct{ grain grain }
-
-func (splitError) Error() string { return "redisstore: the keys lie on several servers" }
 
 // turnedAway lists how the errors start with which a server declines to run a command.
 var turnedAway = []string{
@@ -43,12 +26,18 @@ var (
 )
 
 // explain returns the error of a call, which was written to a connection or not.
-func explain(err error, written bool, g grain) error {
-	switch {
-	case crossesSlots(err) && g < byKey:
-		return splitError{g + 1}
-	case redis.HasErrorPrefix(err, "TRYAGAIN") && g < byKey: // their slot is moving, and some are on each side
-		return splitError{byKey}
+func explain(err error, call *driver.Call, written bool) error {
+	narrower := driver.ScopeKey
+	if slices.ContainsFunc(call.Keys, func(key string) bool { return hashTag(key) != hashTag(call.Keys[0]) }) {
+		narrower = driver.ScopeClient
+	}
+	switch several := len(call.Keys) > 1 || call.Receipt != ""; {
+	case several && crossesSlots(err):
+		return driver.ScopeError{Scope: narrower, Lasting: true}
+	case several && redis.HasErrorPrefix(err, "TRYAGAIN"): // their slot is moving, and some are on each side
+		return driver.ScopeError{Scope: driver.ScopeKey}
+	case isNoScript(err):
+		return driver.Mark(driver.ErrUnknownEpoch, driver.ErrNotSent)
 	}
 	dial, _ := errors.AsType[*net.OpError](err) // as after a redirection
 	ran := written && (dial == nil || dial.Op != "dial") &&
@@ -57,18 +46,31 @@ func explain(err error, written bool, g grain) error {
 	if match := refusedInScript.FindStringSubmatch(err.Error()); match != nil {
 		commands, ran = match[1], match[2] != ""
 	}
-	if isForbidden(err) {
-		acl := "+" + strings.ToLower(strings.ReplaceAll(commands, " and ", " +"))
-		if !written {
-			commands, acl = "what the client sends as it connects", "+select +client|setname"
-		}
-		err = fmt.Errorf("%w; the server must allow %s, and the store's keys: add %s to the user's ACL, and do not rename commands", err, commands, acl)
-	}
-	if err = fmt.Errorf("redisstore: %w", err); ran {
-		return doubtError{err}
+	err = explainForbidden(err, commands, written)
+	if !ran {
+		return driver.Mark(err, driver.ErrNotSent)
 	}
 	return err
 }
+
+// explainForbidden adds the mend to an error by which the server forbids one of the commands.
+func explainForbidden(err error, commands string, written bool) error {
+	if !isForbidden(err) {
+		return err
+	}
+	acl := "+" + strings.ToLower(strings.NewReplacer(" and ", " +", ", ", " +").Replace(commands))
+	if !written {
+		commands, acl = "what the client sends as it connects", "+select +client|setname"
+	}
+	return fmt.Errorf("%w; the server must allow %s, and the store's keys: add %s to the user's ACL, and do not rename commands", err, commands, acl)
+}
+
+// isReadOnly also knows the error from within a script.
+func isReadOnly(err error) bool {
+	return isFromServer(err) && strings.Contains(err.Error(), "READONLY")
+}
+
+func isNoScript(err error) bool { return err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") }
 
 // crossesSlots also knows the words of proxies that do not use Redis's own.
 func crossesSlots(err error) bool {

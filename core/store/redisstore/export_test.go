@@ -1,18 +1,19 @@
 package redisstore
 
-import "time"
+import (
+	"time"
 
-const (
-	MaxQueue    = maxQueue
-	MaxBatchOps = maxBatchOps
-	MaxWorkers  = maxWorkers
+	"github.com/sluice/sluice/core/internal/remote"
 )
 
-// ReceiptScript returns the script of a write-back, and its digest.
-func ReceiptScript() (source, sha string) { return receiptScript.source, receiptScript.sha }
+const (
+	MaxQueue    = remote.MaxQueue
+	MaxBatchOps = remote.MaxBatchOps
+	MaxWorkers  = remote.MaxWorkers
+)
 
 // SetCloseWait sets how long Close tries to write back.
-func (s *Store) SetCloseWait(d time.Duration) { s.writer.closeWait = d }
+func (s *Store) SetCloseWait(d time.Duration) { remote.Of(s).SetCloseWait(d) }
 
 // Stall counts d as time in which the process had no core free.
-func (s *Store) Stall(d time.Duration) { s.stalls.sum.Add(int64(d)) }
+func (s *Store) Stall(d time.Duration) { remote.Of(s).Stall(d) }

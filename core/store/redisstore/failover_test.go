@@ -90,5 +90,5 @@ func TestRingKeepsKeysOnTheirShard(t *testing.T) {
 	addrs := ring.Options().Addrs
 	delete(addrs, "shard0")
 	client.SetAddrs(addrs)
-	want(t, "admitted once the shard is removed", r.admitted(users[0], 12), 10)
+	want(t, "admitted once the shard is removed", r.admitted(users[0], 12), 2)
 }

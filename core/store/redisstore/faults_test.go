@@ -143,7 +143,7 @@ func TestMishap(t *testing.T) {
 			r := newReplica(t, server.Client(t), redisstore.Config{}, tenAnHour(m.mode))
 			want(t, "admitted before", r.admitted("u", 4), 4)
 			server.Restart()
-			want(t, "admitted by the empty server", r.flood("u"), 10)
+			want(t, "admitted by the empty server", r.flood("u"), 6)
 			r.wantLog(0, 0)
 		})
 		for kind, connect := range map[string]func(addr string) redis.UniversalClient{

@@ -76,7 +76,7 @@ func sampleRequest() *core.Request {
 
 // dump lists each key, its expiry in Unix seconds and its value.
 func dump(t *testing.T, w *wire) (lines []string) {
-	for _, key := range w.Keys(t.Context(), "*").Val() {
+	for _, key := range w.keys() {
 		// PEXPIRETIME is not in Redis 6.2.
 		reply, err := w.admin.Eval(t.Context(), `local t = redis.call('TIME')
 			return {redis.call('PTTL', KEYS[1]), t[1] * 1000 + t[2] / 1000}`, []string{key}).Int64Slice()

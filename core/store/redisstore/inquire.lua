@@ -1,4 +1,4 @@
--- Returns the receipt KEYS[1], as receipt.lua lays it out. If there is none, the call has
+-- Returns the receipt KEYS[1], as luascripts/receipt.lua lays it out. If there is none, the call has
 -- not run, and an empty receipt keeps it from running for ARGV[1] milliseconds.
 local kept = redis.call('MGET', KEYS[1])[1]
 if kept then

@@ -2,13 +2,11 @@ package redisstore
 
 import (
 	"cmp"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/sha256"
 	"encoding/base64"
 	"strings"
 
 	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/driver"
 )
 
 // A namer names keys in storage format 1:
@@ -18,32 +16,23 @@ import (
 // The digest is the hash tag, so the rules of one client share a slot.
 type namer struct {
 	head   string
-	secret cipher.Block
+	secret driver.Secret
 }
 
 func newNamer(prefix string, secret []byte) namer {
 	// A brace in the prefix would become the hash tag.
 	prefix = strings.NewReplacer("{", "%7B", "}", "%7D").Replace(strings.TrimSuffix(prefix, ":"))
-	n := namer{head: cmp.Or(prefix, "sluice") + ":1:{"}
-	if len(secret) > 0 {
-		// A digest is one AES block, so encrypting it is a keyed permutation.
-		key := sha256.Sum256(secret)
-		n.secret, _ = aes.NewCipher(key[:]) // fails only on a key of another size
-	}
-	return n
+	return namer{cmp.Or(prefix, "sluice") + ":1:{", driver.NewSecret(secret)}
 }
 
-func (n *namer) key(op *store.Op) string {
-	digest := op.Key
-	if n.secret != nil {
-		digest = n.encrypt(digest)
-	}
+// Key implements [driver.Driver].
+func (n *namer) Key(counter string, client store.Digest) string {
+	digest := n.secret.Encrypt(client)
 	var tag [22]byte
 	base64.RawURLEncoding.Encode(tag[:], digest[:])
-	return n.head + string(tag[:]) + "}:" + op.Counter.Name()
+	return n.head + string(tag[:]) + "}:" + counter
 }
 
-func (n *namer) encrypt(d store.Digest) store.Digest {
-	n.secret.Encrypt(d[:], d[:])
-	return d
+func hashTag(key string) string {
+	return key[strings.IndexByte(key, '{')+1 : strings.IndexByte(key, '}')]
 }

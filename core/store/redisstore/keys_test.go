@@ -91,7 +91,7 @@ func TestDamagedKeyHeals(t *testing.T) {
 			onWire(t, func(t *testing.T, w *wire) {
 				s, ctx := open(t, w.Client, impatient), t.Context()
 				_, _ = apply(ctx, s, spend(thousand, "damaged"))
-				key := w.Keys(ctx, "*").Val()[0]
+				key := w.keys()[0]
 				if c.damage[0] == "rpush" {
 					w.Del(ctx, key)
 				}
@@ -145,7 +145,7 @@ func TestNoValueFailsACall(t *testing.T) {
 		}
 		var values []string
 		run(strategy.Charge, 1)
-		keys := w.Keys(ctx, "*").Val()
+		keys := w.keys()
 		slices.Sort(keys)
 		for _, verb := range []strategy.Verb{strategy.Check, strategy.Charge, strategy.Strike} {
 			time.Sleep(time.Second)

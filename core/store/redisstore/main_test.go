@@ -7,6 +7,7 @@ import (
 	"flag"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -179,9 +180,14 @@ func underLoad(t testing.TB, n int, f func(i int)) (stop func()) {
 	return stop
 }
 
+// keysOf returns a server's keys, without those by which the store tells that it has lost data.
 func keysOf(server *redistest.Server) []string {
 	keys, _ := server.Do("keys", "*").StringSlice()
-	return keys
+	return slices.DeleteFunc(keys, isMarker)
+}
+
+func isMarker(key string) bool {
+	return slices.ContainsFunc([]string{":epochs", ":heartbeat", ":cleared", ":restored"}, func(end string) bool { return strings.HasSuffix(key, end) })
 }
 
 func hourly(name string, kind strategy.Kind, n int64) *store.Counter {

@@ -69,7 +69,7 @@ func TestOneAddressWithShardsBehindIt(t *testing.T) {
 	}
 }
 
-func TestSurveyLeavesNoKeys(t *testing.T) {
+func TestShardingDetectionLeavesNoKeys(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	newReplica(t, server.Client(t), redisstore.Config{}, daily(1)).enter("u")
@@ -81,7 +81,7 @@ func TestOtherServersScripting(t *testing.T) {
 	t.Parallel()
 	for name, dialect := range map[string]string{
 		"no PXAT, as in Redis 6.0": `local server = redis
-			local redis = {pcall = function(...)
+			local redis = {call = server.call, pcall = function(...)
 				if select(4, ...) == 'PXAT' then return {err = 'ERR syntax error'} end
 				return server.pcall(...)
 			end}`,
@@ -121,7 +121,8 @@ func TestFirstRequestsToADistantServer(t *testing.T) {
 	proxy := redistest.Link{Delay: away}.Start(t, server.Addr)
 	r := newReplica(t, dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{Timeout: away * 5 / 2}, tenAnHour(core.FailClosed))
 	redistest.Eventually(t, "the store has made itself ready", func() bool {
-		return strings.Contains(fmt.Sprint(server.Do("info", "commandstats").Val()), "cmdstat_del")
+		stats := fmt.Sprint(server.Do("info", "commandstats").Val())
+		return strings.Contains(stats, "cmdstat_del") && strings.Contains(stats, "cmdstat_pexpireat")
 	})
 	time.Sleep(away)
 	together(redisstore.MaxWorkers, func(i int) {

@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -43,7 +44,7 @@ func BenchmarkMemoryPerKey(b *testing.B) {
 						r.admitted(fmt.Sprint(i), c.requests)
 					}
 				})
-				want(b, "keys", client.DBSize(b.Context()).Val(), keys+1)
+				want(b, "keys", len(slices.DeleteFunc(client.Keys(b.Context(), "*").Val(), isMarker)), keys+1)
 				server.Do("client", "kill", "type", "normal") // frees their buffers
 				b.ReportMetric(float64(stat(client, "used_memory:")-before)/keys, "B/key")
 			}

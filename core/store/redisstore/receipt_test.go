@@ -39,7 +39,6 @@ func dropCalls(cmds []redis.Cmder) (dropped [][]any) {
 
 func TestWriteBackInDoubtCountsOnce(t *testing.T) {
 	t.Parallel()
-	source, _ := redisstore.ReceiptScript()
 	for _, topology := range []string{"one server", "cluster"} {
 		for _, fault := range []string{"the reply is lost", "the call is lost", "the call arrives after its replacement"} {
 			t.Run(topology+"/"+fault, func(t *testing.T) {
@@ -66,9 +65,6 @@ func TestWriteBackInDoubtCountsOnce(t *testing.T) {
 					case !isWriteBack(cmds) || !armed.Swap(false):
 						return send(ctx)
 					case fault == "the reply is lost":
-						for _, cmd := range cmds { // The server does not have the script yet.
-							cmd.Args()[0], cmd.Args()[1] = "eval", source
-						}
 						want(t, "the call's error", send(ctx), nil)
 					}
 					delayed <- dropCalls(cmds)

@@ -1,26 +1,26 @@
 // Package redisstore keeps counters in Redis or Valkey, so that a service's
-// replicas share them. It works through the caller's own go-redis client: one
+// replicas share them. It connects as the caller's go-redis client does: to one
 // server, Sentinel, Cluster, Ring, or an endpoint with shards behind it.
 //
 // Whatever the client's options, no request waits for Redis longer than
 // [Config.Timeout], and no decision is sent twice. Requests that arrive while
 // earlier calls are out share the next call. Once a server fails, requests stop
 // waiting for it, and each rule's OnStoreError applies until it is back. What
-// was decided meanwhile is then written back.
+// was decided meanwhile is then written back, and what a restart or a failover
+// has lost is restored.
 package redisstore
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/driver"
+	"github.com/sluice/sluice/core/store/remotestore"
 	"github.com/sluice/sluice/core/strategy"
 )
 
@@ -42,148 +42,51 @@ type Config struct {
 	Lease time.Duration
 }
 
-const (
-	defaultTimeout = 200 * time.Millisecond
-	defaultLease   = 15 * time.Second
-
-	// closeWait is how long Close tries to write back. It also bounds the wait for
-	// calls that are out, where a client has no read timeout.
-	closeWait = 10 * time.Second
-)
-
-var (
-	errTimeout    = errors.New("redisstore: Redis did not answer in time")
-	errOverloaded = errors.New("redisstore: too many requests are waiting for Redis")
-	errClosed     = errors.New("redisstore: the store is closed")
-)
-
 // A Store is a [store.Store] in Redis.
-type Store struct {
-	client  redis.UniversalClient
-	timeout time.Duration
-	lease   time.Duration
-	names   namer
-	router  router
-	meter   meter
-	jobs    sync.Pool
-	writer  writer
-	board   board
-	stalls  stalls
+type Store struct{ *remoteStore }
 
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	mu      sync.Mutex // orders spawn and Close
-	running sync.WaitGroup
-}
+type remoteStore = remotestore.Store
 
-// New returns a store on client, which stays the caller's. It connects in
-// the background, so a service can start while Redis is down. It panics if client is nil.
+// New returns a store that connects as client does, and calls client's hooks. It has
+// connections of its own, to primaries, which it opens in the background. So a service
+// can start while Redis is down. New panics if client is nil.
 func New(client redis.UniversalClient, config Config) *Store {
 	if client == nil {
 		panic("redisstore: the client is nil; pass one from redis.NewClient or redis.NewUniversalClient")
 	}
-	s := &Store{
-		client:  client,
-		timeout: cmp.Or(max(config.Timeout, 0), defaultTimeout),
-		lease:   max(cmp.Or(max(config.Lease, 0), defaultLease), time.Millisecond),
-		names:   newNamer(config.Prefix, config.Secret),
+	d := &redisDriver{namer: newNamer(config.Prefix, config.Secret)}
+	shared := remotestore.Config{Name: "redisstore", Server: "Redis", Timeout: config.Timeout, Lease: config.Lease}
+	dialer := &dialer{timeout: remote.CallTimeout(config.Timeout)}
+	switch known := unwrap(client).(type) {
+	case *redis.Client:
+		d.topology = newSingle(known, dialer)
+	case *redis.ClusterClient:
+		d.topology = newCluster(known, dialer)
+	case *redis.Ring:
+		d.topology = newRing(known, dialer)
+	default:
+		d.topology = borrowed{client}
+		shared.Warning = fmt.Sprintf("sluice: pass redisstore.New the *redis.Client, *redis.ClusterClient or *redis.Ring beneath this %T, "+
+			"which hides its servers, so that the store can have its own connections and a circuit breaker for each", client)
 	}
-	s.writer.closeWait = closeWait
-	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.writer.nudge, s.writer.turn = make(chan struct{}, 1), make(chan struct{}, 1)
-	s.stalls.slice = sliceOf(s.timeout)
-	s.board.start, s.board.turn = time.Now(), make(chan struct{}, 1)
-	s.router.init(s)
-	s.warmUp()
-	return s
+	if sharder, ok := d.topology.(driver.Sharder); ok {
+		return &Store{remotestore.New(shardedDriver{d, sharder}, shared)}
+	}
+	return &Store{remotestore.New(d, shared)}
 }
 
 // Apply implements [store.Store].
 func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.Decision) error {
-	clear(results)
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if len(ops) > maxRequestOps {
-		return fmt.Errorf("redisstore: a batch has %d operations, and the most is %d", len(ops), maxRequestOps)
-	}
-	deadline := s.startWait(ctx)
-	defer s.endWait()
-	err := s.exchange(ctx, ops, results, deadline)
-	for i := range ops {
-		if ops[i].Refuses(&results[i]) {
-			// Only a batch that was split has anything to undo.
-			s.undo(ops, results, deadline)
-			break
-		}
-	}
-	if err != nil && ctx.Err() == nil {
-		s.meter.errors.Add(1)
-	}
-	return err
-}
-
-// undo takes back what the ops spent, and corrects their results. Refunds that
-// miss the deadline are left to the watcher.
-func (s *Store) undo(ops []store.Op, results []strategy.Decision, deadline deadline) {
-	remote.RollBack(ops, results, func(refunds []store.Op, _ []int) []strategy.Decision {
-		after := make([]strategy.Decision, len(refunds))
-		err := s.exchange(context.Background(), refunds, after, deadline)
-		if w := s.writer.watcher.Load(); w != nil {
-			(*w).Undone(refunds, after, err)
-		}
-		return after
-	})
-}
-
-// Reaches implements [store.Remote].
-func (s *Store) Reaches(op *store.Op) bool {
-	return s.ctx.Err() == nil && !s.router.lane(s.names.key(op)).isDown()
+	return s.remoteStore.Apply(ctx, ops, results)
 }
 
 // Stats implements [store.Reporter]. It does not wait for Redis, but it has any
 // server that has been silent for a second checked, for the next call to report.
-func (s *Store) Stats() store.Stats {
-	s.router.each((*lane).checkIfIdle)
-	return s.meter.stats()
-}
+func (s *Store) Stats() store.Stats { return s.remoteStore.Stats() }
 
-// Close gives back the quota that was drawn in advance and not used, writes back what
-// Redis has missed, stops the store's goroutines, and leaves the client open.
+// Close gives back the quota that was drawn in advance and not used, writes back what Redis
+// has missed, and closes the store's connections. It leaves the client open.
 //
 // It keeps trying to write back for up to ten seconds, and returns an error that says
-// what is lost if that is not enough. Then it waits for calls that Redis has not
-// answered: up to three seconds on one server or Sentinel, and up to the client's
-// ReadTimeout on a Cluster or a Ring. After Close, every operation fails as in an outage.
-func (s *Store) Close() error {
-	lost := s.writeBackAtClose()
-	s.mu.Lock()
-	s.cancel()
-	s.mu.Unlock()
-	s.router.each(func(l *lane) { l.close() })
-
-	stopped := make(chan struct{})
-	go func() {
-		s.running.Wait()
-		close(stopped)
-	}()
-	timer := time.NewTimer(closeWait)
-	defer timer.Stop()
-	select {
-	case <-stopped:
-		return lost
-	case <-timer.C:
-		return errors.Join(lost, errors.New("redisstore: calls to Redis are still out, and will end when the client is closed"))
-	}
-}
-
-// spawn runs f in a goroutine that Close waits for, unless the store is closed.
-func (s *Store) spawn(f func()) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
-		return false
-	}
-	s.running.Go(f)
-	return true
-}
+// what is lost if that is not enough. After Close, every operation fails as in an outage.
+func (s *Store) Close() error { return s.remoteStore.Close() }

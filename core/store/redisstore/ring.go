@@ -1,96 +1,144 @@
 package redisstore
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"maps"
-	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/core/store/driver"
 )
 
-var (
-	errShardDown  = errors.New("the ring's shard for the key is down")
-	errRingLayout = errors.New("this version of go-redis hides its Ring's shards; use the version that Sluice requires, or a cluster")
-)
-
-// A ring keeps each key on its own shard. The client hands the keys of a shard
-// that is down to the others, where they would have a fresh quota and no ban.
-// Here that is an outage, as it is in any other topology.
+// A ring keeps each key on its own shard, which is a server's address. The caller's client hands
+// the keys of a shard that is down to the others, where they would have a fresh quota and
+// no ban. Here that is an outage, as it is in any other topology.
 //
-// A key's own shard follows from the names of all shards. After SetAddrs the client
-// tells those to nobody, so they are read from its private fields, under its own lock.
+// A key's own shard follows from the names of all shards. After SetAddrs the client tells
+// those to nobody. Keys then go where it sends them, and each replica restores there what it knew.
 type ring struct {
-	client *redis.Ring
-	mu     *sync.RWMutex // the client's; nil if its layout is not as expected
-	shards reflect.Value // a pointer, which SetAddrs replaces
-	known  atomic.Pointer[members]
+	theirs *redis.Ring
+	hooks  client // those of theirs
+	dialer *dialer
+	// addrs are the shards in the client's options, by name, and hash gives each key's among those.
+	addrs map[string]string
+	hash  redis.ConsistentHash
+
+	mu      sync.Mutex // held to replace members
+	members atomic.Pointer[members]
+	closed  bool
 }
 
 // members are a ring's shards, up or down.
 type members struct {
-	of     reflect.Value // what ring.shards pointed at
-	hash   redis.ConsistentHash
-	byName map[string]*redis.Client
+	byClient     map[*redis.Client]*member // the caller's
+	byAddr       map[string]*member
+	up           int
+	isConfigured bool // they are those of the client's options
 }
 
-func newRing(client *redis.Ring) (r *ring) {
-	r = &ring{client: client}
-	defer func() {
-		if recover() != nil { // reflect has met another layout
-			r.mu = nil
-		}
-	}()
-	sharding := reflect.ValueOf(client).Elem().FieldByName("sharding").Elem()
-	r.mu, r.shards = pointerAs[sync.RWMutex](sharding.FieldByName("mu").Addr()), sharding.FieldByName("shards")
-	r.members()
+type member struct {
+	path
+	shard driver.Shard
+	own   *redis.Client
+}
+
+func newRing(theirs *redis.Ring, d *dialer) *ring {
+	// In some versions of go-redis a copy shares the hooks, so divert may also end up in theirs.
+	hooks := *theirs
+	hooks.AddHook(divert{})
+	options := theirs.Options()
+	r := &ring{theirs: theirs, hooks: &hooks, dialer: d, addrs: maps.Clone(options.Addrs), hash: options.NewConsistentHash(slices.Collect(maps.Keys(options.Addrs)))}
+	r.members.Store(new(members))
+	r.refresh()
 	return r
 }
 
-// pointerAs returns v, which may come from a private field. It panics unless v is a *T.
-func pointerAs[T any](v reflect.Value) *T {
-	return reflect.NewAt(v.Type().Elem(), v.UnsafePointer()).Interface().(*T)
-}
-
-func (r *ring) members() *members {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	if m := r.known.Load(); m != nil && m.of.Addr().UnsafePointer() == r.shards.UnsafePointer() {
-		return m
+// refresh finds the shards that have been added or removed.
+func (r *ring) refresh() *members {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	old := r.members.Load()
+	if r.closed {
+		return old
 	}
-	if r.shards.IsNil() {
-		return nil // the client is closed
+	up := r.theirs.GetShardClients()
+	m := &members{byClient: map[*redis.Client]*member{}, byAddr: map[string]*member{}, up: len(up)}
+	for theirs, known := range old.byClient {
+		if slices.Contains(up, theirs) || !isClosed(theirs) {
+			m.byClient[theirs] = known
+		} else {
+			_ = known.own.Close() // its shard has been removed
+		}
 	}
-	m := &members{of: r.shards.Elem(), byName: map[string]*redis.Client{}}
-	for name, shard := range m.of.FieldByName("m").Seq2() {
-		m.byName[name.String()] = pointerAs[redis.Client](shard.Elem().FieldByName("Client"))
+	for _, theirs := range up {
+		if m.byClient[theirs] == nil {
+			own := redis.NewClient(r.dialer.options(theirs.Options()))
+			m.byClient[theirs] = &member{path{clients: []client{r.hooks, hooksOf(theirs), own}, dialer: r.dialer}, driver.Shard(theirs.Options().Addr), own}
+		}
 	}
-	m.hash = r.client.Options().NewConsistentHash(slices.Collect(maps.Keys(m.byName)))
-	r.known.Store(m)
+	for _, known := range m.byClient {
+		m.byAddr[string(known.shard)] = known
+	}
+	m.isConfigured = slices.Equal(slices.Sorted(maps.Keys(m.byAddr)), slices.Sorted(maps.Values(r.addrs)))
+	r.members.Store(m)
 	return m
 }
 
-// shard returns key's own shard, and an error unless the client would now use it.
-// A shard that has been added, or one that has been removed, does move keys.
-func (r *ring) shard(key string) (own *redis.Client, err error) {
-	if r.mu == nil {
-		return nil, errRingLayout
+// isClosed reports whether the ring has closed a shard's client. It sends nothing.
+func isClosed(c *redis.Client) bool {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return errors.Is(c.Ping(ctx).Err(), redis.ErrClosed)
+}
+
+// memberOf returns key's own shard. One that has been added or removed does move keys.
+func (r *ring) memberOf(key string) (*member, error) {
+	current, err := r.theirs.GetShardClientForKey(key)
+	m := r.members.Load()
+	if m.up != r.theirs.Len() || err == nil && m.byClient[current] == nil {
+		m = r.refresh()
 	}
-	for {
-		m := r.members()
-		current, err := r.client.GetShardClientForKey(key)
-		if m == nil {
-			return nil, err
-		}
-		own = m.byName[m.hash.Get(key[strings.IndexByte(key, '{')+1:strings.IndexByte(key, '}')])]
-		switch {
-		case own == current:
-			return own, err
-		case m == r.members(): // or else SetAddrs has just run
-			return own, errShardDown
-		}
+	switch {
+	case m.isConfigured && m.up < len(m.byClient):
+		return m.byAddr[r.addrs[r.hash.Get(hashTag(key))]], nil
+	case m.byClient[current] != nil:
+		return m.byClient[current], nil
+	}
+	return nil, cmp.Or(err, redis.ErrClosed)
+}
+
+// Shard implements [driver.Sharder].
+func (r *ring) Shard(key string) driver.Shard {
+	_, shard, _ := r.pathTo(context.Background(), key) // the call reports an error
+	return shard
+}
+
+func (r *ring) pathTo(_ context.Context, key string) (*path, driver.Shard, error) {
+	own, err := r.memberOf(key)
+	if err != nil {
+		return nil, "", err
+	}
+	return &own.path, own.shard, nil
+}
+
+// Reconnect implements [driver.Reconnecter]. A shard that is down may have been removed since.
+func (r *ring) Reconnect(shard driver.Shard, attempt int) {
+	if attempt == 0 {
+		r.dialer.retire(string(shard))
+	}
+	r.refresh()
+}
+
+func (r *ring) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
+	for _, known := range r.members.Load().byClient {
+		_ = known.own.Close()
 	}
 }

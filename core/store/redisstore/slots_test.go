@@ -39,7 +39,7 @@ func TestReplicasShareSlots(t *testing.T) {
 		})
 		want(t, "the most handlers at once", most, n)
 		want(t, "replicas that ran one", len(ran), 3)
-		want(t, "keys left", w.DBSize(t.Context()).Val(), 0)
+		want(t, "keys left", len(w.keys()), 0)
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,27 +84,7 @@ func TestSmallPoolsUnderTLS(t *testing.T) {
 	}
 }
 
-func TestStuckTLSConnectionHoldsNoRequest(t *testing.T) {
-	t.Parallel()
-	proxy, options := behindTLS(t, redistest.Start(t))
-	client := dial(t, options)
-	var stick atomic.Bool
-	client.AddHook(around(func(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
-		if cmds[0].Name() == "pttl" && stick.Swap(false) {
-			<-ctx.Done()
-		}
-		return send(ctx)
-	}))
-	r := newReplica(t, client, redisstore.Config{Timeout: time.Second}, tenAnHour(core.FailClosed))
-	want(t, "admitted", r.admitted("u", 1), 1)
-	closeIdle(proxy)
-	stick.Store(true)
-	want(t, "admitted beside the stuck check", r.admitted("u", 12), 9)
-	want(t, "no check got stuck", stick.Load(), false)
-	r.wantLog(0, 0)
-}
-
-func TestEveryNodesTLSConnectionsAreTried(t *testing.T) {
+func TestEveryNodeMayCloseItsTLSConnections(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	proxies, behind := map[string]*redistest.Proxy{}, map[string]*redis.Options{}
@@ -123,13 +102,7 @@ func TestEveryNodesTLSConnectionsAreTried(t *testing.T) {
 	for i, server := range cluster {
 		want(t, "admitted", r.admitted(users[i], 1), 1)
 		closeIdle(proxies[server.Addr])
-		server.Do("config", "resetstat")
 		want(t, "admitted after the pause", r.admitted(users[i], 1), 1)
-		stats := server.Client(t).InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_pttl")
-		var pings int
-		if _, err := fmt.Sscanf(stats, "calls=%d", &pings); err != nil || pings <= redisstore.MaxWorkers {
-			t.Errorf("node %d has these figures for PTTL: %q", i, stats)
-		}
 	}
 	r.wantLog(0, 0)
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -12,7 +14,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluice/sluice/core/store/redisstore"
 	"github.com/sluice/sluice/core/store/storetest"
 	"github.com/sluice/sluice/internal/redistest"
 )
@@ -101,10 +102,16 @@ type wire struct {
 	intercept atomic.Pointer[around] // if set, wraps the calls that the faults above let through
 }
 
+// keys is keysOf for the wire's server.
+func (w *wire) keys() []string {
+	return slices.DeleteFunc(w.Keys(context.Background(), "*").Val(), isMarker)
+}
+
 func (w *wire) slow(d time.Duration) { w.delay.Store(int64(d)) }
 
 func (w *wire) carry(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
-	if cmds[0].Name() == "evalsha" {
+	ctx = context.WithoutCancel(ctx)
+	if cmds[0].Name() == "evalsha" && !isMarker(fmt.Sprint(cmds[0].Args()[3])) {
 		if w.cut.Load() {
 			return errors.New("the wire is cut")
 		}
@@ -126,18 +133,6 @@ func (w *wire) carry(ctx context.Context, cmds []redis.Cmder, send func(context.
 	return send(ctx)
 }
 
-// spellOutReceiptScript sends a write-back's script whole, as [redistest.Clock] takes
-// every EVALSHA for the plain script.
-func spellOutReceiptScript(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
-	source, sha := redisstore.ReceiptScript()
-	for _, cmd := range cmds {
-		if args := cmd.Args(); cmd.Name() == "evalsha" && args[1] == sha {
-			args[0], args[1] = "eval", source
-		}
-	}
-	return send(ctx)
-}
-
 // onWire runs test in a bubble, where waits are exact and cost nothing.
 func onWire(t *testing.T, test func(*testing.T, *wire)) {
 	t.Parallel()
@@ -145,9 +140,7 @@ func onWire(t *testing.T, test func(*testing.T, *wire)) {
 	w := &wire{Client: server.Client(t), admin: server.Client(t)}
 	w.admin.AddHook(bridge(t))
 	w.AddHook(around(w.carry))
-	w.AddHook(around(spellOutReceiptScript))
 	w.AddHook(redistest.Clock(time.Now))
-	w.AddHook(bridge(t))
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(storetest.Start))
 		test(t, w)

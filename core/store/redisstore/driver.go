@@ -1,0 +1,119 @@
+package redisstore
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/sluice/sluice/core/store/driver"
+)
+
+// A redisDriver makes each call one run of the script.
+type redisDriver struct {
+	namer
+	topology
+	scripts sync.Map // from an epoch to its *script
+}
+
+// A shardedDriver is the driver of a Cluster or a Ring.
+type shardedDriver struct {
+	*redisDriver
+	driver.Sharder
+}
+
+var _ interface {
+	driver.Driver
+	driver.Preparer
+	driver.Reconnecter
+	driver.Inquirer
+	driver.Volatile
+	driver.Log
+} = (*redisDriver)(nil)
+
+// Close closes the store's connections. Nothing is lost if one was broken, so it reports no error.
+func (d *redisDriver) Close() error {
+	d.close()
+	return nil
+}
+
+func (d *redisDriver) scriptOf(epoch string) *script {
+	found, ok := d.scripts.Load(epoch)
+	if !ok {
+		found, _ = d.scripts.LoadOrStore(epoch, newScript(epoch))
+	}
+	return found.(*script)
+}
+
+// send sends commands whose keys are on the server of key, in one round trip.
+func (d *redisDriver) send(ctx context.Context, key string, commands ...*command) error {
+	path, _, err := d.pathTo(ctx, key)
+	if err != nil {
+		return err
+	}
+	return path.send(ctx, commands...)
+}
+
+// Exec implements [driver.Driver].
+func (d *redisDriver) Exec(ctx context.Context, shard driver.Shard, calls []*driver.Call) {
+	path, owner, err := d.pathTo(ctx, calls[0].Keys[0])
+	switch {
+	case err != nil:
+		err = explain(err, calls[0], false)
+	case owner != shard && (shard == "" || !path.redirects):
+		err = driver.ScopeError{} // the keys have another shard now
+	}
+	if err != nil {
+		for _, call := range calls {
+			call.Err = err
+		}
+		return
+	}
+
+	all := make([]*scriptCall, len(calls))
+	for i, call := range calls {
+		all[i] = spareCalls.Get().(*scriptCall)
+		all[i].Call = call
+	}
+	d.run(ctx, path, all, false)
+	// The first call that may load the script carries it, which usually serves the others.
+	if missed := needingScript(all); missed != nil {
+		d.run(ctx, path, missed[:1], true)
+		d.run(ctx, path, missed[1:], false)
+		d.run(ctx, path, needingScript(missed[1:]), true)
+	}
+	for _, c := range all {
+		if err := c.reply.Err(); err != nil {
+			c.Err = explain(err, c.Call, c.input.written)
+		} else {
+			c.Err = applyReply(c.Call, c.reply.Val())
+		}
+		c.Call, c.reply = nil, nil
+		spareCalls.Put(c)
+	}
+}
+
+var spareCalls = sync.Pool{New: func() any { return new(scriptCall) }}
+
+func (d *redisDriver) run(ctx context.Context, path *path, calls []*scriptCall, load bool) {
+	if len(calls) == 0 {
+		return
+	}
+	script, commands := d.scriptOf(calls[0].Epoch), make([]*command, len(calls))
+	for i, c := range calls {
+		commands[i] = c.command(ctx, script, load)
+	}
+	_ = path.send(ctx, commands...) // each command holds its own error
+}
+
+// needingScript returns the calls that have met a server without the script, and may load it there.
+func needingScript(calls []*scriptCall) (missed []*scriptCall) {
+	if !slices.ContainsFunc(calls, func(c *scriptCall) bool { return c.reply.Err() != nil }) {
+		return nil
+	}
+	for _, c := range calls {
+		if isNoScript(c.reply.Err()) && (c.Epoch == "" || c.Begin) {
+			missed = append(missed, c)
+		}
+	}
+	return missed
+}

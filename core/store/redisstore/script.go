@@ -1,0 +1,137 @@
+package redisstore
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"math"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/core/store/driver"
+	"github.com/sluice/sluice/core/strategy"
+	"github.com/sluice/sluice/luascripts"
+)
+
+// A script is Lua source with the digest by which Redis knows it. Both are kept as a command's arguments.
+type script struct{ source, sha any }
+
+// newScript returns the script of an epoch. The epoch is part of its text, so a server
+// that has restarted, or a standby that has taken over, answers NOSCRIPT.
+func newScript(epoch string) *script {
+	source := luascripts.Source() + "\n-- " + url.QueryEscape(epoch)
+	return &script{source, redis.NewScript(source).Hash()}
+}
+
+var errReply = errors.New("the script's reply is cut short")
+
+// An input is a command's argument. go-redis marshals it only as it writes the
+// command, so a call that fails before that has not run.
+type input struct {
+	bytes   []byte
+	written bool
+}
+
+func (in *input) MarshalBinary() ([]byte, error) {
+	in.written = true
+	return in.bytes, nil
+}
+
+// String keeps the bytes out of a hook's log.
+func (in *input) String() string { return "<operations>" }
+
+// A scriptCall is a call as a command, in the layout that luascripts/driver.lua gives.
+type scriptCall struct {
+	*driver.Call
+	reply *redis.StringSliceCmd
+	input input
+}
+
+// command returns the command that makes the call. With load, it carries the script's source.
+func (c *scriptCall) command(ctx context.Context, script *script, load bool) *command {
+	keys := len(c.Keys) + int(flag(c.Receipt != ""))
+	args := append(make([]any, 0, keys+4), "evalsha", script.sha, keys)
+	if load {
+		args[0], args[1] = "eval", script.source
+	}
+	for _, key := range c.Keys {
+		args = append(args, key)
+	}
+	if c.Receipt != "" {
+		args = append(args, c.Receipt)
+	}
+	c.input = input{bytes: appendInput(c.input.bytes[:0], c.Call)}
+	c.reply = redis.NewStringSliceCmd(ctx, append(args, &c.input)...)
+	return newCommand(c.reply, firstScriptKey)
+}
+
+func appendInput(b []byte, c *driver.Call) []byte {
+	lastVerb := strategy.Spend
+	for i := range c.Steps {
+		lastVerb = max(lastVerb, c.Steps[i].Verb)
+	}
+	b = append(appendShorts(b, len(c.Limits), len(c.Steps)), byte(lastVerb), flag(c.Receipt != ""))
+	for i := range c.Limits {
+		b = appendLimit(b, &c.Limits[i])
+	}
+	for i := range c.Steps {
+		step := &c.Steps[i]
+		b = append(appendShorts(b, step.Batch, step.Key+1, step.Limit+1), byte(step.Verb), flag(step.Soft)) // Lua counts from 1
+		b = appendShorts(appendDoubles(b, step.Cost, step.Span, step.Receipt), step.Times)
+	}
+	return b
+}
+
+// applyReply works out the call's results from the script's reply: each key's old value, and then the time.
+func applyReply(c *driver.Call, reply []string) error {
+	if len(reply) != len(c.Keys)+1 {
+		return errReply
+	}
+	now, err := strconv.ParseInt(reply[len(c.Keys)], 10, 64)
+	if err == nil {
+		c.Apply(now, reply)
+	}
+	return err
+}
+
+func appendLimit(b []byte, l *strategy.Limit) []byte {
+	var bounds [4]int64
+	if l.Kind == strategy.Calendar {
+		t := time.Now().UnixMicro() - l.Window
+		for i := range bounds {
+			t = l.Boundary(t)
+			bounds[i] = t
+		}
+	}
+	b = append(append(b, l.Kind.String()...), 0)
+	more := l.Ban > 0 || l.Kind == strategy.Calendar || l.Kind.IsBucket() && l.Kind != strategy.TokenBucket
+	if b = append(appendDoubles(b, l.N, l.Window, l.Capacity), flag(more)); !more {
+		return b
+	}
+	b = appendDoubles(b, l.Slack, l.WarmUp, l.Ban, l.BanMax)
+	return appendDoubles(append(b, flag(l.BanOnRefusal)), bounds[:]...)
+}
+
+func appendShorts(b []byte, values ...int) []byte {
+	for _, v := range values {
+		b = binary.LittleEndian.AppendUint16(b, uint16(v))
+	}
+	return b
+}
+
+func appendDoubles(b []byte, values ...int64) []byte {
+	for _, v := range values {
+		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(float64(v)))
+	}
+	return b
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}
