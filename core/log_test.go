@@ -266,7 +266,7 @@ func TestLogOfAnOutage(t *testing.T) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	b.admitted(client, 100, 200)
-	b.expect(`^level=INFO msg="sluice: the store is back"$`)
+	b.expect(`^level=WARN msg="sluice: the store has lost data`, `^level=INFO msg="sluice: the store is back"$`)
 }
 
 // A flappingStore fails every other batch.

@@ -86,7 +86,9 @@ func (s *Set) Stats() (inMemory store.Stats, shared *store.Stats) {
 	}
 	copies := s.shared.localCopy.Stats()
 	inMemory.Keys, inMemory.Bytes, inMemory.Evictions = inMemory.Keys+copies.Keys, inMemory.Bytes+copies.Bytes, inMemory.Evictions+copies.Evictions
-	return inMemory, new(s.shared.stats())
+	shared = new(s.shared.stats())
+	inMemory.Bytes += shared.Bytes // for the states that it has seen
+	return inMemory, shared
 }
 
 // A Batch is items that are applied together: no Spend charges unless every item

@@ -65,6 +65,7 @@ var (
 	storeBatch    = define(Histogram, "store.batch.size", "{request}", "Requests in each call to the shared store.")
 	storeErrors   = define(Counter, "store.errors", "{request}", "Requests that the shared store did not answer in full.")
 	storeDegraded = define(Gauge, "store.degraded", "", "1 while a server of the shared store is out of reach, otherwise 0.")
+	storeLosses   = define(Counter, "store.data_losses", "{loss}", "Restarts and failovers in which a server of the shared store has lost data.")
 	storeBacklog  = define(Level, "store.backlog.entries", "{entry}", "Charges, refunds, slots and bans that wait to be written back to the shared store.")
 	storeLost     = define(Counter, "store.backlog.lost", "{entry}", "Entries that were not written back, as the backlog was full or their call may have run.", "reason")
 

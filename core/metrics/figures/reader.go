@@ -65,6 +65,7 @@ func (r *Reader) Read(f func(Sample)) {
 	out.histogram(storeBatch, shared.BatchSize)
 	out.counter(storeErrors, shared.Errors)
 	out.gauge(storeDegraded, degraded)
+	out.counter(storeLosses, shared.Losses)
 	out.gauge(storeBacklog, shared.Backlog)
 	out.counter(storeLost, shared.Dropped, "dropped")
 	out.counter(storeLost, shared.InDoubt, "in_doubt")
