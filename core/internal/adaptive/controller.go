@@ -54,6 +54,11 @@ func (c *Controller) Limit() (float64, Cause) { return c.limit.size, c.limit.cau
 // Binds reports whether the limit applies to r.
 func (c *Controller) Binds(r *Route) bool { return r.slow && c.limit.size > 0 }
 
+// IsAtRest reports whether r has infinite room, and asking for it would change nothing.
+func (c *Controller) IsAtRest(r *Route) bool {
+	return c.limit.size == 0 && r.pushback.ceiling == 0 && r.sample.due == 0
+}
+
 // Room returns how many more requests may start on r, which is infinite if nothing
 // limits it. A request that finds none should wait, and ask again whenever another ends.
 func (c *Controller) Room(r *Route, now float64) float64 {

@@ -62,6 +62,10 @@ type Route struct {
 // lock locks l, and reads the clock.
 func (l *shedder) lock() {
 	l.mu.Lock()
+	l.readClock()
+}
+
+func (l *shedder) readClock() {
 	if !l.origin.IsZero() {
 		l.now = l.epoch + time.Since(l.origin).Seconds()
 	}
@@ -81,8 +85,12 @@ func (r *Route) unlock() {
 // there now are for a request of the route. Requests that have the same lane wait in one queue.
 func (r *Route) Slots(most *store.Counter) (_ *store.Counter, lane int64) {
 	l := r.shedder
-	l.lock()
+	l.mu.Lock()
 	defer r.unlock()
+	if l.controller.IsAtRest(&r.state) { // This saves reading the clock.
+		return most, most.Limit.N
+	}
+	l.readClock()
 	room := l.controller.Room(&r.state, l.now)
 	switch {
 	case r.state.Ceiling() > 0:
