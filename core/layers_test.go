@@ -22,12 +22,12 @@ var layers = []struct {
 	packages string
 }{
 	{true, "internal/httpreq core/strategy luascripts core/store core/store/driver overridelog bounded adaptive tally diag quantity limits finish keypart body clientip access pattern nested internal/wrap internal/echobase"},
-	{true, "memory core/store/memstore remote core/store/remotestore core/store/redisstore core/store/storetest"},
+	{true, "memory core/store/memstore remote core/store/remotestore core/store/redisstore"},
 	{true, "backlog advance counters overrides"},
 	{true, "charges respond work quota"},
 	{true, "delay slots pace shed admit"},
 	{true, "core core/metrics/figures"},
-	{false, "ginlimit echolimit echo5limit chilimit core/event core/outbound core/policy core/admin core/metrics grpclimit otelsluice"},
+	{false, "core/store/storetest ginlimit echolimit echo5limit chilimit core/event core/outbound core/policy core/admin core/metrics grpclimit otelsluice"},
 }
 
 // placeOf returns a package's layer and its place there, or -1.

@@ -144,7 +144,7 @@ func (q *queue) watch(key store.Digest, back time.Time) {
 		case <-s.ctx.Done():
 			return
 		case <-ticker.C:
-			if r, ok := s.driver.(driver.Reconnecter); ok {
+			if r, ok := s.base.(driver.Reconnecter); ok {
 				r.Reconnect(q.shard, attempt)
 			}
 			attempt++

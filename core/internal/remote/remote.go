@@ -45,7 +45,8 @@ const (
 type Store struct {
 	Config
 	driver driver.Driver
-	// These are the driver too, or nil.
+	// base is the driver, or the one that it wraps. The next three are that too, or nil.
+	base     driver.Driver
 	sharder  driver.Sharder
 	inquirer driver.Inquirer
 	volatile driver.Volatile
@@ -74,10 +75,13 @@ func New(d driver.Driver, config Config) *Store {
 	config.Name, config.Server = cmp.Or(config.Name, "remotestore"), cmp.Or(config.Server, "the server")
 	config.Timeout = cmp.Or(max(config.Timeout, 0), defaultTimeout)
 	config.Lease = max(cmp.Or(max(config.Lease, 0), DefaultLease), time.Millisecond)
-	s := &Store{Config: config, driver: d}
-	s.sharder, _ = d.(driver.Sharder)
-	s.inquirer, _ = d.(driver.Inquirer)
-	s.volatile, _ = d.(driver.Volatile)
+	s := &Store{Config: config, driver: d, base: d}
+	if wrapper, ok := d.(driver.Wrapper); ok {
+		s.base = wrapper.Unwrap()
+	}
+	s.sharder, _ = s.base.(driver.Sharder)
+	s.inquirer, _ = s.base.(driver.Inquirer)
+	s.volatile, _ = s.base.(driver.Volatile)
 	s.errTimeout = s.errorf("%s did not answer in time", s.Server)
 	s.errOverloaded = s.errorf("too many requests are waiting for %s", s.Server)
 	s.errClosed = s.errorf("the store is closed")
@@ -85,7 +89,7 @@ func New(d driver.Driver, config Config) *Store {
 	s.writer = writer{nudge: make(chan struct{}, 1), turn: make(chan struct{}, 1), closeWait: closeWait}
 	s.stalls.slice = sliceOf(s.Timeout)
 	s.first = newQueue(s, "")
-	if l, ok := d.(driver.Log); ok {
+	if l, ok := s.base.(driver.Log); ok {
 		s.log = newLog(s, l)
 	}
 	s.warmUp()
@@ -199,7 +203,7 @@ func (s *Store) Close() error {
 	for q := range s.eachQueue {
 		q.close()
 	}
-	if closer, ok := s.driver.(io.Closer); ok {
+	if closer, ok := s.base.(io.Closer); ok {
 		err = errors.Join(err, closer.Close())
 	}
 

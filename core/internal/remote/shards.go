@@ -138,7 +138,7 @@ func (q *queue) prepare() {
 	}
 	var layout driver.Layout
 	var err error
-	if preparer, ok := s.driver.(driver.Preparer); ok {
+	if preparer, ok := s.base.(driver.Preparer); ok {
 		layout, err = preparer.Prepare(ctx, q.shard, key)
 	}
 	if err == nil {

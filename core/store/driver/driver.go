@@ -24,6 +24,11 @@ type Driver interface {
 	Exec(ctx context.Context, shard Shard, calls []*Call)
 }
 
+// A Wrapper is a driver that passes its calls on to another, which has the optional methods.
+type Wrapper interface {
+	Unwrap() Driver
+}
+
 // The errors that a store looks for in a driver's. See [Mark].
 var (
 	// ErrNotSent says that nothing of a call has run, or ever will. After any other error

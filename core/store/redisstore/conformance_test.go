@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/driver"
 	"github.com/sluice/sluice/core/store/redisstore"
 	"github.com/sluice/sluice/core/store/storetest"
 	"github.com/sluice/sluice/internal/redistest"
@@ -64,8 +64,9 @@ func testConformance(t *testing.T, client redis.UniversalClient) {
 		t.Fatal(err)
 	}
 	client.AddHook(redistest.Clock(time.Now))
-	storetest.Run(t, func(t *testing.T) store.Store {
-		return open(t, client, redisstore.Config{Prefix: rand.Text()})
+	storetest.RunDriver(t, func(*testing.T) func() driver.Driver {
+		config := redisstore.Config{Prefix: rand.Text()}
+		return func() driver.Driver { return redisstore.NewDriver(client, config) }
 	})
 }
 

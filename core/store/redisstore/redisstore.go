@@ -54,8 +54,14 @@ func New(client redis.UniversalClient, config Config) *Store {
 	if client == nil {
 		panic("redisstore: the client is nil; pass one from redis.NewClient or redis.NewUniversalClient")
 	}
+	d, warning := newDriver(client, config)
+	return &Store{remotestore.New(d, remotestore.Config{
+		Name: "redisstore", Server: "Redis", Timeout: config.Timeout, Lease: config.Lease, Warning: warning,
+	})}
+}
+
+func newDriver(client redis.UniversalClient, config Config) (_ driver.Driver, warning string) {
 	d := &redisDriver{namer: newNamer(config.Prefix, config.Secret)}
-	shared := remotestore.Config{Name: "redisstore", Server: "Redis", Timeout: config.Timeout, Lease: config.Lease}
 	dialer := &dialer{timeout: remote.CallTimeout(config.Timeout)}
 	switch known := unwrap(client).(type) {
 	case *redis.Client:
@@ -66,13 +72,13 @@ func New(client redis.UniversalClient, config Config) *Store {
 		d.topology = newRing(known, dialer)
 	default:
 		d.topology = borrowed{client}
-		shared.Warning = fmt.Sprintf("sluice: pass redisstore.New the *redis.Client, *redis.ClusterClient or *redis.Ring beneath this %T, "+
-			"which hides its servers, so that the store can have its own connections and a circuit breaker for each", client)
+		warning = fmt.Sprintf("sluice: a %T hides its servers, so the store has no connections of its own, one circuit breaker for all, "+
+			"and may not restore lost data; pass redisstore.New a *redis.Client, *redis.ClusterClient or *redis.Ring", client)
 	}
 	if sharder, ok := d.topology.(driver.Sharder); ok {
-		return &Store{remotestore.New(shardedDriver{d, sharder}, shared)}
+		return shardedDriver{d, sharder}, warning
 	}
-	return &Store{remotestore.New(d, shared)}
+	return d, warning
 }
 
 // Apply implements [store.Store].

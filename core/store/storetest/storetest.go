@@ -1,4 +1,5 @@
-// Package storetest is the conformance suite that every store passes.
+// Package storetest is the conformance suite that every store passes. [Run] tests
+// a store, and [RunDriver] a driver.
 package storetest
 
 import (
@@ -19,12 +20,7 @@ var Start = time.Date(2060, time.January, 1, 0, 0, 0, 0, time.UTC)
 // open there for an empty store whose clock is time.Now.
 func Run(t *testing.T, open func(*testing.T) store.Store) {
 	run := func(name string, test func(*testing.T, store.Store)) {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				time.Sleep(time.Until(Start))
-				test(t, open(t))
-			})
-		})
+		inBubble(t, name, func(t *testing.T) { test(t, open(t)) })
 	}
 	for _, line := range timelines() {
 		run(line.name, line.run)
@@ -36,6 +32,15 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 	run("racing callers get the limit and no more", testRace)
 	run("equal spends each get their own decision", testEqualSpends)
 	run("every decision is the strategy's", testAgreement)
+}
+
+func inBubble(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(time.Until(Start))
+			test(t)
+		})
+	})
 }
 
 func micros(d time.Duration) int64 { return d.Microseconds() }
