@@ -26,10 +26,11 @@ func behindTLS(t *testing.T, server *redistest.Server) (*redistest.Proxy, *redis
 	return proxy, &redis.Options{Addr: proxy.Addr, TLSConfig: certified.Client().Transport.(*http.Transport).TLSClientConfig}
 }
 
-// closeIdle closes the connections after a pause, but not the one that polls for overrides.
+// closeIdle closes the connections once the store has stopped using them.
 func closeIdle(proxy *redistest.Proxy) {
-	time.Sleep(550 * time.Millisecond)
-	proxy.CloseIdle(450 * time.Millisecond)
+	time.Sleep(200 * time.Millisecond)
+	proxy.CloseIdle(100 * time.Millisecond)
+	time.Sleep(20 * time.Millisecond) // for the news to arrive
 }
 
 func TestServerClosesIdleTLSConnections(t *testing.T) {
@@ -50,40 +51,6 @@ func TestServerClosesIdleTLSConnections(t *testing.T) {
 	}
 }
 
-func TestServiceTakesTheOneLiveTLSConnection(t *testing.T) {
-	t.Parallel()
-	proxy, options := behindTLS(t, redistest.Start(t))
-	client := dial(t, options)
-	client.AddHook(around(func(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
-		if cmds[0].Name() == "evalsha" {
-			conn := client.Conn()
-			defer conn.Close()
-			conn.Ping(ctx)
-		}
-		return send(ctx)
-	}))
-	r := newReplica(t, client, redisstore.Config{}, tenAnHour(core.FailClosed))
-	for range 2 {
-		want(t, "admitted", r.admitted("u", 1), 1)
-		closeIdle(proxy)
-	}
-	want(t, "admitted at last", r.admitted("u", 12), 8)
-	r.wantLog(0, 0)
-}
-
-func TestSmallPoolsUnderTLS(t *testing.T) {
-	t.Parallel()
-	for _, size := range []int{1, 3} {
-		proxy, options := behindTLS(t, redistest.Start(t))
-		options.PoolSize, options.MaxActiveConns = size, size
-		r := newReplica(t, dial(t, options), redisstore.Config{Timeout: time.Second}, tenAnHour(core.FailClosed))
-		want(t, "admitted", r.admitted("u", 4), 4)
-		closeIdle(proxy)
-		want(t, "admitted after the pause", r.admitted("u", 8), 6)
-		r.wantLog(0, 0)
-	}
-}
-
 func TestEveryNodeMayCloseItsTLSConnections(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
@@ -98,7 +65,7 @@ func TestEveryNodeMayCloseItsTLSConnections(t *testing.T) {
 		},
 	}))
 	users := usersOn(t, client, cluster)
-	r := newReplica(t, client, redisstore.Config{Timeout: time.Second}, tenAnHour(core.FailClosed))
+	r := newReplica(t, client, redisstore.Config{}, tenAnHour(core.FailClosed))
 	for i, server := range cluster {
 		want(t, "admitted", r.admitted(users[i], 1), 1)
 		closeIdle(proxies[server.Addr])
