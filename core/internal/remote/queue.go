@@ -88,9 +88,16 @@ func (q *queue) callWorker() {
 	case w.idle > 0:
 		w.idle--
 		w.wake <- struct{}{}
-	case w.size < MaxWorkers && q.store.spawn(func() { q.work(w) }):
+	case w.size < q.maxWorkers() && q.store.spawn(func() { q.work(w) }):
 		w.size++
 	}
+}
+
+func (q *queue) maxWorkers() int {
+	if layout := q.layout.Load(); layout != nil && layout.MaxCalls > 0 {
+		return min(layout.MaxCalls, MaxWorkers)
+	}
+	return MaxWorkers
 }
 
 func (q *queue) work(w *workers) {

@@ -92,6 +92,9 @@ type Layout struct {
 	Proxied bool
 	// Isolated says that a key which moves here from another shard comes without its state, which is then restored.
 	Isolated bool
+	// MaxCalls, unless it is 0, is the most calls that the driver can have out at once. Requests
+	// that arrive while so many are out share the next call, and do not wait for a connection apart.
+	MaxCalls int
 }
 
 // A Reconnecter is a driver that can look for a server which has moved.
