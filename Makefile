@@ -24,7 +24,7 @@ test-newest: redis postgres nginx
 	@scripts/newest test
 
 # Installs each published module from the commit at HEAD, and runs it.
-test-install:
+test-install: postgres
 	@scripts/test-install
 
 # Looks up the versions that test-newest uses.

@@ -26,17 +26,43 @@ const startTimeout = time.Minute
 type Server struct {
 	// URL connects as the superuser, who needs no password.
 	URL string
+	// Addr is the host and port.
+	Addr string
 
+	port   string
 	bin    string
 	dir    string
 	user   *syscall.Credential // It is nil unless this process is root.
 	stop   context.CancelFunc
 	exited chan struct{}
+
+	// process prepares the server's program, which ends with its context.
+	process func(context.Context) *exec.Cmd
 }
 
 // Start starts a server and waits until it accepts connections. The caller must call
 // [Server.Stop]. The error wraps [ErrNotInstalled] if there is no PostgreSQL to start.
-func Start(ctx context.Context) (*Server, error) {
+//
+// The server does not wait for its disk, unless the settings, each a name=value, have fsync=on.
+func Start(ctx context.Context, settings ...string) (*Server, error) {
+	return start(ctx, func(s *Server) error {
+		s.process = s.postgres(settings)
+		return s.run(ctx, "initdb", "--pgdata", s.dir, "--username", "postgres", "--auth", "trust",
+			"--encoding", "UTF8", "--no-locale", "--no-sync")
+	})
+}
+
+// StartStandby starts a server that replicates s, and is read-only until pg_promote is called on it.
+func (s *Server) StartStandby(ctx context.Context) (*Server, error) {
+	return start(ctx, func(standby *Server) error {
+		standby.process = standby.postgres(nil)
+		return standby.run(ctx, "pg_basebackup", "--dbname", s.URL, "--pgdata", standby.dir,
+			"--write-recovery-conf", "--checkpoint", "fast", "--no-sync")
+	})
+}
+
+// start gives a server a directory and a port, has prepare fill the directory and set the process, and launches that.
+func start(ctx context.Context, prepare func(*Server) error) (*Server, error) {
 	bin, err := findPrograms()
 	if err != nil {
 		return nil, err
@@ -45,15 +71,26 @@ func Start(ctx context.Context) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	port, err := freePort()
+	if err != nil {
+		return nil, err
+	}
 	dir, err := os.MkdirTemp("", "sluice-postgres-")
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{bin: bin, dir: dir, user: user}
-	if err := s.initialize(ctx); err != nil {
-		return nil, errors.Join(err, os.RemoveAll(dir))
+	s := &Server{Addr: "127.0.0.1:" + port, port: port, bin: bin, dir: dir, user: user}
+	s.URL = "postgres://postgres@" + s.Addr + "/postgres?sslmode=disable"
+	if user != nil {
+		err = os.Chown(dir, int(user.Uid), int(user.Gid))
 	}
-	if err := s.launch(ctx); err != nil {
+	if err == nil {
+		err = prepare(s)
+	}
+	if err == nil {
+		err = s.Resume(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	return s, nil
@@ -61,57 +98,58 @@ func Start(ctx context.Context) (*Server, error) {
 
 // Stop ends the server and removes its data. It is safe to call twice.
 func (s *Server) Stop() error {
-	s.stop()
-	<-s.exited
+	s.Halt()
 	return os.RemoveAll(s.dir)
 }
 
-// initialize creates the database's files.
-func (s *Server) initialize(ctx context.Context) error {
-	if s.user != nil {
-		if err := os.Chown(s.dir, int(s.user.Uid), int(s.user.Gid)); err != nil {
-			return err
-		}
-	}
-	initdb := s.command(ctx, "initdb", "--pgdata", s.dir, "--username", "postgres", "--auth", "trust",
-		"--encoding", "UTF8", "--no-locale", "--no-sync")
-	if output, err := initdb.CombinedOutput(); err != nil {
-		return fmt.Errorf("initdb: %w\n%s", err, output)
+// Halt ends the server and keeps its data.
+func (s *Server) Halt() {
+	s.stop()
+	<-s.exited
+}
+
+// run runs one of PostgreSQL's programs to its end.
+func (s *Server) run(ctx context.Context, program string, args ...string) error {
+	if output, err := s.command(ctx, filepath.Join(s.bin, program), args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", program, err, output)
 	}
 	return nil
 }
 
-// launch starts the process and waits until it is ready. After an error, no process is left.
-func (s *Server) launch(ctx context.Context) error {
-	port, err := freePort()
-	if err != nil {
-		return err
+func (s *Server) postgres(settings []string) func(context.Context) *exec.Cmd {
+	args := []string{"-D", s.dir, "-h", "127.0.0.1", "-p", s.port, "-c", "unix_socket_directories=", "-c", "fsync=off"}
+	for _, setting := range settings {
+		args = append(args, "-c", setting)
 	}
-	s.URL = "postgres://postgres@127.0.0.1:" + port + "/postgres?sslmode=disable"
+	return func(ctx context.Context) *exec.Cmd {
+		cmd := s.command(ctx, filepath.Join(s.bin, "postgres"), args...)
+		// SIGINT asks for a fast shutdown, which does not wait for clients to disconnect.
+		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGINT) }
+		return cmd
+	}
+}
 
+// Resume starts a halted server on its old port, and waits until it is ready. After an error, no process is left.
+func (s *Server) Resume(ctx context.Context) error {
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var output bytes.Buffer
-	postgres := s.command(running, "postgres", "-D", s.dir, "-h", "127.0.0.1", "-p", port,
-		"-c", "unix_socket_directories=", "-c", "fsync=off")
-	postgres.Stdout = &output
-	postgres.Stderr = &output
-	// SIGINT asks for a fast shutdown, which does not wait for clients to disconnect.
-	postgres.Cancel = func() error { return postgres.Process.Signal(syscall.SIGINT) }
-	postgres.WaitDelay = 10 * time.Second
-	if err := postgres.Start(); err != nil {
+	process := s.process(running)
+	process.Stdout = &output
+	process.Stderr = &output
+	process.WaitDelay = 10 * time.Second
+	if err := process.Start(); err != nil {
 		stop()
 		return err
 	}
 	s.stop = stop
 	s.exited = make(chan struct{})
 	go func() {
-		_ = postgres.Wait() // The output says more than the status.
+		_ = process.Wait() // The output says more than the status.
 		close(s.exited)
 	}()
 	if err := s.awaitReady(ctx); err != nil {
-		stop()
-		<-s.exited
-		return fmt.Errorf("postgres did not start: %w\n%s", err, &output)
+		s.Halt()
+		return fmt.Errorf("%s did not start: %w\n%s", filepath.Base(process.Path), err, &output)
 	}
 	return nil
 }
@@ -119,7 +157,7 @@ func (s *Server) launch(ctx context.Context) error {
 func (s *Server) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for s.command(ctx, "pg_isready", "--dbname", s.URL).Run() != nil {
+	for s.run(ctx, "pg_isready", "--dbname", s.URL) != nil {
 		select {
 		case <-s.exited:
 			return errors.New("the process ended")
@@ -131,9 +169,9 @@ func (s *Server) awaitReady(ctx context.Context) error {
 	return nil
 }
 
-// command prepares one of PostgreSQL's programs to run as the server's user.
+// command prepares a program to run as the server's user.
 func (s *Server) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, filepath.Join(s.bin, program), args...)
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = s.dir // The user may have no access to this process's directory.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.user}
 	return cmd

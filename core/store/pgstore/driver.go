@@ -1,0 +1,116 @@
+package pgstore
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/driver"
+)
+
+const (
+	// minIdleTimeout is the least time for which a replica may hold rows between its two round trips.
+	minIdleTimeout = time.Second
+
+	// maxCounterName keeps a key well within the 2,704 bytes that an index takes.
+	maxCounterName = 1024
+)
+
+// A pgDriver applies calls in transactions: it locks and reads their rows, has the calls
+// work out the new states, and writes those.
+type pgDriver struct {
+	conns       *conns
+	tables      tables
+	secret      driver.Secret
+	idleTimeout time.Duration
+	sweeper     sweeper
+	clock       func() time.Time // replaces the server's in tests; or nil
+}
+
+var _ interface {
+	driver.Driver
+	driver.Preparer
+	driver.Inquirer
+	driver.Log
+} = (*pgDriver)(nil)
+
+func newDriver(pool *pgxpool.Config, config Config) *pgDriver {
+	d := &pgDriver{tables: newTables(config), secret: driver.NewSecret(config.Secret), idleTimeout: max(config.Timeout, minIdleTimeout)}
+	d.conns = newConns(pool)
+	d.sweeper.init(d)
+	return d
+}
+
+// Key implements [driver.Driver]. A key is DIGEST:COUNTER. The digest comes first,
+// so that any run of keys is a fair sample of the table for the sweeper.
+func (d *pgDriver) Key(counter string, client store.Digest) string {
+	if len(counter) > maxCounterName {
+		sum := sha256.Sum256([]byte(counter))
+		counter = base64.RawURLEncoding.EncodeToString(sum[:])
+	}
+	digest := d.secret.Encrypt(client)
+	var text [22]byte
+	base64.RawURLEncoding.Encode(text[:], digest[:])
+	return string(text[:]) + ":" + counter
+}
+
+// Prepare implements [driver.Preparer]. It connects and creates the tables ahead of the first
+// request. If that fails, the next call does both, and the layout is the same, so it reports no error.
+func (d *pgDriver) Prepare(ctx context.Context, _ driver.Shard, _ string) (driver.Layout, error) {
+	_, _ = d.run(ctx, transaction{})
+	return driver.Layout{MaxCalls: d.conns.size()}, nil
+}
+
+// Exec implements [driver.Driver]. All the calls share one transaction.
+func (d *pgDriver) Exec(ctx context.Context, _ driver.Shard, calls []*driver.Call) {
+	var keys []string
+	for _, call := range calls {
+		keys = append(keys, call.Keys...)
+		if call.Receipt != "" {
+			keys = append(keys, call.Receipt)
+		}
+	}
+	err := d.update(ctx, keys, func(rows *rowSet) {
+		for _, call := range calls {
+			apply(call, rows)
+		}
+	})
+	if err != nil {
+		for _, call := range calls {
+			call.Err = err
+		}
+		return
+	}
+	d.sweeper.startIfDue()
+}
+
+func apply(call *driver.Call, rows *rowSet) {
+	if call.Receipt != "" && rows.get(call.Receipt) != "" {
+		call.Err = errFenced
+		return
+	}
+	values := make([]string, len(call.Keys))
+	for i, key := range call.Keys {
+		values[i] = rows.get(key)
+	}
+	call.Apply(rows.now, values)
+	for i := range call.States {
+		if s := &call.States[i]; s.Changed {
+			rows.set(call.Keys[i], s.Encode(nil, s.Kind), s.Expires())
+		}
+	}
+	if call.Receipt != "" {
+		rows.set(call.Receipt, encodeReceipt(call), rows.now+receiptLife.Microseconds())
+	}
+}
+
+// Close closes the store's connections. Nothing is lost if one was broken, so it reports no error.
+func (d *pgDriver) Close() error {
+	d.sweeper.stop()
+	d.conns.close()
+	return nil
+}
