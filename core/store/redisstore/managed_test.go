@@ -122,7 +122,7 @@ func TestFirstRequestsToADistantServer(t *testing.T) {
 	r := newReplica(t, dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{Timeout: away * 5 / 2}, tenAnHour(core.FailClosed))
 	redistest.Eventually(t, "the store has made itself ready", func() bool {
 		stats := fmt.Sprint(server.Do("info", "commandstats").Val())
-		return strings.Contains(stats, "cmdstat_del") && strings.Contains(stats, "cmdstat_pexpireat")
+		return strings.Contains(stats, "cmdstat_del") && strings.Contains(fmt.Sprint(server.Do("keys", "*").Val()), ":epochs")
 	})
 	time.Sleep(away)
 	together(redisstore.MaxWorkers, func(i int) {

@@ -21,8 +21,7 @@ import (
 
 // isWriteBack tells a write-back from a probe, which has one key.
 func isWriteBack(cmds []redis.Cmder) bool {
-	args := cmds[0].Args()
-	return strings.HasPrefix(cmds[0].Name(), "eval") && len(args) > 5 && strings.Contains(fmt.Sprint(args[3]), ":api:")
+	return cmds[0].Name() == "evalsha" && strings.Contains(fmt.Sprint(cmds[0].Args()), ":receipt-")
 }
 
 // dropCalls fails calls that have been written and have not arrived, and returns their arguments.
