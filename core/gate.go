@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/admit"
@@ -17,13 +18,14 @@ type Gate struct {
 	policy  atomic.Pointer[compiledPolicy]
 	routed  diag.Absence
 	mounts  atomic.Int32
+	closed  bool // Limiter.updating guards this.
 	sender
 }
 
 type sender = admit.Sender
 
 // Gate returns a gate with the rules, or an error that joins a [*RuleError] for each validation error.
-// A gate lasts as long as its limiter: make it once, at start-up.
+// A gate holds its rules' names until [Gate.Close], so make it at start-up, and not for each request.
 func (l *Limiter) Gate(rules ...Rule) (*Gate, error) {
 	if l == nil {
 		return nil, errors.New("sluice: the limiter is nil; make one with core.New, and check its error")
@@ -34,6 +36,27 @@ func (l *Limiter) Gate(rules ...Rule) (*Gate, error) {
 		return nil, err
 	}
 	return g, nil
+}
+
+// Close gives up the names of the gate's rules, so that another gate can take them with other limits,
+// as when a service rebuilds its router. The counts stay, and carry over as they do in [Gate.Update].
+//
+// A closed gate still enforces its last rules, so the old router is safe to use until the new one
+// replaces it. The limiter no longer lists or manages those rules, and Update returns an error.
+// Closing a gate again does nothing.
+func (g *Gate) Close() {
+	l := g.limiter
+	l.updating.Lock()
+	defer l.updating.Unlock()
+	if g.closed {
+		return
+	}
+	g.closed = true
+	_ = register(l.states, new(compiledPolicy), g.policy.Load()) // With no rules, no names can clash.
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// Readers go through the old slice without the lock.
+	l.gates = slices.DeleteFunc(slices.Clone(l.gates), func(other *Gate) bool { return other == g })
 }
 
 // Limiter returns the limiter that made the gate.

@@ -33,6 +33,9 @@ func (g *Gate) Update(policy Policy) error {
 	l := g.limiter
 	l.updating.Lock()
 	defer l.updating.Unlock()
+	if g.closed {
+		return errors.New("sluice: the gate is closed; make another with Limiter.Gate")
+	}
 	compiled, err := compilePolicy(g, policy)
 	if err != nil {
 		return err
