@@ -72,6 +72,16 @@ func (k Key) insisting(format string, yields func(*http.Request) bool) Key {
 // that NAT64, 6to4 or Teredo embeds in an IPv6 address counts as the IPv4 address.
 func ByIP() Key { return Key{keypart.Key[*Request]{Name: keypart.IP}} }
 
+// ByNetwork counts each IPv4 network of ipv4Bits bits and each IPv6 network of ipv6Bits, for clients
+// that spread over neighboring addresses, as crawlers do. 24 and 48 are the usual lengths. It finds
+// an embedded IPv4 address as [ByIP] does.
+//
+// Its part is named "ip" too, and is shown as in "ip=192.0.2.0/24". Any address in a network names
+// that network to methods such as [Limiter.Peek].
+func ByNetwork(ipv4Bits, ipv6Bits int) Key {
+	return Key{keypart.Key[*Request]{Kind: keypart.Network, IPv4Bits: ipv4Bits, IPv6Bits: ipv6Bits}}
+}
+
 // ByUser counts each [Request.User].
 func ByUser() Key { return part(keypart.User, func(r *Request) string { return r.User }) }
 

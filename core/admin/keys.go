@@ -162,7 +162,7 @@ func (h *Handler) checkNetwork(ctx context.Context, k *key, network netip.Prefix
 	}
 	req := *k.request
 	addr := k.request.IP.As16()
-	bit := network.Bits()
+	bit := network.Bits() + 128 - network.Addr().BitLen() // An IPv4 address is in the last 32 bits.
 	addr[bit/8] ^= 0x80 >> (bit % 8)
 	req.IP = netip.AddrFrom16(addr)
 	other := &key{rule: k.rule, request: &req}

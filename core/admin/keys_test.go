@@ -129,7 +129,7 @@ func TestBadQueries(t *testing.T) {
 		{"reset", strings.Repeat(" ", 1<<20), 413, "65536 bytes"},
 		{"reset", `{"rule": "apj"}`, 404, "apj"},
 		{"reset", `{"rule": "api"}`, 400, "counts by user"},
-		{"reset", `{"rule": "api", "key": {"ip": "192.0.2.0/24"}}`, 400, "not an IP address"},
+		{"reset", `{"rule": "api", "key": {"ip": "192.0.2.0/24"}}`, 400, "holds many clients"},
 		{"reset", `{"rule": "api", "key": {"user": "ada"}, "plan": "gold"}`, 400, "no plan"},
 		{"reset", `{"rule": "api", "digest": "abcd"}`, 400, "32 hexadecimal"},
 		{"reset", `{"rule": "api", "key": {"user": "ada"}, "duration": "1h"}`, 400, "reset has no duration"},
@@ -208,4 +208,18 @@ func TestChangeThatFailsIsLogged(t *testing.T) {
 	contains(t, w.Body.String(), "may not hold on every replica")
 	contains(t, r.log.String(), `change failed" action=reset rule=api client="user=ada" operator=kim`)
 	equal(t, "listed as failed", r.get().Changes[0].Failed, true)
+}
+
+func TestANetworkIsNamedByItselfOrByAnAddress(t *testing.T) {
+	r := start(t, core.Config{}, core.Rule{Name: "net", Limit: core.SlidingWindow(3, time.Hour), Key: core.ByNetwork(24, 48)})
+	r.send(ada, 4)
+	listed, _ := json.Marshal(r.get().Refused[0].Query)
+	named := func(ip string) string { return `{"rule": "net", "key": {"ip": "` + ip + `"}}` }
+	for _, body := range []string{string(listed), named("192.0.2.0/24"), named("192.0.2.200")} {
+		key := r.post("lookup", body)
+		equal(t, body, fmt.Sprint(key.Client, " ", key.Used), "ip=192.0.2.0/24 3")
+	}
+	contains(t, r.call(http.MethodPost, "/admin/api/reset", named("192.0.2.0/23")).Body.String(), "holds many clients")
+	r.post("reset", named("192.0.2.0/24"))
+	equal(t, "allowed after a reset", r.send(ada, 4), 3)
 }

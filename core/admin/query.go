@@ -200,9 +200,9 @@ func (q *query) setPart(req *core.Request, name, value string) (err error) {
 	return err
 }
 
-// parseIP takes an address, or an IPv6 network as a log line shows one.
+// parseIP takes an address, or a network as a log line shows one.
 func (q *query) parseIP(text string) (netip.Addr, error) {
-	if network, err := netip.ParsePrefix(text); err == nil && network.Addr().Is6() {
+	if network, err := netip.ParsePrefix(text); err == nil {
 		q.network = network
 		return network.Addr(), nil
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
 )
 
@@ -23,6 +25,7 @@ type key struct {
 
 var plainKeys = map[string]key{
 	"ip":         {core.ByIP(), "IP"},
+	"network":    networkKey(24, 48),
 	"user":       {core.ByUser(), "user"},
 	"route":      {core.ByRoute(), "route"},
 	"event":      {core.ByEvent(), "event"},
@@ -48,7 +51,7 @@ var namedKeys = map[string]struct {
 	"func":   {nil, "value of the function"},
 }
 
-var keyOperators = []string{"join", "first_of", "ignore_case", "shown_as"}
+var keyOperators = []string{"join", "first_of", "ignore_case", "shown_as", "network"}
 
 // key reads a part, a list of keys to join, or a map with one operator.
 func (r *ruleReader) key(n *yaml.Node) key {
@@ -108,6 +111,8 @@ func (r *ruleReader) keyOperator(n *yaml.Node) key {
 		return key{core.IgnoreCase(k.Key), k.words + " in any letter case"}
 	case p.name == "shownas":
 		return r.shownKey(p.value)
+	case p.name == "network":
+		return r.network(p.value)
 	case named: // To YAML, "header: X-Key" with a space is a map.
 		k, _ := scalar(r.reader, "key: "+p.name, p.value, func(name string) (key, error) { return r.keyPart(n, p.name+":"+name) })
 		return k
@@ -115,6 +120,30 @@ func (r *ruleReader) keyOperator(n *yaml.Node) key {
 	r.errorf(p.key, "key: %s is unknown; %s", quote(p.key.Value),
 		suggest(p.key.Value, slices.Concat(keyOperators, slices.Sorted(maps.Keys(namedKeys)))))
 	return key{}
+}
+
+func networkKey(ipv4Bits, ipv6Bits int) key {
+	return key{core.ByNetwork(ipv4Bits, ipv6Bits), fmt.Sprintf("network (IPv4 /%d, IPv6 /%d)", ipv4Bits, ipv6Bits)}
+}
+
+// network reads a network's two prefix lengths.
+func (r *ruleReader) network(n *yaml.Node) key {
+	lengths := items(n)
+	if len(lengths) != 2 {
+		r.errorf(n, "key: network takes a length for IPv4 and one for IPv6, as in {network: [24, 48]}")
+		return key{}
+	}
+	before := r.count
+	ipv4Bits, _ := scalar(r.reader, "key: network", lengths[0], parsePrefixLength)
+	ipv6Bits, _ := scalar(r.reader, "key: network", lengths[1], parsePrefixLength)
+	if r.count > before {
+		return key{}
+	}
+	if err := keypart.CheckNetwork(ipv4Bits, ipv6Bits); err != nil {
+		r.errorf(n, "key: %v", err)
+		return key{}
+	}
+	return networkKey(ipv4Bits, ipv6Bits)
 }
 
 // shownKey reads a map from a name to the key that is shown under that name.
@@ -142,6 +171,8 @@ func (r *ruleReader) keyPart(n *yaml.Node, text string) (key, error) {
 	plain, isPlain := plainKeys[kind]
 	named, isNamed := namedKeys[kind]
 	switch {
+	case kind == "network" && hasName:
+		return key{}, errors.New("takes its lengths in a list; write {network: [24, 48]}")
 	case isPlain && hasName:
 		return key{}, fmt.Errorf("takes no name; write %s alone", kind)
 	case isPlain:

@@ -60,7 +60,7 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 	check(t, err)
 	manual, err := os.ReadFile("../../docs/policy.md")
 	check(t, err)
-	valid := []string{everything(t), string(sample), "rules: []\nallow:\n", "rules: []\nproxy_hops: 1\nclient_ip_header: Forwarded", oneRule("limit: 0", "key: {header: X-Key}", "wait: 0")}
+	valid := []string{everything(t), string(sample), "rules: []\nallow:\n", "rules: []\nproxy_hops: 1\nclient_ip_header: Forwarded", oneRule("limit: 1/s", "key: [network, {network: [16, 32]}]"), oneRule("limit: 0", "key: {header: X-Key}", "wait: 0")}
 	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(manual), -1) {
 		valid = append(valid, block[1])
 	}
@@ -71,7 +71,7 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 	for _, text := range []string{"deny: []", "rules: {}", "rules: [{limit: 1/s}]", "rules: []\nother: 1", "rules: []\nipv6_prefix: 129", oneRule("limit: many")} {
 		expect(false, text)
 	}
-	for field := range strings.SplitSeq("limt: 1|warn_at: 80|warn_at: 120%|start_day: 32|key: {shown_as: org}|strategy: gcra|key: usr|key: []|key: 'header:'|ban: 60|ban_max: 1h|status: 200|refund: 600|"+
+	for field := range strings.SplitSeq("limt: 1|warn_at: 80|warn_at: 120%|start_day: 32|key: {shown_as: org}|strategy: gcra|key: usr|key: {network: 24}|key: {network: [48, 24]}|key: {network: [24, 0]}|key: {network: [24, 48, 64]}|key: 'network:24'|key: []|key: 'header:'|ban: 60|ban_max: 1h|status: 200|refund: 600|"+
 		"routes: []|routes: api|shadow: 3|header: a b|plans: {pro: {brust: 1}}|on_store_error: retry", "|") {
 		expect(false, oneRule("limit: 1/s", field))
 	}

@@ -18,6 +18,8 @@ type Key[R any] struct {
 	Read func(R) (string, bool)
 	// Keys are the keys that this key combines.
 	Keys []Key[R]
+	// IPv4Bits and IPv6Bits are a Network's prefix lengths.
+	IPv4Bits, IPv6Bits int
 
 	// Spell, if set, gives a part's value its canonical spelling.
 	Spell func(string) string
@@ -42,6 +44,7 @@ type Kind uint8
 // These are the kinds.
 const (
 	ByIP Kind = iota
+	Network
 	Part
 	Global
 	Join
@@ -62,6 +65,8 @@ func (k Key[R]) String() string {
 		return k.Name
 	case ByIP, Global:
 		return kindNames[k.Kind]
+	case Network:
+		return fmt.Sprintf("network(%d, %d)", k.IPv4Bits, k.IPv6Bits)
 	case ShownAs:
 		return "shown_as(" + k.Name + ", " + k.Keys[0].String() + ")"
 	}
@@ -118,6 +123,11 @@ func (r *Reader[R]) compile(k Key[R], fold bool) Key[R] {
 		return k
 	case ByIP:
 		k.Name = IP
+	case Network:
+		k.Name = IP
+		if err := CheckNetwork(k.IPv4Bits, k.IPv6Bits); err != nil {
+			r.err = err
+		}
 	case Part:
 		if k.Read == nil {
 			r.err = errors.New("the key's function is nil")
@@ -138,6 +148,14 @@ func (r *Reader[R]) compile(k Key[R], fold bool) Key[R] {
 	}
 	k.fold, k.countedAs = fold, k.Name
 	return k
+}
+
+// CheckNetwork returns an error unless the numbers are prefix lengths of IPv4 and of IPv6.
+func CheckNetwork(ipv4Bits, ipv6Bits int) error {
+	if ipv4Bits < 1 || ipv4Bits > 32 || ipv6Bits < 1 || ipv6Bits > 128 {
+		return fmt.Errorf("a network's lengths are 1 to 32 bits for IPv4, and then 1 to 128 for IPv6, such as 24 and 48; these are %d and %d", ipv4Bits, ipv6Bits)
+	}
+	return nil
 }
 
 // shareFormats lets the alternatives of a FirstOf read different kinds of body. A part then counts as
@@ -208,6 +226,11 @@ func (k *Key[R]) append(b []byte, request R, c *Client) ([]byte, State) {
 	state := FellBack
 	switch k.Kind {
 	case ByIP:
+		state = Whole
+	case Network:
+		if c.IP.IsValid() {
+			return appendNetwork(b, c.IP, k.IPv4Bits, k.IPv6Bits), Whole
+		}
 		state = Whole
 	case Part:
 		if value, ok := k.value(request, c); ok {

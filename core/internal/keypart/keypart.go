@@ -42,6 +42,15 @@ func AppendIP(key []byte, addr netip.Addr, ipv6Bits int) []byte {
 	return Append(key, IP, value[:])
 }
 
+// appendNetwork adds the network of a canonical address.
+func appendNetwork(key []byte, addr netip.Addr, ipv4Bits, ipv6Bits int) []byte {
+	if !addr.Is4() || ipv4Bits == addr.BitLen() {
+		return AppendIP(key, addr, ipv6Bits)
+	}
+	v := netip.PrefixFrom(addr, ipv4Bits).Masked().Addr().As4()
+	return Append(key, IP, []byte{v[0], v[1], v[2], v[3], byte(ipv4Bits)})
+}
+
 // Digest returns the digest that every process makes of key.
 func Digest(key []byte) [16]byte {
 	sum := sha256.Sum256(key)
@@ -121,8 +130,9 @@ func show(name string, value []byte) string {
 	switch {
 	case name == IP && len(value) == 4:
 		return netip.AddrFrom4([4]byte(value)).String()
-	case name == IP:
-		return netip.PrefixFrom(netip.AddrFrom16([16]byte(value)), int(value[16])).String()
+	case name == IP: // A network's address is followed by its length.
+		addr, _ := netip.AddrFromSlice(value[:len(value)-1])
+		return netip.PrefixFrom(addr, int(value[len(value)-1])).String()
 	case !isPublic(name):
 		digest := Digest(value)
 		return "#" + hex.EncodeToString(digest[:8])
