@@ -116,6 +116,8 @@ type Stats struct {
 	Shared *store.Stats
 	// Rules has one entry for each name, in the order of mounting.
 	Rules []RuleStats
+	// FindsUsers says that [Config.User] is set. Without it, only a request that names its user has one.
+	FindsUsers bool
 }
 
 // RuleStats is a rule in force, and its requests in this process.
@@ -164,7 +166,7 @@ func statsOf(r *rule) RuleStats {
 
 // Stats returns the limiter's state.
 func (l *Limiter) Stats() Stats {
-	var stats Stats
+	stats := Stats{FindsUsers: l.config.User != nil}
 	stats.Memory, stats.Shared = l.counters.Stats()
 	seen := map[*ruleState]bool{}
 	for r := range l.rules {

@@ -164,6 +164,7 @@ func (l *Limiter) post(ctx context.Context, c *overrides.Change, d time.Duration
 }
 
 // Overrides returns the limits, the denials and the operators' bans that are in force, newest first.
+// If the store fails, it returns an error, along with the copy that this replica goes on enforcing.
 func (l *Limiter) Overrides(ctx context.Context) ([]Override, error) {
 	return describeChanges(l.overrides.InForce(ctx))
 }
@@ -175,7 +176,7 @@ func (l *Limiter) Changes(ctx context.Context) ([]Override, error) {
 
 func describeChanges(changes []*overrides.Change, err error) ([]Override, error) {
 	if err != nil {
-		return nil, fmt.Errorf("sluice: reading the overrides: %w", err)
+		err = fmt.Errorf("sluice: reading the overrides: %w", err)
 	}
 	all := make([]Override, len(changes))
 	for i, c := range changes {
@@ -187,5 +188,5 @@ func describeChanges(changes []*overrides.Change, err error) ([]Override, error)
 		}
 		all[i] = o
 	}
-	return all, nil
+	return all, err
 }

@@ -51,6 +51,9 @@ type Handler struct {
 	refused refusedClients
 	names   names
 	changes changeLog
+
+	shedding shedding
+	users    userWatch
 }
 
 // New returns a handler that watches limiter's decisions from now on, or an
@@ -84,6 +87,8 @@ func (h *Handler) second() int64 { return int64(time.Since(h.started) / time.Sec
 
 func (h *Handler) observe(d core.Decision) {
 	now := h.second()
+	h.shedding.add(h.limiter, &d, now)
+	h.users.add(&d)
 	h.traffic.Get(d.Rule).add(&d, now)
 	if !d.Allowed {
 		h.refused.add(&d, now)
@@ -103,11 +108,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 	if err := h.origins.Check(r); err != nil {
 		return problemf(http.StatusForbidden, "%v; if the origin is yours, add it to Config.TrustedOrigins", err)
 	}
-	operator, ok := h.config.Authorize(r, w.Header())
-	if !ok && w.Header().Get("WWW-Authenticate") != "" {
-		return problemf(http.StatusUnauthorized, "sign in first")
-	} else if !ok {
-		return problemf(http.StatusForbidden, "you are not allowed to do that")
+	operator, refusal := h.authorize(w, r)
+	if refusal != nil {
+		return refusal
 	}
 
 	dir, name := path.Split(r.URL.Path)

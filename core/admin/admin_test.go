@@ -32,10 +32,11 @@ func TestNewNeedsAnAuthoriser(t *testing.T) {
 func TestEveryPathIsAuthorised(t *testing.T) {
 	r := start(t, core.Config{}, perUser)
 	r.send(ada, 3)
-	for _, path := range []string{"/", "/api/state", "/api/lookup", "/api/reset", "/api/ban", "/api/unban", "/api/limit", "/api/clear", "/api/deny", "/api/undeny", "/api/overrides", "/api/changes", "/api/other"} {
+	for i, path := range []string{"/", "/api/state", "/api/lookup", "/api/reset", "/api/ban", "/api/unban", "/api/limit", "/api/clear", "/api/deny", "/api/undeny", "/api/overrides", "/api/changes", "/api/other"} {
 		for _, method := range []string{http.MethodGet, http.MethodPost} {
 			for _, login := range [][2]string{{}, {"kim", ""}, {"kim", "wrong"}, {"other", "secret"}} {
 				req, w := httptest.NewRequest(method, path, strings.NewReader(adaQuery)), httptest.NewRecorder()
+				req.RemoteAddr = fmt.Sprintf("198.51.100.%d:1", i) // One address would run out of attempts.
 				if login[0] != "" {
 					req.SetBasicAuth(login[0], login[1])
 				}

@@ -34,8 +34,7 @@ func (h *Handler) servePost(w http.ResponseWriter, r *http.Request, action core.
 	if action != actionLookup {
 		// The change is not cancelled with the request, so the log stays true if the operator leaves.
 		ctx = core.WithOperator(context.WithoutCancel(ctx), operator, h.config.Replica)
-		// With a user and a plan given, the service's own functions are not asked for them.
-		c.from = h.limiter.Identify(core.Request{HTTP: r, User: "-", Plan: "-"}).IP
+		c.from = addressOf(h.limiter, r)
 	}
 	state, failure := h.act(ctx, q, c)
 	if action != actionLookup {

@@ -23,6 +23,8 @@ type change struct {
 	Limit    string      `json:"limit,omitempty"`
 	Duration string      `json:"duration,omitempty"`
 	Failed   bool        `json:"failed,omitempty"`
+	// Warning says why a change that has been made may have no effect.
+	Warning string `json:"warning,omitempty"`
 	// LongerBanStands is set, in place of Duration, for a ban that has changed nothing.
 	LongerBanStands bool `json:"longer_ban_stands,omitempty"`
 
@@ -70,6 +72,9 @@ func (h *Handler) record(ctx context.Context, c *change, failure *problem) {
 	}
 	if c.LongerBanStands {
 		log = log.With("longer_ban_stands", true)
+	}
+	if c.Warning != "" {
+		log = log.With("warning", c.Warning)
 	}
 	switch {
 	case c.Failed:

@@ -56,6 +56,8 @@ type overrideList struct {
 	Next      int        `json:"next_offset,omitempty"`
 	// WholeRules has the limits for every client, whatever the page and the filters.
 	WholeRules []override `json:"whole_rules"`
+	// LocalCopy says that the store has failed, and the list is the one that this replica enforces.
+	LocalCopy bool `json:"local_copy,omitempty"`
 }
 
 func (h *Handler) listOverrides(r *http.Request) (*overrideList, *problem) {
@@ -70,11 +72,11 @@ func (h *Handler) listOverrides(r *http.Request) (*overrideList, *problem) {
 		return nil, problemf(http.StatusBadRequest, "the action must be limit, deny or ban")
 	}
 	all, err := h.limiter.Overrides(r.Context())
-	if err != nil {
+	if err != nil && params.Get("fallback") != "true" {
 		return nil, h.problemOf(err, "the overrides cannot be listed")
 	}
 
-	list := &overrideList{Overrides: []override{}, WholeRules: []override{}}
+	list := &overrideList{Overrides: []override{}, WholeRules: []override{}, LocalCopy: err != nil}
 	for i := range all {
 		o := &all[i]
 		if o.Action == core.ActionLimit && o.Digest == (core.KeyDigest{}) {

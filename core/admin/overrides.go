@@ -5,11 +5,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/internal/access"
 	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/internal/quantity"
 )
@@ -109,46 +107,15 @@ func (h *Handler) limitTarget(ctx context.Context, q *query, c *change) (*key, *
 // wholeRuleLimit returns the rule's override for every client, or else its own Limit.
 func (h *Handler) wholeRuleLimit(ctx context.Context, rule *core.Rule) (core.Limit, *problem) {
 	all, err := h.limiter.Overrides(ctx)
+	if err != nil {
+		return core.Limit{}, h.problemOf(err, "nothing was changed")
+	}
 	for _, o := range all {
 		if o.Action == core.ActionLimit && o.Rule == rule.Name && o.Digest == (core.KeyDigest{}) {
 			return cmp.Or(o.Limit, rule.Limit), nil
 		}
 	}
-	return rule.Limit, h.problemOf(err, "nothing was changed")
-}
-
-// changeDenial denies the address, network or user that q names, or lifts its denial.
-func (h *Handler) changeDenial(ctx context.Context, q *query, c *change) *problem {
-	entry, err := access.Parse(q.Entry)
-	if err != nil {
-		return problemf(http.StatusBadRequest, "%.128q cannot be denied; give an address, a network such as 198.51.100.0/24, or user:NAME", q.Entry)
-	}
-	c.Client = entry.String()
-	if c.Action == core.ActionUndeny {
-		if failure := h.checkDenied(ctx, c.Client); failure != nil {
-			return failure
-		}
-	}
-	if !q.Confirm && entry.Prefix.IsValid() && !entry.Prefix.IsSingleIP() {
-		return h.askToConfirm(denialEffect(q, c, entry.Prefix))
-	}
-	if c.Action == core.ActionDeny {
-		return h.problemOf(h.limiter.Deny(ctx, c.Client, q.length), inDoubt)
-	}
-	return h.problemOf(h.limiter.Undeny(ctx, c.Client), inDoubt)
-}
-
-// checkDenied fails unless an operator has denied exactly this entry. Otherwise an operator who lifts
-// the denial of an address in a denied network would be told that it had worked.
-func (h *Handler) checkDenied(ctx context.Context, entry string) *problem {
-	all, err := h.limiter.Overrides(ctx)
-	if err != nil {
-		return h.problemOf(err, "nothing was changed")
-	}
-	if !slices.ContainsFunc(all, func(o core.Override) bool { return o.Action == core.ActionDeny && o.Client == entry }) {
-		return problemf(http.StatusNotFound, "no operator's denial names %s; a wider network is lifted as a whole, and the service's own deny list only in its settings", entry)
-	}
-	return nil
+	return rule.Limit, nil
 }
 
 // askToConfirm returns the problem that says what a sweeping change would do.

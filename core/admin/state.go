@@ -18,6 +18,8 @@ type state struct {
 	Denied  trafficState   `json:"denied"`
 	Refused []refusedState `json:"most_refused"`
 	Changes []change       `json:"changes"`
+
+	Shedding []shedState `json:"shedding"`
 }
 
 type memoryState struct {
@@ -81,6 +83,7 @@ func (h *Handler) state() *state {
 		Denied:  h.traffic.Get("").state(now),
 		Changes: h.changes.recent(),
 	}
+	s.Shedding = h.shedding.state(stats.Rules, now)
 	if shared := stats.Shared; shared != nil {
 		s.Shared = &sharedState{shared.Degraded, shared.Errors, shared.Latency.Count, shared.Latency.Sum}
 	}

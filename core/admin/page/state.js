@@ -35,6 +35,7 @@ function showState(state) {
   showList($("#refused ul"), $("#refused-row"), state.most_refused, (c) => [c.rule, c.query?.digest ?? c.client], fillRefused, refusedHoldStill());
   showForm();
   showRuleForm();
+  showShedding(state.shedding);
 }
 
 function showTile(name, tone, value, note) {
@@ -68,16 +69,15 @@ function showHealth({ shared, memory }, rules) {
 }
 
 // adaptiveLines says what an adaptive limit has found, and what it has shed.
-function adaptiveLines(adaptive) {
+function adaptiveLines({ adaptive, priority: ranked }) {
   if (!adaptive) return [];
   const { keys, limit, baseline_seconds: baseline } = adaptive;
   const shed = Object.entries(adaptive.shed ?? {}).sort(([a], [b]) => b - a).map(([priority, n]) => `${whole(n)} at priority ${priority}`);
   if (adaptive.shed_other) shed.push(`${whole(adaptive.shed_other)} at others`);
   const latency = baseline < 1 ? `${brief(1000 * baseline)} ms` : `${brief(baseline)} s`;
   return [
-    ...(adaptive.cause ? [`shedding on ${adaptive.routes.join(", ")} · cause: ${adaptive.cause}`] : []),
     `${limit ? `limit now ${whole(limit)}` : "no limit now"}${keys > 1 ? ` over ${counted(keys, "key")}` : ""} · ${baseline ? `baseline ${latency}` : "no baseline yet"}`,
-    shed.length ? `shed ${shed.join(", ")}` : "nothing shed",
+    ...(ranked && shed.length ? [`shed ${shed.join(", ")}`] : []),
   ];
 }
 
@@ -101,7 +101,7 @@ function fillRule(row, rule) {
     rule.fair_by && `fair by ${rule.fair_by}`,
   ];
   const plans = Object.entries(rule.plans ?? {}).map(([plan, limit]) => `plan ${plan}: ${limit}`);
-  setText($(".details", row), [settings.filter(Boolean).join(" · "), ...plans, ...adaptiveLines(rule.adaptive)].join("\n"));
+  setText($(".details", row), [settings.filter(Boolean).join(" · "), ...plans, ...adaptiveLines(rule)].join("\n"));
 
   for (const [result, word] of [["allowed", "allowed"], ["refused", rule.shadow ? "would refuse" : "refused"]]) {
     const [figure, now] = [$(`b.${result}`, row), rate(rule[`${result}_by_second`])];

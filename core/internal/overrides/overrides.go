@@ -248,19 +248,18 @@ func (t *Table) list() []*Change {
 	return slices.DeleteFunc(all, func(c *Change) bool { return !t.inForce(c) })
 }
 
-// InForce returns what the store has now, newest first.
+// InForce returns what the store has now, newest first. If the store fails, it returns the table's copy
+// with the error.
 func (t *Table) InForce(ctx context.Context) ([]*Change, error) {
 	if t.records == nil {
 		return nil, nil
 	}
-	if err := t.records.Sync(ctx); err != nil {
-		return nil, err
-	}
+	err := t.records.Sync(ctx)
 	all := t.list()
 	slices.SortFunc(all, func(a, b *Change) int {
 		return cmp.Or(b.At.Compare(a.At), cmp.Compare(a.Subject, b.Subject), bytes.Compare(a.Key[:], b.Key[:]))
 	})
-	return all, nil
+	return all, err
 }
 
 // Recent returns the last changes, newest first.
