@@ -30,6 +30,7 @@ type conns struct {
 	ctx        context.Context // ends at close
 	cancel     context.CancelFunc
 	connecting sync.WaitGroup
+	closing    sync.Once
 }
 
 // A conn is a place for one connection.
@@ -140,11 +141,13 @@ func (p *conns) disconnect(c *conn) {
 	c.Conn = nil
 }
 
-// close waits for the connections that are in use, and closes all of them. It keeps their places.
+// close waits for the connections that are in use, and closes all of them. It frees no place, so none is opened again.
 func (p *conns) close() {
-	p.cancel()
-	for range p.size() {
-		p.disconnect(<-p.free)
-	}
-	p.connecting.Wait()
+	p.closing.Do(func() {
+		p.cancel()
+		for range p.size() {
+			p.disconnect(<-p.free)
+		}
+		p.connecting.Wait()
+	})
 }

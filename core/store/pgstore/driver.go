@@ -2,7 +2,6 @@ package pgstore
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/base64"
 	"time"
 
@@ -12,13 +11,8 @@ import (
 	"github.com/sluice/sluice/core/store/driver"
 )
 
-const (
-	// minIdleTimeout is the least time for which a replica may hold rows between its two round trips.
-	minIdleTimeout = time.Second
-
-	// maxCounterName keeps a key well within the 2,704 bytes that an index takes.
-	maxCounterName = 1024
-)
+// minIdleTimeout is the least time for which a replica may hold rows between its two round trips.
+const minIdleTimeout = time.Second
 
 // A pgDriver applies calls in transactions: it locks and reads their rows, has the calls
 // work out the new states, and writes those.
@@ -48,10 +42,6 @@ func newDriver(pool *pgxpool.Config, config Config) *pgDriver {
 // Key implements [driver.Driver]. A key is DIGEST:COUNTER. The digest comes first,
 // so that any run of keys is a fair sample of the table for the sweeper.
 func (d *pgDriver) Key(counter string, client store.Digest) string {
-	if len(counter) > maxCounterName {
-		sum := sha256.Sum256([]byte(counter))
-		counter = base64.RawURLEncoding.EncodeToString(sum[:])
-	}
 	digest := d.secret.Encrypt(client)
 	var text [22]byte
 	base64.RawURLEncoding.Encode(text[:], digest[:])

@@ -140,6 +140,13 @@ func (db *database) hold(sql string) (release func()) {
 // patient is a Timeout with which a busy machine does not look like an outage.
 const patient = 30 * time.Second
 
+// patiently returns a context for a driver, whose calls need a deadline.
+func patiently(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), patient)
+	t.Cleanup(cancel)
+	return ctx
+}
+
 // impatient is for tests in which requests wait out the Timeout.
 var impatient = pgstore.Config{Timeout: time.Second}
 

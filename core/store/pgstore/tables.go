@@ -71,14 +71,7 @@ func (t tables) create(ctx context.Context, conn *pgx.Conn) error {
 // formatSQL takes an empty table for format 1, as a copy of the schema without its data has no row.
 const formatSQL = `SELECT coalesce(max(version), 1) FROM {format}`
 
-func (t tables) checkFormat(row pgx.Row) error {
-	var found int
-	if err := row.Scan(&found); err != nil {
-		return err
-	}
-	if found != format {
-		return fmt.Errorf("%s says that the tables have format %d, and this release of Sluice knows only format %d; "+
-			"upgrade Sluice, or set another Prefix", t.expand("{format}"), found, format)
-	}
-	return nil
+func (t tables) formatError(found int) error {
+	return fmt.Errorf("%s says that the tables have format %d, and this release of Sluice knows only format %d; "+
+		"upgrade Sluice, or set another Prefix", t.expand("{format}"), found, format)
 }

@@ -97,10 +97,10 @@ func (d *pgDriver) start(ctx context.Context, tx transaction) (*conn, int64, err
 
 func (d *pgDriver) read(ctx context.Context, conn *pgx.Conn, tx transaction) (now int64, _ error) {
 	var b pgx.Batch
-	left := timeLeft(ctx)
+	left, found := timeLeft(ctx), format
 	b.Queue(beginSQL)
 	b.Queue(settingsSQL, setting(left/2), setting(left), setting(d.idleTimeout))
-	b.Queue(d.tables.expand(formatSQL)).QueryRow(d.tables.checkFormat)
+	b.Queue(d.tables.expand(formatSQL)).QueryRow(func(row pgx.Row) error { return row.Scan(&found) })
 	if tx.read != nil {
 		tx.read(&b)
 	}
@@ -109,6 +109,9 @@ func (d *pgDriver) read(ctx context.Context, conn *pgx.Conn, tx transaction) (no
 		b.Queue("COMMIT")
 	}
 	err := send(ctx, conn, &b)
+	if found != format { // which explains any error of the later statements
+		return 0, d.tables.formatError(found)
+	}
 	if d.clock != nil {
 		now = d.clock().UnixMicro()
 	}
@@ -135,8 +138,14 @@ func commit(ctx context.Context, conn *pgx.Conn, changes *pgx.Batch) error {
 	return err
 }
 
+// send makes one round trip, and closes the connection after an error that is not the server's.
+// Before 5.7.3, pgx leaves it open after a failed write, and then panics at its next use.
 func send(ctx context.Context, conn *pgx.Conn, b *pgx.Batch) error {
-	return conn.SendBatch(ctx, b).Close()
+	err := conn.SendBatch(ctx, b).Close()
+	if err != nil && codeOf(err) == "" {
+		_ = conn.Close(ctx)
+	}
+	return err
 }
 
 // finish rolls back what has not been committed, and releases c.
