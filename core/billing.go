@@ -18,6 +18,10 @@ type Charge struct {
 	// Cost is what the request has used, after settling. It is 0 after a refund
 	// or a reset, and if a shadow rule would have refused.
 	Cost int64
+	// Used is the key's usage with this charge, when the request was let in, or else when it was settled
+	// or refunded. It includes other requests in flight, and may be above Capacity. It is 0 if the
+	// charge is Uncounted. Capacity is as in [Usage].
+	Used, Capacity int64
 	// Uncounted says that the key's usage lacks the cost: the limit is [Unlimited],
 	// or the store had failed and the rule does not have [FailLocal].
 	Uncounted bool

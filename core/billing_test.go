@@ -142,7 +142,7 @@ func TestChargeSaysWhoseItIs(t *testing.T) {
 		pass.Done(http.StatusCreated)
 		want := []core.Charge{{
 			Rule: "api", Client: "org=" + org[:128] + "… ip=192.0.2.9", Parts: map[string]string{"org": org, "ip": "192.0.2.9"}, Key: key,
-			User: "u1", Plan: "pro", Cost: 1, Limit: limit, Time: time.UnixMicro(storetest.Start.UnixMicro()), Status: http.StatusCreated,
+			User: "u1", Plan: "pro", Cost: 1, Used: 1, Capacity: 5, Limit: limit, Time: time.UnixMicro(storetest.Start.UnixMicro()), Status: http.StatusCreated,
 		}}
 		if !reflect.DeepEqual(b.charges, want) {
 			t.Errorf("got  %+v\nwant %+v", b.charges, want)

@@ -3,6 +3,7 @@ package core_test
 import (
 	"context"
 	"fmt"
+	"log"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -39,6 +40,40 @@ func ExampleCharge() {
 	// bill acme for 50 tokens
 	// bill acme for 370 tokens
 	// warn acme at 820 of 1000
+}
+
+func ExampleLimiter_SetUsed() {
+	limiter, _ := core.New(core.Config{})
+	_, _ = limiter.Gate(core.Rule{Name: "monthly", Key: core.ByUser(), Limit: core.Calendar(1000, core.Month, time.UTC)})
+
+	ctx, ann := context.Background(), &core.Request{User: "ann"}
+	if err := limiter.SetUsed(ctx, "monthly", ann, 700); err != nil {
+		log.Fatal(err)
+	}
+	usage, _ := limiter.Peek(ctx, "monthly", ann)
+	fmt.Println(usage.Remaining)
+	// Output: 300
+}
+
+func ExampleGate_Usage() {
+	limiter, _ := core.New(core.Config{})
+	gate, _ := limiter.Gate(
+		core.Rule{Name: "monthly", Key: core.ByUser(), Limit: core.Calendar(1000, core.Month, time.UTC)},
+		core.Rule{Name: "hourly", Key: core.ByUser(), Limit: core.FixedWindow(60, time.Hour)},
+	)
+	ctx, acme := context.Background(), &core.Request{User: "acme"}
+	_ = gate.Do(ctx, acme, func(context.Context) error { return nil })
+
+	usages, err := gate.Usage(ctx, acme)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, u := range usages {
+		fmt.Println(u.Rule, u.Used, "of", u.Capacity)
+	}
+	// Output:
+	// monthly 1 of 1000
+	// hourly 1 of 60
 }
 
 func ExampleShownAs() {

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/charges"
 	"github.com/sluice/sluice/core/internal/counters"
 	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/limits"
@@ -25,27 +23,9 @@ var (
 	ErrNoKey = errors.New("the request gives no key")
 	// ErrInvalidBan is for a ban or a pause of an impossible length, or from an unlimited plan.
 	ErrInvalidBan = errors.New("that ban is not possible")
+	// ErrInvalidUsage is for a number that [Limiter.SetUsed] cannot set, or a rule that holds slots.
+	ErrInvalidUsage = errors.New("that usage cannot be set")
 )
-
-// Usage is the state of one key under one rule.
-type Usage struct {
-	// Client describes the key as [Decision.Client] does, so that a caller can see
-	// where the IP has stood in for a missing part.
-	Client string
-	// Limit is the rule's limit for the request's plan.
-	Limit Limit
-	// Capacity is the most that can be left. Capacity and Remaining are math.MaxInt64 for [Unlimited].
-	Capacity, Used, Remaining int64
-	// Reset is when the whole quota is back. X-RateLimit-Reset rounds it up.
-	Reset time.Time
-	// RetryAfter is how long a request of cost 1 would have to wait.
-	RetryAfter time.Duration
-	// BannedUntil is zero unless the key is banned, and PausedUntil unless it is paused.
-	BannedUntil, PausedUntil time.Time
-	// Denied and Allowed say that the request's IP or user is on such a list, or is
-	// denied by [Limiter.Deny]. Overridden says that Limit is from [Limiter.SetLimit].
-	Denied, Allowed, Overridden bool
-}
 
 type ruleLimitKey struct{}
 
@@ -78,52 +58,6 @@ func under(c *check, t limits.Terms) (*check, error) {
 // itemOf returns an item with c's key and counter, from which to make operations.
 func itemOf(c *check) *counters.Item {
 	return &counters.Item{Op: store.Op{Counter: c.quota.Account.Main, Key: c.key.Digest}, Mode: c.quota.Mode}
-}
-
-// Peek returns the usage of r's key under the named rule, and spends nothing.
-//
-// Peek, Reset, Ban, Pause and Unban read the key and the plan from r as a gate would, whatever the
-// rule's Routes and When. With a shared store they act for every replica. If the store fails they
-// return its error, and change nothing.
-func (l *Limiter) Peek(ctx context.Context, rule string, r *Request) (Usage, error) {
-	l.overrides.Refresh(ctx)
-	from, c, client, err := l.resolve(rule, r)
-	if err == nil {
-		c, err = underRuleLimit(ctx, c)
-	}
-	if err != nil {
-		return Usage{}, ruleError(rule, err)
-	}
-	look := itemOf(c).Look() // A look is never answered from the cache of refusals.
-	look.Cost = 1
-	items := []*counters.Item{look}
-	var banCheck *counters.Item
-	if c.overridden {
-		banCheck = c.rule.quotas.Base.Account.BanCheck(look)
-	}
-	if banCheck != nil {
-		items = append(items, banCheck)
-	}
-	if err := l.counters.Manage(ctx, items); err != nil {
-		return Usage{}, ruleError(rule, err)
-	}
-	charges.HeedBan(look, banCheck)
-	d := &look.Result
-	u := Usage{
-		Client: client, Limit: Limit{c.quota.Terms}, Overridden: c.overridden,
-		Denied: from.isDenied(), Allowed: from.isAllowed() && !c.rule.IgnoreAllow,
-		Capacity: look.Counter.Limit.Capacity, Used: d.Used, Remaining: d.Remaining,
-		RetryAfter: look.Wait(), Reset: time.UnixMicro(look.FullAt()),
-	}
-	if d.Paused {
-		u.PausedUntil = time.UnixMicro(d.Now + d.Ban)
-	} else if d.Ban > 0 {
-		u.BannedUntil = time.UnixMicro(d.Now + d.Ban)
-	}
-	if u.Limit == Unlimited() {
-		u.Capacity, u.Remaining = math.MaxInt64, math.MaxInt64
-	}
-	return u, nil
 }
 
 // Reset gives r's key a fresh start under the named rule: no usage, no ban and
@@ -168,32 +102,46 @@ func (l *Limiter) Unban(ctx context.Context, rule string, r *Request) error {
 	})
 }
 
-// manage applies the operations that plan makes for r's check under the named rule. It records the
-// action, if an action is given and the context names an operator.
-func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, plan func(*check) ([]*counters.Item, error)) error {
+// A target is one key of one rule, under each limit that a change to the key concerns. The change must
+// still hold when an override ends, and if LimitFor has changed its answer.
+type target struct {
+	client  string
+	inForce *check // This is under an override if there is one, and otherwise the same as own.
+	own     *check // This is under the limit from WithRuleLimit, or else the same as usual.
+	usual   *check // This is under the limit that the rule itself chooses.
+}
+
+func (l *Limiter) target(ctx context.Context, name string, r *Request) (target, error) {
 	l.overrides.Refresh(ctx)
 	from, c, client, err := l.resolve(name, r)
 	if err != nil {
-		return ruleError(name, err)
+		return target{}, err
 	}
-	// The change must still hold when an override ends, and if LimitFor has changed its answer.
 	usual := *c
 	if c.overridden {
 		usual.overridden = false
 		from.chooseOwnLimit(&usual)
 	}
 	own, err := underRuleLimit(ctx, &usual)
-	if err != nil {
-		return ruleError(name, err)
-	}
 	if !c.overridden {
 		c = own
 	}
+	return target{client, c, own, &usual}, err
+}
+
+// manage applies the operations that plan makes for r's check under the named rule. It records the
+// action, if an action is given and the context names an operator.
+func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, plan func(*check) ([]*counters.Item, error)) error {
+	t, err := l.target(ctx, name, r)
+	if err != nil {
+		return ruleError(name, err)
+	}
+	c := t.inForce
 	items, err := plan(c)
 	if err != nil {
 		return ruleError(name, err)
 	}
-	for _, other := range l.otherCounters(action, c, own, &usual) {
+	for _, other := range l.otherCounters(action, c, t.own, t.usual) {
 		more, _ := plan(other) // The other limit may be unlimited.
 		items = append(items, more...)
 	}
@@ -207,11 +155,11 @@ func (l *Limiter) manage(ctx context.Context, action, name string, r *Request, p
 		for _, done := range items {
 			ban = max(ban, time.Duration(done.Result.Ban)*time.Microsecond)
 		}
-		if text, err := own.quota.Terms.Text(); err == nil && c.rule.LimitFor != nil {
+		if text, err := t.own.quota.Terms.Text(); err == nil && c.rule.LimitFor != nil {
 			change.Limit = text
 		}
 	}
-	if err := l.post(ctx, change, ban, describable(r, client)); err != nil {
+	if err := l.post(ctx, change, ban, describable(r, t.client)); err != nil {
 		l.Logger().Warn("sluice: an operator's change was made, but could not be listed", "action", action, "rule", name, "error", err)
 	}
 	return nil
@@ -255,28 +203,40 @@ func (l *Limiter) resolve(name string, r *Request) (_ *resolver, _ *check, clien
 	if rule == nil {
 		return nil, nil, "", ErrUnknownRule
 	}
-	from, c := &resolver{caller: caller{limiter: l}}, &check{rule: rule}
+	from, c := l.newResolver(policy, r), &check{rule: rule}
+	from.identify(rule.needsUser, rule.needsPlan)
+	client, err := from.locate(c)
+	return from, c, client, err
+}
+
+// newResolver returns a resolver for a request that is only asked about, and is not being served.
+func (l *Limiter) newResolver(policy *compiledPolicy, r *Request) *resolver {
+	from := &resolver{caller: caller{limiter: l}}
 	if r != nil {
 		from.request = *r
 	}
 	req := &from.request
 	req.reader, req.events = nil, policy.events
-	from.origin = origin{policy: policy, host: keypart.NamedHost(req.HTTP, req.Parts)}
-	from.identify(rule.needsUser, rule.needsPlan)
-	if req.Digest != (KeyDigest{}) {
-		c.key.Digest = req.Digest
-		from.chooseLimit(c)
-		return from, c, req.Digest.label(), nil
+	from.origin = origin{policy: policy, rules: &policy.all, host: keypart.NamedHost(req.HTTP, req.Parts)}
+	return from
+}
+
+// locate gives c its key and its quota, and describes the key. c has its quota even after an error.
+func (r *resolver) locate(c *check) (client string, _ error) {
+	if digest := r.request.Digest; digest != (KeyDigest{}) {
+		c.key.Digest = digest
+		r.chooseLimit(c)
+		return digest.label(), nil
 	}
-	from.readKey(c, []byte{})
-	from.chooseLimit(c)
+	r.readKey(c, []byte{})
+	r.chooseLimit(c)
 	switch {
 	case c.unsure != nil:
-		return nil, nil, "", fmt.Errorf("%w: %w", ErrNoKey, c.unsure)
+		return "", fmt.Errorf("%w: %w", ErrNoKey, c.unsure)
 	case c.key.State == keypart.Absent:
-		return nil, nil, "", fmt.Errorf("%w: the rule counts by %s, and Request.IP is not set", ErrNoKey, rule.Key)
+		return "", fmt.Errorf("%w: the rule counts by %s, and Request.IP is not set", ErrNoKey, c.rule.Key)
 	}
-	return from, c, c.client(), nil
+	return c.client(), nil
 }
 
 func (d KeyDigest) label() string { return fmt.Sprintf("#%x", d[:8]) }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"math"
 	"runtime/debug"
 	"slices"
 
@@ -80,7 +81,10 @@ func (s *statement) Closed(c charges.Closing) {
 		charge := Charge{
 			Rule: r.Name, Client: r.key.Label(s.key), Parts: r.key.Values(s.key), Key: KeyDigest(spend.Key), User: s.user, Plan: s.plan,
 			Cost: c.Cost, Uncounted: spend.Uncounted || s.quota.IsUnlimited(), Shadow: r.Shadow,
-			Limit: Limit{s.quota.Terms}, Time: c.At, Status: c.Status,
+			Used: c.Used, Capacity: spend.Counter.Limit.Capacity, Limit: Limit{s.quota.Terms}, Time: c.At, Status: c.Status,
+		}
+		if s.quota.IsUnlimited() {
+			charge.Capacity = math.MaxInt64
 		}
 		if s.keyless {
 			charge.Client = "unknown"

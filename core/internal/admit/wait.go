@@ -55,6 +55,7 @@ func (p *Pipeline) asWaiter(cause *quota.Claim, ranked bool, budget *quota.Budge
 
 // checkPauses refuses a request that has waited, if one of its keys has been paused meanwhile. What
 // the request has taken in a queue needs no check, because the store has only just allowed it.
+// The checks also bring the claims' usage up to date, as it includes what has lapsed during the wait.
 func (p *Pipeline) checkPauses(b *Batch, budget *quota.Budget) quota.Verdict {
 	var claims []*quota.Claim
 	var checks counters.Batch
@@ -75,6 +76,7 @@ func (p *Pipeline) checkPauses(b *Batch, budget *quota.Budget) quota.Verdict {
 			claims[i].Result.SetBan(&check.Result)
 			return claims[i].Verdict()
 		}
+		claims[i].Result.Used = claims[i].UsedAsOf(check, claims[i].Result.Used)
 	}
 	return quota.Verdict{}
 }

@@ -38,6 +38,7 @@ type charge struct {
 	reserved  Reservation
 
 	cost                      int64
+	used                      int64 // It is the key's usage with cost.
 	settled, refunded, closed bool
 	noRefund, noReset         bool // These rule out a refund or a reset, whatever the outcome.
 }
@@ -60,6 +61,7 @@ func (b *Bill) Add(account *Account, it *counters.Item, wholeKey bool, reserved 
 	c.spend = *it
 	c.counted = counted
 	c.cost = it.Cost
+	c.used = it.Result.Used
 	c.noReset = !wholeKey
 	c.reserved = reserved
 }
@@ -104,13 +106,15 @@ func (b *Bill) Finish(outcome finish.Outcome) {
 			continue
 		}
 		cost, refund, reset := c.close(c.account.earns(outcome))
+		var refunded *counters.Item
 		switch {
 		case !c.counted:
 		case reset:
 			items = append(items, c.account.Resets(&c.spend)...)
 		case cost == 0:
 		case refund:
-			items = append(items, c.refund(cost))
+			refunded = c.refund(cost)
+			items = append(items, refunded)
 		case c.account.Kept != nil:
 			it := c.spend.On(c.account.Kept, strategy.Op{Verb: strategy.Charge, Cost: cost})
 			items = append(items, it)
@@ -119,7 +123,7 @@ func (b *Bill) Finish(outcome finish.Outcome) {
 		if refund || reset {
 			cost = 0
 		}
-		items = c.prepareClosing(items, cost, outcome.Status)
+		items = c.prepareClosing(items, cost, outcome.Status, refunded)
 	}
 	_ = b.counters.Complete(items...) // No caller could act on an error, and the outage is logged.
 	for i := range b.charges {
@@ -157,6 +161,11 @@ func (c *charge) close(refund, reset bool) (cost int64, _, _ bool) {
 	reset = reset && !c.noReset
 	c.refunded = refund || reset
 	c.closed = true
+	if c.counted && reset {
+		c.used = 0
+	} else if c.counted && refund {
+		c.used = max(c.used-c.cost, 0)
+	}
 	return c.cost, refund, reset
 }
 
@@ -171,4 +180,15 @@ func (c *charge) release() {
 
 func (c *charge) refund(cost int64) *counters.Item {
 	return c.spend.Then(strategy.Op{Verb: strategy.Refund, Cost: cost, Receipt: c.spend.Result.Receipt})
+}
+
+// usedAsOf takes in the answer to a correction of the charge, which may be nil, and returns the key's
+// usage. If the answer does not tell, the usage is that at the gate, corrected by the charge's own change.
+func (c *charge) usedAsOf(correction *counters.Item) int64 {
+	c.bill.mu.Lock()
+	defer c.bill.mu.Unlock()
+	if correction != nil {
+		c.used = c.spend.UsedAsOf(correction, c.used)
+	}
+	return c.used
 }

@@ -17,6 +17,8 @@ type Closing struct {
 	// At is the time that was charged, which for a reservation is when it was due.
 	At   time.Time
 	Cost int64
+	// Used is the key's usage with that cost.
+	Used int64
 	// Status is the status that has decided the refund, or 0.
 	Status int
 	// Reading is the key's usage afterwards. Its Main is nil unless the cost was pending.
@@ -26,7 +28,8 @@ type Closing struct {
 // A listening pairs a listener with the closing that it will be told of.
 type listening struct {
 	Listener
-	pending *pendingCost // It is nil unless the cost is pending.
+	pending *pendingCost   // It is nil unless the cost is pending.
+	refund  *counters.Item // It is nil unless the outcome has refunded the charge.
 	closing Closing
 }
 
@@ -61,16 +64,16 @@ func (b *Bill) Keep() {
 	var items []*counters.Item
 	for i := range b.charges {
 		c := &b.charges[i]
-		items = c.prepareClosing(items, c.cost, 0)
+		items = c.prepareClosing(items, c.cost, 0, nil)
 		c.release()
 	}
 	_ = b.counters.Complete(items...) // A failure shows in the readings.
 	b.tell()
 }
 
-// prepareClosing notes the final cost. If the cost was pending, it adds to items the operations that
-// remove the cost from the pending counter and then read the usage.
-func (c *charge) prepareClosing(items []*counters.Item, cost int64, status int) []*counters.Item {
+// prepareClosing notes the final cost, and the refund if there is one. If the cost was pending, it adds
+// to items the operations that remove the cost from the pending counter and then read the usage.
+func (c *charge) prepareClosing(items []*counters.Item, cost int64, status int, refund *counters.Item) []*counters.Item {
 	l := c.listening
 	if l == nil {
 		return items
@@ -78,6 +81,7 @@ func (c *charge) prepareClosing(items []*counters.Item, cost int64, status int) 
 	if c.spend.Result.Verdict != strategy.Allowed && !c.spend.Uncounted {
 		cost = 0 // A shadow rule would have refused the request.
 	}
+	l.refund = refund
 	l.closing.Spend = &c.spend
 	l.closing.Cost = cost
 	l.closing.Status = status
@@ -101,6 +105,7 @@ func (c *charge) prepareClosing(items []*counters.Item, cost int64, status int) 
 func (b *Bill) tell() {
 	for i := range b.charges {
 		if l := b.charges[i].listening; l != nil {
+			l.closing.Used = b.charges[i].usedAsOf(l.refund)
 			l.Closed(l.closing)
 		}
 	}

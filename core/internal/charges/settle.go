@@ -85,7 +85,9 @@ func (bs *Bills) Settle(name string, actual int64) error {
 	if actual > reserved {
 		correction = c.spend.Then(strategy.Op{Verb: strategy.Charge, Cost: actual - reserved})
 	}
-	if failure := c.bill.counters.Complete(correction); failure != nil && correction.OnFailure != counters.FailLocal {
+	failure := c.bill.counters.Complete(correction)
+	c.usedAsOf(correction)
+	if failure != nil && correction.OnFailure != counters.FailLocal {
 		return fmt.Errorf("settling rule %q: %w", name, failure)
 	}
 	return nil
@@ -104,5 +106,8 @@ func (c *charge) settle(actual int64) (reserved int64, _ error) {
 	reserved = c.cost
 	c.cost = actual
 	c.settled = true
+	if c.counted {
+		c.used = max(c.used+actual-reserved, 0)
+	}
 	return reserved, nil
 }

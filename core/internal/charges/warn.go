@@ -32,6 +32,19 @@ type mark struct {
 	counter *store.Counter
 }
 
+// isReached reports whether used is at least the mark's share of capacity. Dividing is exact where
+// multiplying is not: 0.07 of 100 is 7.
+func (m mark) isReached(used, capacity int64) bool {
+	return capacity > 0 && float64(used)/float64(capacity) >= m.share
+}
+
+// lasting returns the mark's counter for a claim that lasts for span.
+func (m mark) lasting(span int64) *store.Counter {
+	counter := *m.counter
+	counter.Limit.Window = span
+	return &counter
+}
+
 // A claim's cost is a random token above half of maxToken, so only one claim fits. The mark's usage
 // then says which claim has won, even to a process whose first answer was lost.
 const maxToken = 1 << 32
@@ -149,24 +162,20 @@ func (cs *Claims) Crossed(set *counters.Set, t *Thresholds, r Reading) (crossed 
 	kept := r.kept()
 	capacity := r.Main.Counter.Limit.Capacity
 	now := r.Main.Result.Now
-	// Dividing is exact where multiplying is not: 0.07 of 100 is 7.
-	reaches := func(n int64, share float64) bool { return capacity > 0 && float64(n)/float64(capacity) >= share }
 	var left int64
 	for _, m := range t.marks {
-		if !reaches(kept, m.share) {
+		if !m.isReached(kept, capacity) {
 			break
 		}
 		key := counters.Key{Counter: m.counter.Hash(), Key: r.Main.Key}
-		token, ok := cs.begin(key, now, !reaches(kept-r.Added, m.share))
+		token, ok := cs.begin(key, now, !m.isReached(kept-r.Added, capacity))
 		if !ok {
 			continue
 		}
 		if left == 0 {
 			left = r.windowLeft()
 		}
-		counter := *m.counter
-		counter.Limit.Window = left
-		it := &counters.Item{Op: store.Op{Op: strategy.Op{Cost: token}, Counter: &counter, Key: r.Main.Key, Soft: true}, Mode: r.Main.Mode}
+		it := &counters.Item{Op: store.Op{Op: strategy.Op{Cost: token}, Counter: m.lasting(left), Key: r.Main.Key, Soft: true}, Mode: r.Main.Mode}
 		if set.Manage(context.Background(), []*counters.Item{it}) != nil {
 			cs.end(key, claim{doubted: token}) // The key's next request asks again.
 			break

@@ -92,6 +92,15 @@ func (it *Item) UntilFull() time.Duration {
 // FullAt returns that time on the store's clock, in microseconds since the Unix epoch.
 func (it *Item) FullAt() int64 { return it.Result.Now + it.UntilFull().Microseconds() }
 
+// UsedAsOf returns the usage in later, a later answer for the same key. It returns otherwise if that
+// answer has no figures, or has come after the item's charge has lapsed.
+func (it *Item) UsedAsOf(later *Item, otherwise int64) int64 {
+	if now := later.Result.Now; now == 0 || later.Uncounted || now >= it.Result.Now+it.Result.Reset && it.Result.Spent {
+		return otherwise
+	}
+	return later.Result.Used
+}
+
 // A Key is one key of one counter, within this process.
 type Key = remote.ID
 
