@@ -21,6 +21,7 @@ require (
 	github.com/schollz/progressbar/v3 v3.8.3
 	github.com/spf13/cobra v1.4.0
 	github.com/valyala/fastjson v1.6.4
+	go.etcd.io/bbolt v1.3.5
 	go.uber.org/goleak v1.2.1
 	go.yaml.in/yaml/v4 v4.0.0
 	golang.org/x/term v0.39.0

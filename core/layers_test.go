@@ -22,7 +22,7 @@ var layers = []struct {
 	packages string
 }{
 	{true, "internal/httpreq core/strategy luascripts core/store core/store/driver overridelog bounded adaptive tally diag quantity limits finish keypart body clientip access pattern nested internal/wrap internal/echobase"},
-	{true, "memory core/store/memstore remote core/store/remotestore core/store/redisstore core/store/pgstore"},
+	{true, "memory core/store/memstore core/store/filestore remote core/store/remotestore core/store/redisstore core/store/pgstore"},
 	{true, "backlog advance counters overrides"},
 	{true, "charges respond work quota"},
 	{true, "delay slots pace shed admit"},

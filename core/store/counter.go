@@ -1,7 +1,8 @@
 package store
 
 import (
-	"hash/maphash"
+	"crypto/sha256"
+	"encoding/binary"
 	"net/url"
 	"strconv"
 	"time"
@@ -13,11 +14,13 @@ import (
 // It does not change once made.
 type Counter struct {
 	Limit strategy.Limit
-	name  string
-	hash  uint64
-}
+	// InFlight says that the counter only tracks requests that have not ended. It
+	// means nothing once every process that has charged it is gone.
+	InFlight bool
 
-var counterSeed = maphash.MakeSeed()
+	name string
+	hash uint64
+}
 
 // NewCounter returns the counter of a rule's limit. A rule that needs several
 // counters for one limit tells them apart by role, a word; otherwise it is "".
@@ -35,7 +38,8 @@ func NewCounter(rule, role string, limit strategy.Limit) *Counter {
 	if role != "" {
 		name += ":" + role
 	}
-	return &Counter{Limit: limit, name: name, hash: maphash.String(counterSeed, name)}
+	sum := sha256.Sum256([]byte(name))
+	return &Counter{Limit: limit, InFlight: limit.Kind == strategy.Concurrency, name: name, hash: binary.LittleEndian.Uint64(sum[:])}
 }
 
 // Name identifies the counter across processes and releases. It holds the
@@ -44,5 +48,5 @@ func NewCounter(rule, role string, limit strategy.Limit) *Counter {
 // spaces, braces or glob characters.
 func (c *Counter) Name() string { return c.name }
 
-// Hash returns a hash of Name that holds within this process.
+// Hash returns a hash of Name that is the same in every process and release.
 func (c *Counter) Hash() uint64 { return c.hash }

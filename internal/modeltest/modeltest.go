@@ -39,10 +39,18 @@ type Opener func(*testing.T) func() store.Store
 
 // Run plays the scenarios that the -model flags choose, and reports a shrunken form of
 // each that fails.
-func Run(t *testing.T, open Opener) {
+func Run(t *testing.T, open Opener) { run(t, open, false) }
+
+// RunWithRestarts is Run for a store that outlives its process. Every few steps, if no request
+// is in flight, it closes the replicas' stores, which must be [io.Closer]s, and opens them
+// again for new limiters. The model is not told, so a restart must change no answer.
+func RunWithRestarts(t *testing.T, open Opener) { run(t, open, true) }
+
+func run(t *testing.T, open Opener, restarts bool) {
 	failures := 0
 	for seed := *firstSeed; seed < *firstSeed+*seeds && failures < maxFailures; seed++ {
 		s := generate(seed, *length)
+		s.restarts = restarts
 		err := check(t, open, s)
 		if err == nil {
 			continue

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"testing/synctest"
@@ -25,7 +26,8 @@ type result struct {
 // A player runs a timeline on real gates, and tells the model what they do.
 type player struct {
 	*model
-	gates   []*core.Gate // One for each replica.
+	gates   []*core.Gate  // One for each replica.
+	stores  []store.Store // Likewise.
 	step    int
 	results []result
 
@@ -57,7 +59,14 @@ func play(open func() store.Store, s scenario, rules []rule) ([]result, error) {
 	start := time.Now()
 	for i, step := range s.steps {
 		p.step = i + 1
-		if err := errors.Join(p.do(step), p.peekErr); err != nil {
+		var err error
+		if s.restarts && p.step%restartEvery == 0 && len(p.flights) == 0 {
+			err = p.restart(open, rules)
+		}
+		if err == nil {
+			err = errors.Join(p.do(step), p.peekErr)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("in step %d, at %v: %w", p.step, time.Since(start), err)
 		}
 	}
@@ -67,7 +76,27 @@ func play(open func() store.Store, s scenario, rules []rule) ([]result, error) {
 	return p.results, nil
 }
 
+// restartEvery is the number of steps from one chance of a restart to the next.
+const restartEvery = 3
+
+// restart closes every replica's store, and then starts the replicas again.
+func (p *player) restart(open func() store.Store, rules []rule) error {
+	for _, s := range p.stores {
+		if err := s.(io.Closer).Close(); err != nil {
+			return err
+		}
+	}
+	p.stores, p.gates = nil, nil
+	for range p.replicas {
+		if err := p.addReplica(open(), rules); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (p *player) addReplica(s store.Store, rules []rule) error {
+	p.stores = append(p.stores, s)
 	limiter, err := core.New(core.Config{
 		Store:    s,
 		Logger:   slog.New(slog.DiscardHandler),

@@ -16,6 +16,7 @@ type scenario struct {
 	replicas int
 	rules    []rule
 	steps    []step
+	restarts bool // See [RunWithRestarts].
 	// extra is a shadow rule that only the second play has. It is unset if there is none.
 	extra rule
 }

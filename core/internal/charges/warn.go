@@ -61,6 +61,7 @@ func NewThresholds(rule string, limit strategy.Limit, shares []float64, lease ti
 		return c
 	}
 	t := &Thresholds{pending: counter("inflight", pendingLimit(limit, lease))}
+	t.pending.InFlight = true
 	once := strategy.Limit{Kind: strategy.FixedWindow, N: maxToken, Capacity: maxToken, Window: limit.Window}
 	for _, share := range shares {
 		t.marks = append(t.marks, mark{share, counter("warned"+strconv.FormatFloat(share, 'f', -1, 64), once)})

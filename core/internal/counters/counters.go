@@ -24,38 +24,37 @@ type Set struct {
 	// that has given a slot back.
 	OnRelease func(*Item)
 
-	own    *memstore.Store // every counter, or beside a shared store the local ones
-	store  store.Store     // the shared one, or nil
-	shared *shared         // nil if there is no such store
-	health health
+	own     *memory.Store     // every counter, or beside a shared store the local ones
+	digests *keypart.Digester // those of a store that is saved, or nil
+	store   store.Store
+	shared  *shared // nil if there is no such store
+	health  health
 }
 
 // New returns the counters in s, or in memory if that is nil.
 func New(s store.Store, log diag.Log) *Set {
-	if own, ok := s.(*memstore.Store); ok {
-		return &Set{own: own}
+	if s == nil {
+		s = memstore.New(memstore.Config{})
 	}
-	set := &Set{own: memstore.New(memstore.Config{}), health: health{log: log}}
-	if s != nil {
-		set.store = s
-		set.shared = set.share()
+	if direct := memory.Of(s); direct != nil {
+		if direct.UseLog != nil {
+			direct.UseLog(log)
+		}
+		return &Set{own: direct.Table, digests: direct.Digests, store: s}
 	}
+	set := &Set{own: memory.New(0, nil), store: s, health: health{log: log}}
+	set.shared = set.share()
 	return set
 }
 
 // Store returns the store that New was given, or the one in memory that it made.
-func (s *Set) Store() store.Store {
-	if s.store != nil {
-		return s.store
-	}
-	return s.own
-}
+func (s *Set) Store() store.Store { return s.store }
 
 // HasShared reports whether there is a store outside this process.
 func (s *Set) HasShared() bool { return s.shared != nil }
 
 // Lease returns how long the shared store keeps what a dead replica has left in flight. It
-// is 0 if the counters end with this process.
+// is 0 if what is in flight ends with this process.
 func (s *Set) Lease() time.Duration {
 	switch {
 	case s.shared == nil:
@@ -71,19 +70,22 @@ func (s *Set) IsShared(it *Item) bool { return s.shared != nil && !it.isLocal() 
 
 // Digest sets d to what stands for key in these counters.
 func (s *Set) Digest(d *store.Digest, key []byte) {
-	if s.shared == nil {
+	switch {
+	case s.digests != nil:
+		s.digests.Digest((*[16]byte)(d), key)
+	case s.shared == nil:
 		keypart.LocalDigest((*[16]byte)(d), key)
-	} else {
+	default:
 		*d = keypart.Digest(key)
 	}
 }
 
 // Stats describes the counters in this process, and the shared store if there is one.
 func (s *Set) Stats() (inMemory store.Stats, shared *store.Stats) {
-	inMemory = s.own.Stats()
-	if s.shared == nil {
-		return inMemory, nil
+	if reporter, ok := s.store.(store.Reporter); ok && s.shared == nil {
+		return reporter.Stats(), nil
 	}
+	inMemory = s.own.Stats()
 	copies := s.shared.localCopy.Stats()
 	inMemory.Keys, inMemory.Bytes, inMemory.Evictions = inMemory.Keys+copies.Keys, inMemory.Bytes+copies.Bytes, inMemory.Evictions+copies.Evictions
 	shared = new(s.shared.stats())

@@ -11,8 +11,11 @@ import (
 type cell struct {
 	key  uint64 // 0 if the cell is empty
 	a, b int64  // as its form says
-	meta uint64 // expiry in milliseconds (45 bits), worth (10), owner (6), form (3)
+	meta uint64 // expiry in milliseconds (44 bits), listed (1), worth (10), owner (6), form (3)
 }
+
+// listed is the bit of meta which says that the shard's journal has the key.
+const listed = 1 << 19
 
 const cellSize = int(unsafe.Sizeof(cell{}))
 
@@ -30,12 +33,12 @@ const (
 // inCell reports whether a key of this form has its cell and nothing else.
 func (f form) inCell() bool { return bucket <= f && f <= fewEntries }
 
-// set records all but the cell's key, contents and owner.
+// set records all but the cell's key, contents, owner and listed bit.
 func (c *cell) set(expires int64, w worth, f form) {
-	c.meta = uint64(expires+999)/1000<<19 | uint64(w/worthStep)<<9 | c.meta&((maxOwners-1)<<3) | uint64(f)
+	c.meta = uint64(expires+999)/1000<<20 | uint64(w/worthStep)<<9 | c.meta&(listed|(maxOwners-1)<<3) | uint64(f)
 }
 
-func (c *cell) expires() int64 { return int64(c.meta>>19) * 1000 }
+func (c *cell) expires() int64 { return int64(c.meta>>20) * 1000 }
 func (c *cell) worth() worth   { return max(worth(c.meta>>9)*worthStep, 1) }
 func (c *cell) owner() int     { return int(c.meta >> 3 % maxOwners) }
 func (c *cell) form() form     { return form(c.meta & 7) }

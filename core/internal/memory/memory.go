@@ -1,4 +1,4 @@
-// Package memory is the hash table behind memstore, and the memory that stands
+// Package memory is the hash table behind memstore and filestore, and the memory that stands
 // in for a shared store.
 package memory
 
@@ -30,6 +30,8 @@ type Store struct {
 	clock      func() time.Time
 	start      time.Time
 	startNanos int64
+	indexAt    int           // where in a digest the bytes that pick a shard begin
+	changed    chan struct{} // nil unless the store is saved
 }
 
 // New returns an empty store of at most size bytes, on a clock. Zero and nil give
@@ -48,6 +50,7 @@ func New(size int64, clock func() time.Time) *Store {
 		clock:      clock,
 		start:      start,
 		startNanos: start.UnixNano(),
+		indexAt:    8,
 	}
 }
 
@@ -133,7 +136,7 @@ func (s *Store) change(op *store.Op, f func(state *strategy.State, now int64) (u
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	now = s.time(now)
-	i, state := sh.load(op, now)
+	i, state := sh.load(identity(op), now)
 	sh.save(i, op, state, now, f(state, now))
 }
 
@@ -165,14 +168,15 @@ func (s *Store) time(configured int64) int64 {
 }
 
 // index picks a shard by the key alone, so that one client's rules take one
-// lock. It uses the half of the digest that identity does not.
+// lock. It uses the half of the digest that identity does not, unless the store is
+// saved: then a key's identity must be enough to find its shard.
 func (s *Store) index(op *store.Op) int {
-	return int(binary.LittleEndian.Uint32(op.Key[8:])) & (len(s.shards) - 1)
+	return int(binary.LittleEndian.Uint16(op.Key[s.indexAt&8:])) & (len(s.shards) - 1)
 }
 
 func (s *Store) shard(i int) *shard {
 	if sh := s.shards[i].shard.Load(); sh != nil {
 		return sh
 	}
-	return s.shards[i].open(s.shardBytes)
+	return s.shards[i].open(s.shardBytes, s.changed)
 }

@@ -30,8 +30,8 @@ type handle struct {
 }
 
 // open makes the handle's shard, unless another goroutine has, and returns it.
-func (h *handle) open(maxBytes int) *shard {
-	h.shard.CompareAndSwap(nil, newShard(maxBytes, h))
+func (h *handle) open(maxBytes int, changed chan<- struct{}) *shard {
+	h.shard.CompareAndSwap(nil, newShard(maxBytes, h, changed))
 	sh := h.shard.Load()
 	sh.mu.Lock()
 	defer sh.mu.Unlock()

@@ -16,6 +16,7 @@ type shard struct {
 	mu sync.Mutex
 	table
 	sweepAt int64
+	journal *journal // nil unless the store is saved
 	// ownerRoom keeps the usual number of owners in the cache lines that are prefetched.
 	owners    owners
 	ownerRoom [2]owner
@@ -36,29 +37,34 @@ type shard struct {
 	cheap      worth // a key worth no more is evicted on sight
 }
 
-func newShard(maxBytes int, h *handle) *shard {
+func newShard(maxBytes int, h *handle, changed chan<- struct{}) *shard {
 	sh := &shard{table: newTable(minCells), maxBytes: maxBytes, needed: [3]bool{tablePart: true}, handle: h}
 	sh.owners = sh.ownerRoom[:0]
+	if changed != nil {
+		sh.journal = &journal{changed: changed}
+		sh.owners.add(inFlight) // It takes the first place, and this count keeps it there.
+	}
 	return sh
 }
 
-// identity returns the nonzero number that a key's cell holds.
+// identity returns the nonzero number that a key's cell holds. Its low 16 bits
+// are the digest's own. It belongs to file format 1.
 func identity(op *store.Op) uint64 {
-	return max(binary.LittleEndian.Uint64(op.Key[:])^op.Counter.Hash(), 1)
+	return max(binary.LittleEndian.Uint64(op.Key[:])^op.Counter.Hash()<<16, 1)
 }
 
 func (sh *shard) admits(op *store.Op, now int64) bool {
 	if !op.Decides() {
 		return true
 	}
-	i, state := sh.load(op, now)
+	i, state := sh.load(identity(op), now)
 	verdict, _ := strategy.Judge(state, &op.Counter.Limit, &op.Op, now)
 	sh.unload(i)
 	return verdict == strategy.Allowed
 }
 
 func (sh *shard) apply(op *store.Op, now int64, commit bool, d *strategy.Decision) {
-	i, state := sh.load(op, now)
+	i, state := sh.load(identity(op), now)
 	if strategy.Apply(state, &op.Counter.Limit, &op.Op, now, commit, d) {
 		sh.save(i, op, state, now, d.Used)
 	} else {
@@ -66,14 +72,19 @@ func (sh *shard) apply(op *store.Op, now int64, commit bool, d *strategy.Decisio
 	}
 }
 
-// load returns the state of op's key, and the cell that it has or would take.
+// load returns the state of a key, and the cell that it has or would take.
 // A save or an unload must follow.
-func (sh *shard) load(op *store.Op, now int64) (int, *strategy.State) {
+func (sh *shard) load(key uint64, now int64) (int, *strategy.State) {
 	if now >= sh.sweepAt {
 		sh.sweep(now)
 	}
-	i := sh.find(identity(op))
-	c, s := &sh.cells[i], &sh.state
+	i := sh.find(key)
+	return i, sh.stateOf(&sh.cells[i])
+}
+
+// stateOf returns the state in c. It is valid until the next call.
+func (sh *shard) stateOf(c *cell) *strategy.State {
+	s := &sh.state
 	s.Used, s.At, s.Until, s.Heat, s.Ban, s.Log = 0, 0, 0, 0, strategy.BanState{}, sh.entries[:0]
 	switch c.form() {
 	case bucket:
@@ -88,7 +99,7 @@ func (sh *shard) load(op *store.Op, now int64) (int, *strategy.State) {
 	case spilled:
 		s = &sh.spills[c.a].State
 	}
-	return i, s
+	return s
 }
 
 // unload notes what a strategy has trimmed from a log, where it lies.
@@ -100,15 +111,28 @@ func (sh *shard) unload(i int) {
 
 // save writes back what load returned.
 func (sh *shard) save(i int, op *store.Op, s *strategy.State, now, used int64) {
-	c, limit := &sh.cells[i], &op.Counter.Limit
-	expires, worth, was := s.Expires(), share(used, limit.Capacity), c.form()
+	limit := &op.Counter.Limit
+	w := share(used, limit.Capacity)
+	if limit.Kind == strategy.Concurrency && used > 0 {
+		w = held
+	}
+	if sh.journal != nil {
+		sh.putAndList(i, op, s, w, now)
+	} else {
+		sh.put(i, identity(op), op.Counter.Hash(), s, w, now)
+	}
+}
+
+// put keeps s as the state of a counter's key, which has or would take cell i. It returns
+// the key's cell, or nil if s has expired.
+func (sh *shard) put(i int, key, counter uint64, s *strategy.State, w worth, now int64) *cell {
+	c := &sh.cells[i]
+	expires, was := s.Expires(), c.form()
 	form := logged
 	switch {
 	case expires <= now:
 		form = empty
-	case limit.Kind == strategy.Concurrency && used > 0:
-		form, worth = spilled, held
-	case s.Heat != 0 || s.Ban.Forget > now || s.Until > now && len(s.Log) > 0:
+	case w == held || s.Heat != 0 || s.Ban.Forget > now || s.Until > now && len(s.Log) > 0:
 		form = spilled
 	case len(s.Log) == 0:
 		form = bucket
@@ -121,14 +145,14 @@ func (sh *shard) save(i int, op *store.Op, s *strategy.State, now, used int64) {
 	if !sh.holds(c, form, s) {
 		if was != empty {
 			sh.drop(i)
-			i = sh.find(identity(op))
+			i = sh.find(key)
 		}
 		if form == empty {
-			return
+			return nil
 		}
-		c = sh.insert(i, op, form, s, now)
+		c = sh.insert(i, key, counter, form, s, now)
 	}
-	c.set(expires, worth, form)
+	c.set(expires, w, form)
 	switch form {
 	case bucket:
 		c.a, c.b = int64(math.Float64bits(s.Used)), s.At
@@ -139,6 +163,7 @@ func (sh *shard) save(i int, op *store.Op, s *strategy.State, now, used int64) {
 	case logged:
 		c.a, c.b = int64(s.Used), int64(block(c.b).withLength(len(s.Log)))
 	}
+	return c
 }
 
 // holds reports whether c has the memory that s needs in form f.
@@ -153,11 +178,10 @@ func (sh *shard) holds(c *cell, f form, s *strategy.State) bool {
 	}
 }
 
-// insert returns a cell for op's key, which belongs in the empty cell i, with the
+// insert returns a cell for a counter's key, which belongs in the empty cell i, with the
 // memory that s needs outside it.
-func (sh *shard) insert(i int, op *store.Op, f form, s *strategy.State, now int64) *cell {
+func (sh *shard) insert(i int, key, counter uint64, f form, s *strategy.State, now int64) *cell {
 	var a, b int64
-	key := identity(op)
 	switch f { // making room for these may move cells
 	case logged:
 		b = int64(sh.newBlock(key, s.Log, now))
@@ -169,7 +193,7 @@ func (sh *shard) insert(i int, op *store.Op, f form, s *strategy.State, now int6
 	if sh.full() {
 		i = sh.makeRoom(i, key, now)
 	}
-	sh.cells[i] = cell{key: key, a: a, b: b, meta: uint64(sh.owners.add(op.Counter.Hash())) << 3}
+	sh.cells[i] = cell{key: key, a: a, b: b, meta: uint64(sh.owners.add(counter)) << 3}
 	sh.count++
 	return &sh.cells[i]
 }

@@ -14,10 +14,17 @@ import (
 type Memory struct {
 	Clock func() time.Time // or nil for the real one
 
+	// OnAppend, if it is set, is called with each record, in order.
+	OnAppend func(driver.Record)
+
 	mu         sync.Mutex
+	loaded     []driver.Record // until there is a subscriber
 	subscriber Subscriber
 	recent     []driver.Record
 }
+
+// Load gives a new log the records that are in force, and the recent ones, oldest first.
+func (m *Memory) Load(inForce, recent []driver.Record) { m.loaded, m.recent = inForce, recent }
 
 // Subscribe implements [Log].
 func (m *Memory) Subscribe(s Subscriber) Subscriber {
@@ -25,6 +32,8 @@ func (m *Memory) Subscribe(s Subscriber) Subscriber {
 	defer m.mu.Unlock()
 	if m.subscriber == nil {
 		m.subscriber = s
+		s.Read(m.loaded, true)
+		m.loaded = nil
 	}
 	return m.subscriber
 }
@@ -35,6 +44,9 @@ func (m *Memory) Append(_ context.Context, r driver.Record) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.recent = append(m.recent[max(len(m.recent)+1-RecentRecords, 0):], r)
+	if m.OnAppend != nil {
+		m.OnAppend(r)
+	}
 	if m.subscriber != nil {
 		m.subscriber.Read([]driver.Record{r}, false)
 	}

@@ -29,23 +29,26 @@ type Config struct {
 // A Store is a [store.Store] in memory.
 type Store struct {
 	logHandle
+	tableHandle
 	memory *memory.Store
 }
 
-type logHandle = overridelog.Handle
+type (
+	logHandle   = overridelog.Handle
+	tableHandle = memory.Handle
+)
 
 // New returns an empty store.
 func New(config Config) *Store {
-	return &Store{overridelog.NewHandle(&overridelog.Memory{Clock: config.Now}), memory.New(config.MaxBytes, config.Now)}
+	s := &Store{logHandle: overridelog.NewHandle(&overridelog.Memory{Clock: config.Now}), memory: memory.New(config.MaxBytes, config.Now)}
+	s.tableHandle = memory.NewHandle(s, memory.Direct{Table: s.memory})
+	return s
 }
 
 // Apply implements [store.Store]. It never fails.
 func (s *Store) Apply(ctx context.Context, ops []store.Op, results []strategy.Decision) error {
 	return s.memory.Apply(ctx, ops, results)
 }
-
-// ApplyInPlace is only for the limiter, which keeps each operation beside its result.
-func (s *Store) ApplyInPlace(jobs []memory.Job) { s.memory.ApplyInPlace(jobs) }
 
 // Stats implements [store.Reporter].
 func (s *Store) Stats() store.Stats { return s.memory.Stats() }

@@ -18,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/core/store"
+	"github.com/sluice/sluice/core/store/filestore"
 	"github.com/sluice/sluice/core/store/redisstore"
 )
 
@@ -29,18 +30,29 @@ type App func(store.Store) (http.Handler, error)
 func Main(app App, hints ...string) {
 	addr := flag.String("addr", "127.0.0.1:8080", "the `address` to listen on")
 	redisURL := flag.String("redis", "", "share counters through the Redis at this `URL`, such as redis://localhost:6379")
+	file := flag.String("file", "", "keep counters in the file at this `path`, so that they outlive a restart")
 	flag.Parse()
-	if err := run(app, *addr, *redisURL, hints); err != nil {
+	if err := run(app, *addr, *redisURL, *file, hints); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(app App, addr, redisURL string, hints []string) error {
+func run(app App, addr, redisURL, file string, hints []string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
 	var counters store.Store
-	if redisURL != "" {
+	switch {
+	case file != "" && redisURL != "":
+		return errors.New("-file and -redis each name a store; give only one")
+	case file != "":
+		saved, openErr := filestore.Open(file, filestore.Config{})
+		if openErr != nil {
+			return openErr
+		}
+		defer func() { err = errors.Join(err, saved.Close()) }()
+		counters = saved
+	case redisURL != "":
 		options, err := redis.ParseURL(redisURL)
 		if err != nil {
 			return fmt.Errorf("-redis: %w", err)
