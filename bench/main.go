@@ -56,6 +56,7 @@ var sections = []section{
 	{"memory", (*bench).memory},
 	{"redis", (*bench).redis},
 	{"topologies", (*bench).topologies},
+	{"instructions", (*bench).instructions},
 	{"latency", (*bench).latency},
 	{"advance", (*bench).advance},
 	{"http", (*bench).endToEnd},

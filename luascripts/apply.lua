@@ -1,37 +1,83 @@
--- One op on one key. The numbers are those of strategy.Verb and strategy.Verdict.
+-- One op on one key. The verbs' numbers are those of strategy.Verb.
+local SPEND, CHECK, CHARGE, REFUND, CANCEL, RESET, STRIKE = 0, 1, 2, 3, 4, 5, 6
+local BAN, UNBAN, RESTORE, PAUSE, DRAW, SHORTEN = 7, 8, 9, 10, 11, 12
+local MAX_USED, DRAW_SHARE = 8e15, 8
 
-local function judge(s, l, cost, span, now)
-  local ALLOWED, REFUSED, BANNED, NEVER, PAUSED = 1, 2, 3, 4, 5
-  if cost > l.capacity or l.n == 0 then
-    return NEVER, 0
+-- BARRED stands for Banned, Paused and Never, which only Go needs to tell apart.
+local ALLOWED, REFUSED, BARRED = 1, 2, 3
+
+-- Returns the verdict, and the wait if that is ALLOWED.
+function apply.judge(s, l, cost, span, now)
+  if cost > l.capacity or l.n == 0 or s.banned_till > now then
+    return BARRED, 0
   end
-  local wait, blocked = l.how.turn(s, l, now, cost)
-  local verdict, ban = ALLOWED, s.ban
-  if wait > span then
-    verdict = REFUSED
-  elseif blocked > 0 then
-    verdict, wait = REFUSED, blocked
-  end
-  if ban and ban.ends > now then
-    return ban.paused and PAUSED or BANNED, math.max(wait, ban.ends - now)
-  end
-  return verdict, wait
+  local wait, blocked = how.turn(s, l, now, cost)
+  return (blocked or wait > span) and REFUSED or ALLOWED, wait
 end
 
--- Returns whether s must be saved. Go works out the decision from the key's old value.
-local function apply(s, l, verb, cost, span, receipt, now, commit)
-  local SPEND, CHECK, ALLOWED, REFUSED = 0, 1, 1, 2
-  if verb > CHECK then
-    return (use('amend')(s, l, verb, cost, span, receipt, now, judge))
-  elseif verb == SPEND then
-    local verdict, wait = judge(s, l, cost, span, now)
-    if verdict == ALLOWED and commit and cost > 0 then
-      l.how.spend(s, l, now, wait, cost, receipt, false)
-      return true
+-- Does a Spend so many times over, as one sum if that fits. It charges only if commit is set.
+function apply.spend(s, l, cost, span, receipt, now, times, commit)
+  local together = times > 1
+  while times > 0 do
+    local count = together and times or 1
+    local sum = cost * count
+    local verdict, wait = apply.judge(s, l, sum, together and 0 or span, now)
+    if verdict == ALLOWED then
+      if commit and cost > 0 then
+        how.spend(s, l, now, wait, sum, receipt)
+        s.changed = true
+      end
+      times = times - count
+    elseif together then
+      together = false
     elseif verdict == REFUSED and l.ban_on_refusal then
-      use('ban').strike(s, l, now, 0)
-      return true
+      ban.strike(s, l, now, 0)
+      s.changed, times = true, times - 1
+    else
+      times = 0 -- nothing has changed, so the rest fare alike
     end
+  end
+end
+
+-- Does any verb beyond Spend and Check, and returns whether s must be saved.
+function apply.amend(s, l, verb, cost, span, receipt, now)
+  local fits = l.n > 0 and cost > 0 and s.used + cost <= MAX_USED
+  if verb == CHARGE then
+    if fits then
+      how.renew(s, l, now, receipt)
+      how.spend(s, l, now, 0, cost, receipt)
+    end
+    return fits
+  elseif verb == RESTORE then
+    if fits and span > 0 then
+      return how.restore(s, l, now, cost, span)
+    end
+  elseif verb == DRAW then
+    local verdict = apply.judge(s, l, cost * DRAW_SHARE, 0, now)
+    if verdict == ALLOWED and cost > 0 then
+      return how.draw(s, l, now, cost, span)
+    end
+  elseif verb == REFUND or verb == CANCEL then
+    if l.n > 0 then
+      return how.refund(s, l, now, cost, receipt, verb == CANCEL)
+    end
+  elseif verb == SHORTEN then
+    if l.n > 0 then
+      return how.shorten(s, l, now, cost, span, receipt)
+    end
+  elseif verb == RESET then
+    local at, till = how.void(s, l, now)
+    s.used, s.at, s.till, s.size, s.log, s.heat = 0, at or 0, till or 0, NARROW_SIZE, '', 0
+    return true
+  elseif verb == STRIKE then
+    ban.strike(s, l, now, span)
+    return true
+  elseif verb == BAN or verb == PAUSE then
+    ban.extend(s, now, span, verb == PAUSE)
+    return true
+  elseif verb == UNBAN then
+    s.banned_till, s.forget, s.strikes, s.paused = 0, 0, 0, false
+    return true
   end
   return false
 end

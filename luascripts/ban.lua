@@ -1,33 +1,25 @@
 -- A key's record of bans.
 local MAX_STRIKES = 50
 
-local function record(s)
-  s.ban = s.ban or { ends = 0, forget = 0, strikes = 0 }
-  return s.ban
+function ban.extend(s, now, span, pause)
+  s.paused = pause and (s.paused or s.banned_till <= now)
+  s.banned_till = math.max(s.banned_till, now + span)
+  s.forget = math.max(s.forget, now + span)
 end
 
-local function extend(s, now, span, pause)
-  local b = record(s)
-  b.paused = pause and (b.paused or b.ends <= now)
-  b.ends = math.max(b.ends, now + span)
-  b.forget = math.max(b.forget, now + span)
+function ban.strike(s, l, now, span)
+  if s.banned_till > now and not s.paused then
+    ban.extend(s, now, span, false)
+    return
+  end
+  if s.forget <= now then
+    s.strikes = 0
+  end
+  span = span > 0 and span or math.min(l.ban * 2 ^ s.strikes, l.ban_max)
+  s.banned_till, s.paused = math.max(s.banned_till, now + span), false
+  s.forget = s.banned_till
+  if l.ban_max > l.ban then
+    s.forget = s.forget + math.max(l.ban_max, l.window)
+  end
+  s.strikes = math.min(s.strikes + 1, MAX_STRIKES)
 end
-
-local function strike(s, l, now, span)
-  local b = record(s)
-  if b.ends > now and not b.paused then
-    return extend(s, now, span, false)
-  end
-  if b.forget <= now then
-    b.strikes = 0
-  end
-  span = span > 0 and span or l.ban and math.min(l.ban * 2 ^ b.strikes, l.ban_max) or 0
-  b.ends, b.paused = math.max(b.ends, now + span), false
-  b.forget = b.ends
-  if l.ban and l.ban_max > l.ban then
-    b.forget = b.forget + math.max(l.ban_max, l.window)
-  end
-  b.strikes = math.min(b.strikes + 1, MAX_STRIKES)
-end
-
-return { strike = strike, extend = extend }

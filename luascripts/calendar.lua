@@ -1,59 +1,48 @@
 -- A fixed window that ends on a zone's boundaries. Lua knows no zones, so the
 -- caller sends four boundaries around its own time, and Redis's clock picks.
 -- Beyond those, periods have their nominal length.
-local fixed_window, window = use('fixed_window'), use('window')
+local MARKS = 1000
 
-local function boundary(l, t)
-  local bounds = l.bounds
-  if t < bounds[1] then
-    return t + 1 + math.fmod(bounds[1] - t - 1, l.window)
+function calendar.boundary(l, t)
+  if t < l.bound1 then
+    return t + 1 + math.fmod(l.bound1 - t - 1, l.window)
+  elseif t >= l.bound4 then
+    return t - math.fmod(t - l.bound4, l.window) + l.window
   end
-  for i = 2, #bounds do
-    if t < bounds[i] then
-      return bounds[i]
-    end
-  end
-  return t - math.fmod(t - bounds[#bounds], l.window) + l.window
+  return t < l.bound2 and l.bound2 or t < l.bound3 and l.bound3 or l.bound4
 end
 
-local how = {
-  turn = fixed_window.turn,
+calendar.turn = fixed_window.turn
+calendar.refund = fixed_window.refund
 
-  spend = function(s, l, now, wait, cost)
-    return fixed_window.fill(s, l, now, wait, cost, boundary)
-  end,
-
-  usage = fixed_window.usage,
-}
-
-if amends then
-  function how.draw(s, l, now, cost)
-    return fixed_window.fill(s, l, now, 0, cost, boundary)
-  end
-
-  function how.restore(s, l, now, cost, span)
-    window.trim(s, now)
-    local ends = boundary(l, now + span - math.floor(l.window / 2))
-    if ends <= now then
-      return 0
-    end
-    local i = window.find(s, ends)
-    window.insert(s, i or window.length(s) + 1, ends, cost, i and window.entry(s, i) == ends)
-    return fixed_window.receipt_of(s, ends)
-  end
-
-  function how.void(s, _, now)
-    local MARKS, at, till, last = 1000, 0, 0, window.last_end(s)
-    if s.till > now then
-      at, till = s.at, s.till
-    end
-    if last <= now then
-      return at, till
-    end
-    return (at + 1) % MARKS, math.max(till, last + 999 - (last + 999) % 1000)
-  end
-
-  how.refund = fixed_window.refund
+function calendar.spend(s, l, now, wait, cost)
+  fixed_window.fill(s, l, now, wait, cost, calendar.boundary)
 end
 
-return how
+function calendar.draw(s, l, now, cost)
+  calendar.spend(s, l, now, 0, cost)
+  return true
+end
+
+function calendar.restore(s, l, now, cost, span)
+  window.trim(s, now)
+  local ends = calendar.boundary(l, now + span - math.floor(l.window / 2))
+  if ends <= now then
+    return false
+  end
+  local i, found, held = window.find(s, ends)
+  window.insert(s, i, ends, cost, found == ends and held)
+  return true
+end
+
+function calendar.void(s, _, now)
+  local last = window.last_end(s)
+  local at, till = 0, 0
+  if s.till > now then
+    at, till = s.at, s.till
+  end
+  if last <= now then
+    return at, till
+  end
+  return (at + 1) % MARKS, math.max(till, last + 999 - (last + 999) % 1000)
+end

@@ -1,60 +1,41 @@
 -- Holds up to n slots, each leased for the window and named by its receipt.
-local SLOT_RETRY = 1000000
-local window = use('window')
-local length = window.length
 
-local function drop_lapsed(s, now)
-  if not s.wide then -- a narrow log has no room for identities, so it is foreign
-    s.log, s.wide = '', true
+function concurrency.drop_lapsed(s, now)
+  if s.size ~= WIDE_SIZE then -- a narrow log has no room for identities, so it is foreign
+    s.log, s.size = '', WIDE_SIZE
   end
   window.trim(s, now)
-  s.used = length(s)
+  s.used = #s.log / WIDE_SIZE
 end
 
--- Returns the index of a slot, or nil. Searching the bytes is far quicker than
--- decoding every entry; a match counts only where an identity lies.
-local function index(s, receipt)
-  local identity, at = struct.pack('<I7', receipt), 0
+function concurrency.turn(s, l, now)
+  concurrency.drop_lapsed(s, now)
+  return 0, s.used >= l.n
+end
+
+function concurrency.spend(s, l, now, _, _, receipt)
+  local last = window.last_end(s)
+  local n = #s.log / WIDE_SIZE
+  window.put(s, n + 1, n, math.max(now + l.window, last), receipt)
+  s.used = n + 1
+end
+
+-- A Charge does this before it spends.
+function concurrency.renew(s, l, now, receipt)
+  concurrency.refund(s, l, now, 0, receipt)
+end
+
+-- Searching the bytes is far quicker than decoding every entry. A match counts only where an identity lies.
+function concurrency.refund(s, _, now, _, receipt)
+  concurrency.drop_lapsed(s, now)
+  local identity, at = pack('<I7', receipt), 0
   repeat
     at = string.find(s.log, identity, at + 1, true)
-  until not at or at % 14 == 8
-  return at and (at + 6) / 14
-end
-
-local function refund(s, _, now, _, receipt)
-  drop_lapsed(s, now)
-  local i = index(s, receipt)
-  if not i then
+  until not at or at % WIDE_SIZE == 8
+  if not at then
     return false
   end
-  window.splice(s, i, i)
-  s.used = length(s)
+  window.remove(s, (at + 6) / WIDE_SIZE)
+  s.used = s.used - 1
   return true
 end
-
-return {
-  turn = function(s, l, now)
-    drop_lapsed(s, now)
-    if length(s) >= l.n then
-      return SLOT_RETRY, SLOT_RETRY
-    end
-    return 0, 0
-  end,
-
-  spend = function(s, l, now, _, cost, receipt, renew)
-    if renew then
-      refund(s, l, now, cost, receipt)
-    end
-    window.add(s, math.max(now + l.window, window.last_end(s)), receipt, false)
-    s.used = length(s)
-    return receipt
-  end,
-
-  restore = function() return 0 end,
-  refund = refund,
-
-  usage = function(s, l, now)
-    drop_lapsed(s, now)
-    return window.usage(s, l, now)
-  end,
-}

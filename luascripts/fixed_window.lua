@@ -1,81 +1,75 @@
 -- Counts in a window that opens at the key's first request. The log's first
 -- entry is that window; any others follow it and hold reservations.
-local window = use('window')
-local length, entry, trim = window.length, window.entry, window.trim
 
--- Names the window that ends at ends. It differs after each reset of a calendar.
-local function receipt_of(s, ends)
-  return ends <= s.till and ends - s.at or ends
-end
-
-local function fill(s, l, now, wait, cost, end_of)
-  trim(s, now)
-  local ends = window.last_end(s)
-  local open = ends > now + wait
-  if not open then
-    ends = end_of(l, now + wait)
+function fixed_window.turn(s, l, now, cost)
+  window.trim(s, now)
+  local n, wait = #s.log / s.size, 0
+  if n > 0 then
+    local ends, count = window.entry(s, n)
+    if count + cost > l.n then
+      wait = ends - now
+    elseif n > 1 then
+      ends = window.entry(s, n - 1)
+      wait = ends - now
+    end
   end
-  window.add(s, ends, cost, open)
-  return receipt_of(s, ends)
+  return window.reservable(s, wait, cost)
 end
 
-local function a_window_later(l, start)
+-- Charges the last window if the turn falls in it, or else opens one.
+function fixed_window.fill(s, l, now, wait, cost, end_of)
+  window.trim(s, now)
+  local i, ends, held = #s.log / s.size, 0, nil
+  if i > 0 then
+    ends, held = window.entry(s, i)
+  end
+  if ends <= now + wait then
+    ends = end_of(l, now + wait)
+    i, held = i + 1, nil
+  end
+  window.insert(s, i, ends, cost, held)
+end
+
+function fixed_window.a_window_later(l, start)
   return start + l.window
 end
 
-local function last_count(s)
-  local _, count = entry(s, length(s))
-  return count
+function fixed_window.spend(s, l, now, wait, cost)
+  fixed_window.fill(s, l, now, wait, cost, fixed_window.a_window_later)
 end
 
-local how = {
-  fill = fill, receipt_of = receipt_of,
-
-  turn = function(s, l, now, cost)
-    trim(s, now)
-    local n, wait = length(s), 0
-    if n > 0 and last_count(s) + cost > l.n then
-      wait = entry(s, n) - now
-    elseif n > 1 then
-      wait = entry(s, n - 1) - now
-    end
-    return window.reservable(s, wait, cost)
-  end,
-
-  spend = function(s, l, now, wait, cost)
-    return fill(s, l, now, wait, cost, a_window_later)
-  end,
-
-  usage = window.usage,
-}
-
-if amends then
-  function how.draw(s, l, now, cost)
-    return fill(s, l, now, 0, cost, a_window_later)
-  end
-
-  function how.restore(s, l, now, cost, span)
-    trim(s, now)
-    local ends, reach = now + span, l.window - math.min(math.floor(l.window / 2), 1000000)
-    local i = window.find(s, ends - reach + 1)
-    if i and entry(s, i) >= ends + reach then
-      return 0
-    end
-    return window.insert(s, i or length(s) + 1, ends, cost, i)
-  end
-
-  function how.refund(s, _, now, cost, receipt)
-    trim(s, now)
-    local i = window.find(s, receipt)
-    if not i or receipt_of(s, (entry(s, i))) ~= receipt then
-      return false
-    end
-    window.take(s, i, cost)
-    while length(s) > 0 and last_count(s) == 0 do
-      window.splice(s, length(s), length(s))
-    end
-    return true
-  end
+function fixed_window.draw(s, l, now, cost)
+  fixed_window.spend(s, l, now, 0, cost)
+  return true
 end
 
-return how
+function fixed_window.restore(s, l, now, cost, span)
+  window.trim(s, now)
+  local ends, reach = now + span, l.window - math.min(math.floor(l.window / 2), 1000000)
+  local i, found, held = window.find(s, ends - reach + 1)
+  if found and found >= ends + reach then
+    return false
+  end
+  window.insert(s, i, found or ends, cost, held)
+  return true
+end
+
+function fixed_window.refund(s, _, now, cost, receipt)
+  window.trim(s, now)
+  local i, ends, held = window.find(s, receipt)
+  -- A window's receipt differs after each reset of a calendar.
+  if not ends or (ends <= s.till and ends - s.at or ends) ~= receipt then
+    return false
+  end
+  cost = math.min(cost, held)
+  s.used = s.used - cost
+  window.put(s, i, i, ends, held - cost)
+  for last = #s.log / s.size, 1, -1 do
+    local _, count = window.entry(s, last)
+    if count > 0 then
+      break
+    end
+    window.remove(s, last)
+  end
+  return true
+end

@@ -1,19 +1,14 @@
 -- Lets a request go when all before it have drained, and turns it away while
 -- more than slack is ahead of it.
-local bucket, token_bucket = use('bucket'), use('token_bucket')
 
-return {
-  turn = function(s, l, now)
-    return bucket.time_to(s, l, now, 0), bucket.time_to(s, l, now, l.slack)
-  end,
+function leaky_bucket.turn(s, l, now)
+  local wait = bucket.time_to(s, l, now, 0)
+  local blocked = bucket.time_to(s, l, now, l.slack)
+  return wait, blocked > 0
+end
 
-  spend = token_bucket.spend,
-  draw = token_bucket.draw,
-  shorten = token_bucket.shorten,
-  restore = token_bucket.restore,
-  refund = token_bucket.refund,
-
-  usage = function(s, l, now)
-    return bucket.usage(s, l, now, l.slack + 1)
-  end,
-}
+leaky_bucket.spend = token_bucket.spend
+leaky_bucket.draw = token_bucket.draw
+leaky_bucket.shorten = token_bucket.shorten
+leaky_bucket.restore = token_bucket.restore
+leaky_bucket.refund = token_bucket.refund

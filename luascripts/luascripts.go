@@ -2,45 +2,48 @@
 // each strategy, the twin of the Go file of that name in package strategy, and
 // a driver that joins them.
 //
+// Redis runs a script from its start for every call. Each function and each table is
+// then allocated anew, which would be most of a small call's cost. So [Source] inlines
+// every function, and the files keep to the part of Lua in which that is simple:
+//
+//   - Outside driver.lua, a file has only constants, as local NAME = literal; functions, as
+//     function group.name(...); and other names for functions, as group.name = other.name.
+//     All files see them. A function also sees the driver's call, pack and read.
+//   - A call of such a function has a line to itself, in one of the forms f(...),
+//     a, b = f(...), local a, b = f(...) and return f(...).
+//   - A return has a line to itself too, and in a function it is not inside a loop.
+//   - how.name(s, l, ...) calls the function of that name in the group of the limit's
+//     strategy. If the strategy has none, the call does nothing and assigns nothing.
+//   - There is one state, s, and one limit, l. Their fields become local variables.
+//
 // Only a Redis store needs this package, and its API may still change.
 package luascripts
 
 import (
 	"embed"
-	"fmt"
 	"io/fs"
-	"slices"
-	"strings"
+	"sync"
 )
 
 //go:embed *.lua
 var files embed.FS
 
-// always lists the files that every call runs, in order. They share their locals.
-var always = []string{"state.lua", "apply.lua", "driver.lua"}
-
 // Source returns the whole script. The comment at the top of driver.lua gives
 // its arguments and its reply.
-//
-// Redis runs a script from its start for every call, and has no require. Each function,
-// each local that one captures and each table is then allocated anew, which is most of a
-// small call's cost. So each file that a call may not need becomes a branch of one
-// function, use(name), which runs the file on its first use. Such a file defines what
-// only the verbs beyond Spend and Check need if the call has one, which amends says.
-func Source() string {
-	var b strings.Builder
-	b.WriteString("local loaded, amends = {}\nlocal function run(name, use, amends)\n")
+func Source() string { return source() }
+
+var source = sync.OnceValue(func() string { return assemble(read("driver.lua")) })
+
+// assemble returns main with the functions of the other files inlined.
+func assemble(main string) string {
+	p := newProgram()
 	names, _ := fs.Glob(files, "*.lua") // fails only on a malformed pattern
 	for _, name := range names {
-		if !slices.Contains(always, name) {
-			fmt.Fprintf(&b, "if name == %q then\n%s\nend\n", strings.TrimSuffix(name, ".lua"), read(name))
+		if name != "driver.lua" {
+			p.declare(read(name))
 		}
 	}
-	b.WriteString("end\nlocal function use(name)\n  loaded[name] = loaded[name] or run(name, use, amends)\n  return loaded[name]\nend\n")
-	for _, name := range always {
-		b.WriteString(read(name))
-	}
-	return b.String()
+	return p.link(p.declare(main))
 }
 
 func read(name string) string {

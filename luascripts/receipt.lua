@@ -3,26 +3,26 @@
 --   the reply   The call has run. Each key's old value follows its length in four bytes, and then the time in digits.
 --   '?'         The call has failed, and may have changed some keys.
 --   ''          An inquiry came first, so the call must not run.
-local LIFE, call = 10 * 60 * 1000, redis.pcall
+local RECEIPT_LIFE = 600000
 
-return {
-  -- Returns the script's reply if the call must not run.
-  open = function(receipt)
-    local kept = call('MGET', receipt)
-    if kept.err then
-      return use('refused')(kept, 'MGET')
-    elseif kept[1] then
-      return {}
-    end
-    local set = call('SET', receipt, '?', 'PX', LIFE)
-    return set.err and use('refused')(set, 'SET')
-  end,
+-- Returns the script's reply if the call must not run.
+function receipts.open(key)
+  local kept = call('MGET', key)
+  if kept.err then
+    return errors.refused(kept, 'MGET', false)
+  elseif kept[1] then
+    return {}
+  end
+  local set = call('SET', key, '?', 'PX', RECEIPT_LIFE)
+  if set.err then
+    return errors.refused(set, 'SET', false)
+  end
+end
 
-  keep = function(receipt, reply, count, now)
-    local parts = {}
-    for k = 1, count do
-      parts[k] = struct.pack('<I4', #(reply[k] or '')) .. (reply[k] or '')
-    end
-    call('SET', receipt, table.concat(parts) .. string.format('%d', now), 'PX', LIFE)
-  end,
-}
+function receipts.keep(key, reply, count, now)
+  local parts = {}
+  for k = 1, count do
+    parts[k] = pack('<I4', #(reply[k] or '')) .. (reply[k] or '')
+  end
+  call('SET', key, table.concat(parts) .. string.format('%d', now), 'PX', RECEIPT_LIFE)
+end

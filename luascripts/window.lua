@@ -1,122 +1,71 @@
 -- What the windows share: a log of counts, each held until its end. Entries
 -- take 8 bytes until a count needs more than one, and 14 from then on.
-local NARROW, WIDE, MAX_LOG = '<I7B', '<I7I7', 2048
-local pack, read, sub = struct.pack, struct.unpack, string.sub
-
-local function length(s)
-  return #s.log / (s.wide and 14 or 8)
-end
+local MAX_LOG = 2048
 
 -- Returns the end and the count of entry i, counting from 1.
-local function entry(s, i)
-  if s.wide then
-    return read(WIDE, s.log, i * 14 - 13)
-  end
-  return read(NARROW, s.log, i * 8 - 7)
+function window.entry(s, i)
+  return read(s.size == WIDE_SIZE and WIDE or NARROW, s.log, (i - 1) * s.size + 1)
 end
 
--- Replaces entries first to last with one entry, or with none.
-local function splice(s, first, last, ends, count)
-  if count and count > 255 and not s.wide then
-    local entries = {}
-    for i = 1, length(s) do
-      local e, c = entry(s, i)
-      entries[i] = pack(WIDE, e, c)
-    end
-    s.log, s.wide = table.concat(entries), true
-  end
-  local size, log = s.wide and 14 or 8, s.log
-  local new = count and pack(s.wide and WIDE or NARROW, ends, count) or ''
-  if first == 1 then
-    s.log = new .. sub(log, last * size + 1)
-  elseif first * size > #log then
-    s.log = log .. new
-  else
-    s.log = sub(log, 1, (first - 1) * size) .. new .. sub(log, last * size + 1)
-  end
+-- s.last spares the reading, if the last change to the log has set it.
+function window.last_end(s)
+  return s.log == '' and 0 or s.last or read('<I7', s.log, #s.log - s.size + 1)
 end
 
-local function last_end(s)
-  return s.log == '' and 0 or (entry(s, length(s)))
+-- Replaces entries first to last with one entry. If last is before first, it only inserts.
+function window.put(s, first, last, ends, count)
+  if count > 255 and s.size == NARROW_SIZE then
+    s.log = string.gsub(s.log, '........', '%0\0\0\0\0\0\0') -- six more bytes for each count
+    s.size = WIDE_SIZE
+  end
+  local before, after = (first - 1) * s.size, last * s.size
+  local head = before == #s.log and s.log or before == 0 and '' or string.sub(s.log, 1, before)
+  local tail = after == #s.log and '' or string.sub(s.log, after + 1)
+  s.log = head .. pack(s.size == WIDE_SIZE and WIDE or NARROW, ends, count) .. tail
+  s.last = tail == '' and ends
 end
 
-local function trim(s, now)
+function window.remove(s, i)
+  s.log = string.sub(s.log, 1, (i - 1) * s.size) .. string.sub(s.log, i * s.size + 1)
+  s.last = false
+end
+
+function window.trim(s, now)
   if s.trimmed then -- the time stands still for a whole call
     return
   end
-  local n, i = length(s), 0
-  while i < n do
-    local ends, count = entry(s, i + 1)
+  local i = 0
+  while i * s.size < #s.log do
+    local ends, count = window.entry(s, i + 1)
     if ends > now then
       break
     end
     s.used, i = s.used - count, i + 1
   end
-  if i > 0 then
-    splice(s, 1, i)
-  end
-  s.trimmed = true
+  s.log, s.trimmed = i > 0 and string.sub(s.log, i * s.size + 1) or s.log, true
 end
 
-local function add(s, ends, count, merge)
-  local n = length(s)
+-- Returns the index of the first entry that ends at ends or later, then that entry's
+-- end and count, and then those of the entry before it. Either entry may be missing.
+function window.find(s, ends)
+  local i, found, held, before, earlier = #s.log / s.size, nil, nil, nil, nil
+  while i > 0 do
+    before, earlier = window.entry(s, i)
+    if before < ends then
+      break
+    end
+    i, found, held, before, earlier = i - 1, before, earlier, nil, nil
+  end
+  return i + 1, found, held, before, earlier
+end
+
+-- Holds count until ends, as entry i. If held is given, it is the count of that entry, which count joins.
+function window.insert(s, i, ends, count, held)
   s.used = s.used + count
-  if merge then
-    local _, held = entry(s, n)
-    splice(s, n, n, ends, held + count)
-  else
-    splice(s, n + 1, n, ends, count)
-  end
+  window.put(s, i, held and i or i - 1, ends, (held or 0) + count)
 end
 
-local function reservable(s, wait, cost)
-  local MAX_USED = 8e15
-  return wait, wait > 0 and (length(s) >= MAX_LOG or s.used + cost > MAX_USED) and wait or 0
+-- Returns the results of turn for a cost that has the given wait.
+function window.reservable(s, wait, cost)
+  return wait, wait > 0 and (#s.log >= MAX_LOG * s.size or s.used + cost > MAX_USED)
 end
-
-local function usage(s, l, now)
-  trim(s, now)
-  local remaining, reset = l.n - s.used, last_end(s) - now
-  return s.used, remaining > 0 and remaining or 0, reset > 0 and reset or 0
-end
-
-local window = {
-  max_log = MAX_LOG, length = length, entry = entry, last_end = last_end,
-  trim = trim, add = add, splice = splice, reservable = reservable, usage = usage,
-}
-
-if amends then
-  -- Returns the index of the first entry that ends at ends or later, or nil.
-  function window.find(s, ends)
-    local n = length(s)
-    local i = n
-    while i > 0 and entry(s, i) >= ends do
-      i = i - 1
-    end
-    return i < n and i + 1 or nil
-  end
-
-  -- Holds count until ends, as entry i, or with merge adds it to that entry.
-  function window.insert(s, i, ends, count, merge)
-    s.used = s.used + count
-    if merge then
-      local held
-      ends, held = entry(s, i)
-      splice(s, i, i, ends, held + count)
-    else
-      splice(s, i, i - 1, ends, count)
-    end
-    return ends
-  end
-
-  -- Removes up to count from entry i, and returns what it has left.
-  function window.take(s, i, count)
-    local ends, held = entry(s, i)
-    count = math.min(count, held)
-    splice(s, i, i, ends, held - count)
-    s.used = s.used - count
-    return held - count
-  end
-end
-
-return window

@@ -10,12 +10,14 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 )
 
 // A Server is a child process that listens on a port.
 type Server struct {
+	Pid int
 	// CPU is the processor time that it has used. It is set once Stop has returned.
 	CPU time.Duration
 
@@ -46,6 +48,7 @@ func Start(ctx context.Context, addr, program string, args ...string) (*Server, 
 		stop()
 		return nil, err
 	}
+	s.Pid = cmd.Process.Pid
 	go func() {
 		_ = cmd.Wait() // the output says more than the status
 		s.CPU = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
@@ -69,12 +72,18 @@ func Start(ctx context.Context, addr, program string, args ...string) (*Server, 
 // StartRedis starts an empty Redis with no persistence. SLUICE_REDIS_SERVER
 // names the binary; the default is redis-server on PATH. It also gets the flags.
 func StartRedis(ctx context.Context, addr string, flags ...string) (*Server, error) {
+	return StartRedisUnder(ctx, nil, addr, flags...)
+}
+
+// StartRedisUnder is [StartRedis] under a tool, which is a command with its arguments.
+func StartRedisUnder(ctx context.Context, tool []string, addr string, flags ...string) (*Server, error) {
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil {
 		return nil, err
 	}
-	args := []string{"--bind", host, "--port", port, "--save", "", "--dbfilename", "sluice-bench-" + port + ".rdb"}
-	return Start(ctx, addr, cmp.Or(os.Getenv("SLUICE_REDIS_SERVER"), "redis-server"), append(args, flags...)...)
+	binary := cmp.Or(os.Getenv("SLUICE_REDIS_SERVER"), "redis-server")
+	command := slices.Concat(tool, []string{binary, "--bind", host, "--port", port, "--save", "", "--dbfilename", "sluice-bench-" + port + ".rdb"}, flags)
+	return Start(ctx, addr, command[0], command[1:]...)
 }
 
 // Stop ends the process, waits for it, and returns all that it wrote. It is safe

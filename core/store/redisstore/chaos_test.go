@@ -95,10 +95,10 @@ func (rec *record) noteDoubt(ctx context.Context, cmds []redis.Cmder, send func(
 		if _, answered := errors.AsType[redis.Error](failure); failure == nil || answered || input == nil {
 			continue
 		}
-		const opSize = 34
-		for op := range slices.Chunk(input[len(input)-opSize*int(binary.LittleEndian.Uint16(input[2:])):], opSize) {
+		const opSize = 37
+		for op := range slices.Chunk(input[4:][:opSize*int(binary.LittleEndian.Uint16(input[2:]))], opSize) {
 			key := cmd.Args()[2+binary.LittleEndian.Uint16(op[2:])].(string)
-			cost := int64(math.Float64frombits(binary.LittleEndian.Uint64(op[8:]))) * int64(binary.LittleEndian.Uint16(op[32:]))
+			cost := int64(math.Float64frombits(binary.LittleEndian.Uint64(op[11:]))) * int64(binary.LittleEndian.Uint16(op[35:]))
 			rec.do(func() { rec.doubt[key] += cost })
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -48,6 +49,9 @@ type scriptCall struct {
 	*driver.Call
 	reply *redis.StringSliceCmd
 	input input
+
+	limitAt  []uint32 // for each limit, its position in the input
+	lastStep []int    // for each key
 }
 
 // command returns the command that makes the call. With load, it carries the script's source.
@@ -63,26 +67,35 @@ func (c *scriptCall) command(ctx context.Context, script *script, load bool) *co
 	if c.Receipt != "" {
 		args = append(args, c.Receipt)
 	}
-	c.input = input{bytes: appendInput(c.input.bytes[:0], c.Call)}
+	c.encode()
 	c.reply = redis.NewStringSliceCmd(ctx, append(args, &c.input)...)
 	return newCommand(c.reply, firstScriptKey)
 }
 
-func appendInput(b []byte, c *driver.Call) []byte {
-	lastVerb := strategy.Spend
-	for i := range c.Steps {
-		lastVerb = max(lastVerb, c.Steps[i].Verb)
-	}
-	b = append(appendShorts(b, len(c.Limits), len(c.Steps)), byte(lastVerb), flag(c.Receipt != ""))
+// The sizes of COUNTS and OP in driver.lua.
+const countsSize, opSize = 4, 37
+
+// encode sets the call's input.
+func (c *scriptCall) encode() {
+	opsEnd := countsSize + opSize*len(c.Steps)
+	b := slices.Grow(c.input.bytes[:0], opsEnd)[:opsEnd]
+	c.limitAt = c.limitAt[:0]
 	for i := range c.Limits {
+		c.limitAt = append(c.limitAt, uint32(len(b))+1) // Lua counts from 1
 		b = appendLimit(b, &c.Limits[i])
 	}
+	c.lastStep = slices.Grow(c.lastStep[:0], len(c.Keys))[:len(c.Keys)]
+	for i := range c.Steps {
+		c.lastStep[c.Steps[i].Key] = i
+	}
+	ops := appendShorts(b[:0], len(c.Keys), len(c.Steps)) // fills the room before the limits
 	for i := range c.Steps {
 		step := &c.Steps[i]
-		b = append(appendShorts(b, step.Batch, step.Key+1, step.Limit+1), byte(step.Verb), flag(step.Soft)) // Lua counts from 1
-		b = appendShorts(appendDoubles(b, step.Cost, step.Span, step.Receipt), step.Times)
+		ops = binary.LittleEndian.AppendUint32(appendShorts(ops, step.Batch, step.Key+1), c.limitAt[step.Limit])
+		ops = append(ops, byte(step.Verb), flag(step.Soft), flag(c.lastStep[step.Key] == i))
+		ops = appendShorts(appendDoubles(ops, step.Cost, step.Span, step.Receipt), step.Times)
 	}
-	return b
+	c.input = input{bytes: b}
 }
 
 // applyReply works out the call's results from the script's reply: each key's old value, and then the time.

@@ -1,4 +1,4 @@
 -- Returns the script's error for a command that the server has refused.
-return function(reply, command, wrote)
+function errors.refused(reply, command, wrote)
   return { err = reply.err .. ' [sluice: ' .. command .. (wrote and ', partly run]' or ']') }
 end
