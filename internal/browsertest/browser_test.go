@@ -152,7 +152,7 @@ func (p tab) middle(selector string) (at proto.Point) {
 	p.await(func() (string, bool) {
 		found := p.MustEval(`(s) => {
 			const e = document.querySelector(s);
-			if (!e?.checkVisibility() || e.matches(":disabled")) return null;
+			if (!e?.checkVisibility() || e.matches(":disabled, [aria-disabled=true]")) return null;
 			e.scrollIntoView({ block: "nearest" });
 			const box = e.getBoundingClientRect();
 			return { x: box.x + box.width / 2, y: box.y + box.height / 2 };

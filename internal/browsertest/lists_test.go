@@ -22,9 +22,10 @@ func TestDoubleClickOnARowOnlyLooksUp(t *testing.T) {
 		before := p.middle(firstRefused)
 		p.click(firstRefused)
 		p.sees("#key-client", "user=ada")
-		under := p.MustEval(`(x, y) => document.elementFromPoint(x, y).closest("#refused button") !== null`, before.X, before.Y)
-		equal(t, "the row is under the pointer", under.Bool(), true)
-		equal(t, "the row's place", p.middle(firstRefused), before)
+		if width > 390 { // On a phone the card is below the list, and is scrolled into view.
+			equal(t, "the row is under the pointer", p.isAt(before, "#refused button"), true)
+			equal(t, "the row's place", p.middle(firstRefused), before)
+		}
 		p.clickAgain()
 		p.sees("#key-usage", "3 of 3 used")
 	}

@@ -35,7 +35,7 @@ func TestOneReplicasChangesAreSeenAndUndoneOnAnother(t *testing.T) {
 	equal(t, "ada's requests", b.send("api", user("ada"), 9), 5)
 	second.click(firstOverride + " button")
 	second.sees("#overrides .outcome", "Unbanned")
-	second.clickAgain() // on the row that has moved up
+	second.clickAgain() // on the row that has ended
 	first.sees("#changes li", "Unbanned user=bob under api")
 	first.sees("#changes li", "by on-call on "+names[1])
 	equal(t, "ada's limit is overridden", b.usage("api", user("ada")).Overridden, true)

@@ -1,11 +1,36 @@
 // What every action has: its confirmation, and a message that lasts while it is true.
 
-// The second click of a double-click may land on what the first has brought there.
+const repeatTime = 1000; // milliseconds
+const repeatReach = 24; // pixels
+let rowPress = null; // the last press of the mouse or a finger, if that was on a row's button
+let slipped = false; // The present press repeats that one, and has landed on something else.
+
+document.addEventListener("pointerdown", ({ target, clientX: x, clientY: y, timeStamp: at }) => {
+  const button = target.closest("li button");
+  slipped = Boolean(rowPress) && button !== rowPress.button && at - rowPress.at < repeatTime && Math.hypot(x - rowPress.x, y - rowPress.y) < repeatReach;
+  if (!slipped) rowPress = button && { button, x, y, at };
+}, { capture: true });
+
+// The second of two clicks or taps may land on what the first has brought there.
 document.addEventListener("click", (event) => {
-  if (event.detail < 2 || !event.target.closest("button:not(.harmless)")) return;
+  const button = event.target.closest("button");
+  const repeated = event.detail > 1 || (event.detail === 1 && slipped);
+  if (!button || !(button.ariaDisabled === "true" || (repeated && !button.matches(".harmless")))) return;
   event.preventDefault();
   event.stopPropagation();
 }, { capture: true });
+
+// A key that is held down acts once.
+document.addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter") event.preventDefault();
+}, { capture: true });
+
+// setUsable turns a button on or off. Unlike the disabled attribute, it lets the button keep the focus.
+function setUsable(button, usable) {
+  button.ariaDisabled = String(!usable);
+}
+
+const underWay = new Set(); // the actions that wait for an answer
 
 // confirmed says what will happen, and reports whether the operator goes on.
 function confirmed(effect, verb) {
@@ -22,13 +47,19 @@ $("#cancel").onclick = () => $("#confirm").close();
 
 const verbs = { lookup: "Look up", reset: "Reset", ban: "Ban", unban: "Unban", limit: "Set the limit", clear: "Clear the limit", deny: "Deny", undeny: "Lift the denial" };
 
-// post sends an action, and asks first if the server wants that. It returns null if the operator declines.
+// post sends an action, and asks first if the server wants that. It returns null if the operator
+// declines, or if the same action is under way.
 async function post(action, body) {
+  const id = JSON.stringify([action, body]);
+  if (underWay.has(id)) return null;
+  underWay.add(id);
   try {
     return await api(action, body);
   } catch (error) {
     if (error.status !== 428) throw error;
     return (await confirmed(error.message, verbs[action])) ? await api(action, { ...body, confirm: true }) : null;
+  } finally {
+    underWay.delete(id);
   }
 }
 

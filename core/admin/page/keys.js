@@ -130,15 +130,27 @@ function showKey() {
   setText($("#key-usage"), usageOf(answer));
   setText($("#key-note"), notesOf(answer).join(" "));
   $("#key-meter i").style.width = `${unlimited ? 0 : Math.min(100, (100 * answer.used) / (answer.capacity || 1))}%`;
-  $("#unban").disabled = !answer.banned_until;
-  $("#ban").disabled = unlimited;
-  $("#clear").disabled = !answer.overridden;
+  setUsable($("#unban"), answer.banned_until);
+  setUsable($("#ban"), !unlimited);
+  setUsable($("#clear"), answer.overridden);
 }
 
-// pick looks up a client from a list. It scrolls nothing, so the list stays under the pointer.
-function pick(query, client) {
+// pick looks up a client from a list, and brings the answer into view. A card that can be
+// seen beside the list scrolls nothing, so the list stays under the pointer.
+async function pick(query, client) {
   fillForm(query, client);
-  return lookUp(query, client);
+  await lookUp(query, client);
+  if (subject?.query !== query) return;
+  const shown = subject.answer ? $("#key") : outcome;
+  const { top } = shown.getBoundingClientRect();
+  const beside = getComputedStyle($("#lookup").parentElement).display !== "contents";
+  if (!beside || top < 0 || top > innerHeight - 100) reveal(shown);
+}
+
+// reveal scrolls as little as brings node into view, above any alerts.
+function reveal(node) {
+  node.style.scrollMarginBottom = `${$("#alerts").offsetHeight + 40}px`; // An action's message goes below.
+  node.scrollIntoView({ block: "nearest" });
 }
 
 $("#find").oninput = () => {
