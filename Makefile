@@ -5,18 +5,19 @@ LINT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice/golangci-lint-$(LINT_VERSI
 # With -trimpath, clones in different directories share the build cache.
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: test test-newest test-install lint newest pin bench redis postgres nginx chromium
+.PHONY: test test-newest test-install lint newest pin bench redis postgres nginx chromium promtool
 
 # A missing server or browser is a failure here, not a skip.
 test test-newest: export SLUICE_REQUIRE_REDIS := 1
 test test-newest: export SLUICE_REQUIRE_POSTGRES := 1
 test test-newest: export SLUICE_REQUIRE_NGINX := 1
 test: export SLUICE_REQUIRE_CHROMIUM := 1
+test: export SLUICE_REQUIRE_PROMTOOL := 1
 
 # Runs every test with the race detector, and the bulk tests at full size without it.
 # The linter vets the same files, so go test does not.
 test: GOFLAGS += -vet=off
-test: redis postgres nginx chromium
+test: redis postgres nginx chromium promtool
 	@scripts/modules | scripts/each "$(CURDIR)/scripts/test-module"
 
 # Runs the adapters' and stores' tests again with the newest libraries, as go.mod has the oldest.
@@ -44,7 +45,7 @@ lint: $(LINT)
 bench: redis
 	cd bench && go run .
 
-redis postgres nginx chromium:
+redis postgres nginx chromium promtool:
 	@scripts/need-$@
 
 $(LINT):
