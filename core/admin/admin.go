@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/tally"
 )
 
@@ -54,6 +55,7 @@ type Handler struct {
 
 	shedding shedding
 	users    userWatch
+	lockouts diag.Sampler
 }
 
 // New returns a handler that watches limiter's decisions from now on, or an

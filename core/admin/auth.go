@@ -8,11 +8,12 @@ import (
 	"net/netip"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/diag"
 )
 
 // An Authorizer says whether r may go on, and names its operator for the log of changes. A refused
-// request gets 403. If the Authorizer has set Retry-After in reply it gets 429, and if the Authorizer
-// has set WWW-Authenticate, 401.
+// request gets 403. It gets 401 if the Authorizer has set WWW-Authenticate in reply, or else 429 if
+// the Authorizer has set Retry-After.
 type Authorizer func(r *http.Request, reply http.Header) (operator string, ok bool)
 
 // BasicAuth returns an authoriser for one user of HTTP basic authentication, which is safe only over
@@ -34,13 +35,15 @@ func BasicAuth(user, password string) Authorizer {
 		// A browser first asks with no password, which is not a guess.
 		if gotUser, gotPassword, given := r.BasicAuth(); given {
 			got := sha256.Sum256([]byte(gotUser + ":" + gotPassword))
-			if attempts.admit(r, reply, subtle.ConstantTimeCompare(got[:], want[:]) == 1) {
+			right := subtle.ConstantTimeCompare(got[:], want[:]) == 1
+			if !attempts.allow(r, reply, attempt{right: right, otherUser: gotUser != user}) {
+				return "", false
+			}
+			if right {
 				return user, true
 			}
 		}
-		if reply.Get("Retry-After") == "" {
-			reply.Set("WWW-Authenticate", `Basic realm="Sluice", charset="UTF-8"`)
-		}
+		reply.Set("WWW-Authenticate", `Basic realm="Sluice", charset="UTF-8"`)
 		return "", false
 	}
 }
@@ -55,10 +58,13 @@ func (h *Handler) authorize(w http.ResponseWriter, r *http.Request) (string, *pr
 	switch {
 	case ok:
 		return operator, nil
-	case reply.Get("Retry-After") != "":
-		return "", problemf(http.StatusTooManyRequests, "too many sign-ins have failed; try again later")
 	case reply.Get("WWW-Authenticate") != "":
 		return "", problemf(http.StatusUnauthorized, "sign in first")
+	case reply.Get("Retry-After") != "":
+		if skipped, due := h.lockouts.Take(diag.Period, 1); due {
+			h.limiter.Logger().Warn("sluice: too many sign-ins to the admin page have failed", "ip", addressOf(h.limiter, r).String(), "skipped", skipped)
+		}
+		return "", problemf(http.StatusTooManyRequests, "too many sign-ins have failed; try again later")
 	}
 	return "", problemf(http.StatusForbidden, "you are not allowed to do that")
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -122,10 +123,33 @@ func TestStrangerCannotLockOutAKnownBrowser(t *testing.T) {
 	equal(t, "guesses with the cookie", a.signIn("192.0.2.50:1", "guess", "Cookie", cookie).Code, http.StatusTooManyRequests)
 }
 
+func TestTwoOperatorsDoNotLockEachOtherOut(t *testing.T) {
+	r, kim, lee := start(t, core.Config{}), BasicAuth("kim", "secret"), BasicAuth("lee", "other")
+	r.config.Authorize = func(req *http.Request, reply http.Header) (string, bool) {
+		if name, ok := lee(req, reply); ok {
+			return name, true
+		}
+		return kim(req, reply)
+	}
+	as := func(user, password string) int {
+		return r.signIn(operatorPeer, "", "Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user+":"+password))).Code
+	}
+	for range 3 * maxFailures {
+		equal(t, "kim", as("kim", "secret"), http.StatusOK)
+	}
+	equal(t, "lee", as("lee", "other"), http.StatusOK)
+	equal(t, "kim, mistyping", as("kim", "secert"), http.StatusUnauthorized)
+	equal(t, "the log", r.log.String(), "")
+	for i := range maxFailures {
+		as(fmt.Sprint("user", i), "guess")
+	}
+	equal(t, "guesses under changing names", as("root", "guess"), http.StatusTooManyRequests)
+}
+
 func TestKnownBrowsersAreBounded(t *testing.T) {
 	s := newSignIns()
 	for i := range maxDevices + 50 {
-		s.count(t.Context(), ada, fmt.Sprint(i), true)
+		s.count(t.Context(), ada, fmt.Sprint(i), attempt{right: true})
 	}
 	equal(t, "devices", len(s.devices), maxDevices)
 }

@@ -2,10 +2,14 @@ package admin
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/store/redisstore"
+	"github.com/sluice/sluice/internal/redistest"
 )
 
 func TestDenyingAUserWarnsIfThereAreNone(t *testing.T) {
@@ -22,6 +26,24 @@ func TestDenyingAUserWarnsIfThereAreNone(t *testing.T) {
 
 	r = start(t, core.Config{User: func(*core.Request) string { return "" }}, perIP)
 	equal(t, "with Config.User", r.change("deny", acme).Warning, "")
+}
+
+func TestOwnCopyIsListedOnlyIfAskedFor(t *testing.T) {
+	server := redistest.Start(t)
+	shared := redisstore.New(server.Client(t), redisstore.Config{Timeout: 5 * time.Second})
+	defer func() { _ = shared.Close() }()
+	limiter, err := core.New(core.Config{Store: shared, Logger: slog.New(slog.DiscardHandler)})
+	equal(t, "making the limiter", err, nil)
+	r := replica{t: t}
+	r.Handler, err = New(limiter, Config{Authorize: BasicAuth("kim", "secret")})
+	equal(t, "making the handler", err, nil)
+	r.change("deny", `{"entry": "192.0.2.9"}`)
+	equal(t, "a copy while the store answers", r.overrides("fallback=true").LocalCopy, false)
+
+	server.Kill()
+	equal(t, "status", r.call(http.MethodGet, "/api/overrides", "").Code, http.StatusServiceUnavailable)
+	list := r.overrides("fallback=true")
+	equal(t, "the copy", fmt.Sprint(list.LocalCopy, list.Total), "true 1")
 }
 
 func TestDenialTakesOnePart(t *testing.T) {

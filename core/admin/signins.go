@@ -13,7 +13,6 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/bounded"
-	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/store/memstore"
 )
 
@@ -28,8 +27,9 @@ const (
 // signIns limits the failed sign-ins of each client. It has a limiter of its own, so that no override,
 // denial or outage in the service's limiter can keep an operator from the page that would end it.
 type signIns struct {
-	gate  *core.Gate
-	lines diag.Sampler
+	// Attempts under another user's name are counted apart. A service with two operators asks one
+	// BasicAuth and then the other, and the second operator must not use up the attempts of the first.
+	gate, otherUsers *core.Gate
 
 	// mu is held from an attempt's charge to its refund. Otherwise an operator's parallel requests
 	// would count as failures for a moment, and refuse each other.
@@ -44,16 +44,22 @@ func newSignIns() *signIns {
 	if err != nil {
 		panic(err) // The configuration is fixed.
 	}
-	gate, err := limiter.Gate(core.Rule{Name: "sign-in", Limit: core.SlidingWindow(maxFailures, failureWindow), Key: core.ByUser(), Refund: core.Succeeded})
-	if err != nil {
-		panic(err) // So is the rule.
+	gate := func(name string) *core.Gate {
+		g, err := limiter.Gate(core.Rule{Name: name, Limit: core.SlidingWindow(maxFailures, failureWindow), Key: core.ByUser(), Refund: core.Succeeded})
+		if err != nil {
+			panic(err) // So is the rule.
+		}
+		return g
 	}
-	return &signIns{gate: gate, devices: map[[sha256.Size]byte]time.Time{}}
+	return &signIns{gate: gate("sign-in"), otherUsers: gate("other-users"), devices: map[[sha256.Size]byte]time.Time{}}
 }
 
-// admit counts an attempt to sign in, and reports whether it succeeds: its password must be right, and
-// its client within the limit. A client over the limit gets Retry-After in reply.
-func (s *signIns) admit(r *http.Request, reply http.Header, right bool) bool {
+// An attempt is how a request's user and password compare with the expected ones.
+type attempt struct{ right, otherUser bool }
+
+// allow counts an attempt, and reports whether its client is within the limit. If not, reply gets
+// Retry-After, and the answer must not reveal whether the attempt was right.
+func (s *signIns) allow(r *http.Request, reply http.Header, a attempt) bool {
 	service, ok := r.Context().Value(limiterKey{}).(*core.Limiter)
 	if !ok { // The Authorizer is being used without a Handler, so no proxy is trusted.
 		service = s.gate.Limiter()
@@ -67,25 +73,22 @@ func (s *signIns) admit(r *http.Request, reply http.Header, right bool) bool {
 		token = cookie.Value
 	}
 
-	allowed, wait := s.count(context.WithoutCancel(r.Context()), &client, token, right)
+	allowed, wait := s.count(context.WithoutCancel(r.Context()), &client, token, a)
 	switch {
 	case !allowed:
 		reply.Set("Retry-After", strconv.Itoa(int(math.Ceil(wait.Seconds()))))
-		if skipped, ok := s.lines.Take(diag.Period, 1); ok {
-			service.Logger().Warn("sluice: too many sign-ins to the admin page have failed", "ip", client.IP.String(), "skipped", skipped)
-		}
-	case right && token == "":
+	case a.right && token == "":
 		cookie := http.Cookie{
 			Name: deviceCookie, Value: rand.Text(), Path: "/", MaxAge: 365 * 24 * 60 * 60,
 			HttpOnly: true, Secure: r.TLS != nil, SameSite: http.SameSiteStrictMode,
 		}
 		reply.Add("Set-Cookie", cookie.String())
 	}
-	return allowed && right
+	return allowed
 }
 
 // count charges an attempt to its device if token has signed in before, and otherwise to client.
-func (s *signIns) count(ctx context.Context, client *core.Request, token string, right bool) (allowed bool, wait time.Duration) {
+func (s *signIns) count(ctx context.Context, client *core.Request, token string, a attempt) (allowed bool, wait time.Duration) {
 	device := sha256.Sum256([]byte(token))
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -93,11 +96,15 @@ func (s *signIns) count(ctx context.Context, client *core.Request, token string,
 	if known {
 		client = &core.Request{User: string(device[:])}
 	}
-	pass, _ := s.gate.Enter(ctx, client) // The pass says whether it is a refusal.
+	gate := s.gate
+	if a.otherUser {
+		gate = s.otherUsers
+	}
+	pass, _ := gate.Enter(ctx, client) // The pass says whether it is a refusal.
 	if !pass.Allowed {
 		return false, pass.RetryAfter
 	}
-	if !right {
+	if !a.right {
 		pass.Done(http.StatusUnauthorized)
 		return true, 0
 	}
