@@ -312,10 +312,10 @@ func TestKeepPrepaidCredits(t *testing.T) {
 		f.race(10, func(_ int, r replica) { r.get("/fails") })
 		equal(t, "served", f.served(30), 30)
 
-		time.Sleep(24 * month)
+		time.Sleep(13 * month)
 		usage, err := f[1].Peek(t.Context(), "credits", orgRequest("acme"))
 		must(t, err)
-		equal(t, "balance two years later", usage.Remaining, 20)
+		equal(t, "balance a year later", usage.Remaining, 20)
 		equal(t, "served of the balance", f.served(30), 20)
 		refusal := f[1].get("/")
 		equal(t, "status", refusal.Code, http.StatusPaymentRequired)
@@ -323,7 +323,9 @@ func TestKeepPrepaidCredits(t *testing.T) {
 
 		db.buy("payment2", "acme", 5)
 		must(t, f[0].SetUsed(t.Context(), "credits", orgRequest("acme"), 50))
-		time.Sleep(100 * month) // This is over ten years from the first request.
+		usage, err = f[1].Peek(t.Context(), "credits", orgRequest("acme"))
+		must(t, err)
+		equal(t, "window left after SetUsed", time.Until(usage.Reset), usage.Limit.Window())
 		equal(t, "served of a new purchase", f.served(10), 5)
 	})
 }
