@@ -59,5 +59,5 @@ func Example_sharedCache() {
 	}
 	// Output:
 	// 200 public, max-age=60 [] []
-	// 429 no-store [0] ["api";r=0;t=60]
+	// 429 no-store [0] ["api";r=0;t=60;a=0;w=60]
 }

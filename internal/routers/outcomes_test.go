@@ -99,7 +99,7 @@ func TestStatusOfAnRPC(t *testing.T) {
 func TestBucketSaysWhenItHasMore(t *testing.T) {
 	rule := core.Rule{Name: "r", Limit: core.TokenBucket(3600, time.Hour), Cost: func(*core.Request) int64 { return 1800 }}
 	everywhere(rule).with(core.Config{Headers: core.HeadersIETF}).run(t, func(t *testing.T, s site) {
-		for _, want := range []string{`"r";r=1800;t=1|`, `"r";r=0;t=1|`, `"r";r=0;t=1800|1800`} {
+		for _, want := range []string{`"r";r=1800;t=1;a=1800;w=1|`, `"r";r=0;t=1;a=0;w=1|`, `"r";r=0;t=1800;a=0;w=1800|1800`} {
 			equal(t, "fields", headers(s.do("").Header(), "RateLimit", "Retry-After"), want)
 		}
 	})

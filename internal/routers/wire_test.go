@@ -59,7 +59,7 @@ func TestTightestRuleAcrossMiddlewares(t *testing.T) {
 }
 
 func TestHeaderStyles(t *testing.T) {
-	const ietf = `"burst";q=1;w=60, "d%C3%ADa \"1\"";q=9;w=86400|"burst";r=0;t=60, "d%C3%ADa \"1\"";r=8;t=86400`
+	const ietf = `"burst";q=1;w=60, "d%C3%ADa \"1\"";q=9;w=86400|"burst";r=0;t=60;a=0;w=60, "d%C3%ADa \"1\"";r=8;t=86400;a=8;w=86400`
 	a := everywhere(
 		core.Rule{Name: "burst", Limit: core.SlidingWindow(1, time.Minute)},
 		core.Rule{Name: `día "1"`, Limit: core.FixedWindow(9, 24*time.Hour)},
@@ -73,7 +73,7 @@ func TestHeaderStyles(t *testing.T) {
 				names := []string{"X-RateLimit-Remaining", "X-Tokens-Remaining", "RateLimit-Policy", "RateLimit"}
 				equal(t, "allowed", headers(s.do("").Header(), names...), want)
 				// No t is later than Retry-After.
-				equal(t, "refused", headers(s.do("").Header(), append(names, "Retry-After")...), strings.Replace(want, "t=86400", "t=60", 1)+"|60")
+				equal(t, "refused", headers(s.do("").Header(), append(names, "Retry-After")...), strings.Replace(want, "t=86400;a=8;w=86400", "t=60;a=8;w=60", 1)+"|60")
 			})
 		})
 	}
@@ -108,4 +108,19 @@ func TestCORSBeforeTheLimiter(t *testing.T) {
 		s.expect("200 200 200 429", "OPTIONS /", "OPTIONS /", "GET /", "GET /")
 		equal(t, "the refusal's CORS header", s.do("").Header().Get("Access-Control-Allow-Origin"), "*")
 	})
+}
+
+// Whatever the order of the rules and gates, names that differ only in case make one item, the tightest.
+func TestNamesThatDifferInCaseMakeOneItem(t *testing.T) {
+	tight, loose := named(`Api,"x";r=7`, perMinute(2, core.ByIP())), named(`api,"X";r=7`, perMinute(9, core.ByIP()))
+	for i, global := range [][][]core.Rule{{{tight}, {loose}}, {{loose}, {tight}}, {{loose, tight}}, {{tight, loose}}} {
+		t.Run(fmt.Sprint(i), func(t *testing.T) {
+			app{global: global}.with(core.Config{Headers: core.HeadersIETF}).run(t, func(t *testing.T, s site) {
+				for _, left := range []int{1, 0, 0} {
+					want := fmt.Sprintf(`"Api,\"x\";r=7";q=2;w=60|"Api,\"x\";r=7";r=%d;t=60;a=%[1]d;w=60`, left)
+					equal(t, "fields", headers(s.do("").Header(), "RateLimit-Policy", "RateLimit"), want)
+				}
+			})
+		})
+	}
 }

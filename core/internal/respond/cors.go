@@ -30,3 +30,10 @@ func expose(h http.Header) {
 	slices.Sort(names)
 	extend(h, exposeHeaders, names)
 }
+
+// extend keeps a list on one header line, since many clients read only the first line.
+func extend(h http.Header, name string, items []string) {
+	if len(items) > 0 {
+		h[name] = []string{strings.Join(slices.Concat(h[name], items), ", ")}
+	}
+}

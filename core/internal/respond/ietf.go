@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core/strategy"
@@ -45,23 +43,44 @@ func quote(s string) string {
 	return string(append(b, '"'))
 }
 
-// These are the fields of draft-ietf-httpapi-ratelimit-headers-10.
+// These are the fields of draft-ietf-httpapi-ratelimit-headers.
 const (
 	ietfLimit  = "Ratelimit"
 	ietfPolicy = "Ratelimit-Policy"
 )
 
-// addIETF adds the quotas that have no headers of their own to both fields.
+// addIETF adds the quotas that have no headers of their own to both fields. An item has the parameters
+// of draft -10, r and t, and the same values under the names of draft -12, a and w.
+//
+// Draft -12 compares names without letter case. Of the quotas that then share a name, here or in an
+// outer gate, the item shows the one that has refused, or else the tightest.
 func (hs *Headers) addIETF(h http.Header) {
-	policies, limits := make([]string, 0, 4), make([]string, 0, 4)
+	policies, limits := newList(h[ietfPolicy]), newList(h[ietfLimit])
+	refuser := ""
 	for i := range hs.Quotas {
-		if q := &hs.Quotas[i]; q.Family == nil {
-			policies = append(policies, q.Policy.item)
-			limits = append(limits, fmt.Sprintf("%s;r=%d;t=%d", q.Policy.name, min(q.Result.Remaining, maxInteger), Seconds(hs.lasts(q))))
+		q := &hs.Quotas[i]
+		if q.Family != nil {
+			continue
 		}
+		id := Item(q.Policy.name).id()
+		remaining, lasts := min(q.Result.Remaining, maxInteger), Seconds(hs.lasts(q))
+		if q.Refuses {
+			refuser = id
+		} else if shown, ok := limits.places[id]; id == refuser || ok && limits.items[shown].isAsTight(remaining, lasts) {
+			continue
+		}
+		policies.put(id, Item(q.Policy.item))
+		limits.put(id, Item(fmt.Sprintf("%s;r=%d;t=%d;a=%[2]d;w=%[3]d", q.Policy.name, remaining, lasts)))
 	}
-	extend(h, ietfPolicy, policies)
-	extend(h, ietfLimit, limits)
+	policies.set(h, ietfPolicy)
+	limits.set(h, ietfLimit)
+}
+
+// isAsTight reports whether the item has less than remaining, or as little for at least as long.
+func (it Item) isAsTight(remaining, lasts int64) bool {
+	r, err := strconv.ParseInt(it.Parameter("r"), 10, 64)
+	t, _ := strconv.ParseInt(it.Parameter("t"), 10, 64)
+	return err == nil && (r < remaining || r == remaining && t >= lasts)
 }
 
 // lasts returns how long q's remaining quota must last.
@@ -92,11 +111,4 @@ func (q *Quota) untilMore() time.Duration {
 	}
 	sooner := math.Ceil(float64(max(level-1, 0)) * float64(limit.Window) / float64(limit.N))
 	return time.Duration(max(d.Reset-int64(sooner), min(d.Reset, 1))) * time.Microsecond
-}
-
-// extend keeps a list on one header line, since many clients read only the first line.
-func extend(h http.Header, name string, items []string) {
-	if len(items) > 0 {
-		h[name] = []string{strings.Join(slices.Concat(h[name], items), ", ")}
-	}
 }

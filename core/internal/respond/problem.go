@@ -83,3 +83,7 @@ func SetRefusalHeaders(h http.Header, retryAfter time.Duration, room *RefusalVal
 
 // Seconds returns d in whole seconds, rounded up.
 func Seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+
+// IsOverloaded reports whether another service's status is about the whole service, and not about one
+// caller. Anthropic's API answers 529 in place of 503.
+func IsOverloaded(status int) bool { return status == http.StatusServiceUnavailable || status == 529 }
