@@ -22,8 +22,13 @@ func (g *Gate) send(r *http.Request) (admit.Call, error) {
 	if err := out.err(); err != nil {
 		return admit.Call{}, err
 	}
-	set, vendor := g.limiter.counters, vendorChecks(out.checks)
-	pause := func(d time.Duration) {
+	set := g.limiter.counters
+	limiting := slices.DeleteFunc(slices.Clone(out.checks), func(c check) bool { return !c.quota.Limits() })
+	for i := range limiting {
+		limiting[i].key.Bytes = slices.Clone(limiting[i].key.Bytes) // The pause comes after the scratch is released.
+	}
+	pause := func(d time.Duration, wholeHost bool) {
+		vendor := pausedChecks(limiting, wholeHost)
 		var pauses []*counters.Item
 		for i := range vendor {
 			more, _ := holdBack(&vendor[i], strategy.Pause, d) // A pause that is too short to store has passed already.
@@ -34,14 +39,21 @@ func (g *Gate) send(r *http.Request) (admit.Call, error) {
 	return admit.Call{Work: out.work, Pause: pause}, nil
 }
 
-// vendorChecks returns copies of the checks that count by the call's host or, if none does, of all the
-// checks that limit the call. One host therefore does not pause a limit that it shares with other
-// hosts.
-func vendorChecks(all []check) []check {
-	checks := slices.DeleteFunc(slices.Clone(all), func(c check) bool { return !c.quota.Limits() })
-	byHost := func(c check) bool { return keypart.Has(c.key.Bytes, keypart.Callee) }
-	if slices.ContainsFunc(checks, byHost) {
-		return slices.DeleteFunc(checks, func(c check) bool { return !byHost(c) })
+// pausedChecks returns the checks that a vendor's answer pauses: those with the first kind of key that
+// the call has, or else all of them. One caller therefore does not pause the other callers of its
+// host, and one host does not pause a limit that it shares with other hosts.
+func pausedChecks(checks []check, wholeHost bool) []check {
+	byCaller := func(key keypart.Value) bool { return keypart.HasOther(key.Bytes, keypart.Callee) }
+	lacksCaller := func(key keypart.Value) bool { return key.State == keypart.FellBack }
+	byHost := func(key keypart.Value) bool { return keypart.Has(key.Bytes, keypart.Callee) }
+	kinds := []func(keypart.Value) bool{byCaller, lacksCaller, byHost}
+	if wholeHost {
+		kinds = []func(keypart.Value) bool{byHost}
+	}
+	for _, isKind := range kinds {
+		if found := slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return !isKind(c.key) }); len(found) > 0 {
+			return found
+		}
 	}
 	return checks
 }

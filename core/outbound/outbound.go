@@ -9,10 +9,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/admit"
 	"github.com/sluice/sluice/core/internal/pace"
+	"github.com/sluice/sluice/core/internal/respond"
 )
 
 // Transport returns a transport that sends each request through base once the gate's
@@ -23,18 +25,41 @@ import (
 // context's error, and is not sent. The host of the call's URL takes the place of the client's IP, so
 // a rule with no Key counts by host. Slots are held until the response's body is closed.
 //
-// An answer of 429 or 503 with Retry-After pauses the call's key as [core.Limiter.Pause]
-// does, for up to an hour. The answer is returned as it is, and nothing is sent again.
-func Transport(gate *core.Gate, base http.RoundTripper) http.RoundTripper {
+// An answer pauses the call's key as [core.Limiter.Pause] does, for up to an hour, if it is a 403, 429,
+// 503 or 529 with Retry-After, or if its headers say that a quota is spent and when that ends. The
+// headers of GitHub, OpenAI, Anthropic, Discord and the IETF's drafts are known; for others, use
+// [PauseFor]. The answer is returned as it is, and nothing is sent again.
+//
+// A 503 or 529 pauses the host. Any other answer pauses the call's narrower keys, such as its token,
+// and pauses the host only if no rule has such a key.
+func Transport(gate *core.Gate, base http.RoundTripper, options ...Option) http.RoundTripper {
 	if gate == nil {
 		panic("outbound: the gate is nil; make one with Limiter.Gate, and check its error")
 	}
-	return &transport{gate, base}
+	t := &transport{gate: gate, base: base, pauseFor: askedPause}
+	for _, option := range options {
+		option(t)
+	}
+	return t
+}
+
+// An Option changes what a [Transport] does.
+type Option func(*transport)
+
+// PauseFor replaces the transport's reading of a vendor's answer. f gets every answer, and returns how
+// long to pause, or 0 for no pause. A pause is still an hour at most. If f reads the body, it must
+// replace the body with one that gives the caller the same bytes.
+func PauseFor(f func(*http.Response) time.Duration) Option {
+	if f == nil {
+		panic("outbound: the function of PauseFor is nil; to pause for nothing, give one that returns 0")
+	}
+	return func(t *transport) { t.pauseFor = f }
 }
 
 type transport struct {
-	gate *core.Gate
-	base http.RoundTripper // If base is nil, http.DefaultTransport is used.
+	gate     *core.Gate
+	base     http.RoundTripper // If base is nil, http.DefaultTransport is used.
+	pauseFor func(*http.Response) time.Duration
 }
 
 func (t *transport) next() http.RoundTripper {
@@ -77,8 +102,8 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, timeoutOr(ctx, err)
 	}
-	if d := retryAfter(answer); d > 0 {
-		call.Pause(d)
+	if d := t.pauseFor(answer); d > 0 {
+		call.Pause(min(d, maxPause), respond.IsOverloaded(answer.StatusCode))
 	}
 	resp = answer
 	status = answer.StatusCode

@@ -11,8 +11,9 @@ import (
 type Call struct {
 	// Work is nil if there is nothing to finish.
 	Work *work.Work
-	// Pause holds back the keys that stand for the other service.
-	Pause func(time.Duration)
+	// Pause holds back the keys that stand for the other service if wholeHost is set, and
+	// otherwise those that stand for this caller of the service.
+	Pause func(d time.Duration, wholeHost bool)
 }
 
 // A Sender is a gate's entry point for outbound requests. A gate embeds a Sender, so that package

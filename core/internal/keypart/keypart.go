@@ -82,6 +82,16 @@ func Has(key []byte, part string) bool {
 	return false
 }
 
+// HasOther reports whether key has a part of any other name.
+func HasOther(key []byte, part string) bool {
+	for name := range split(key) {
+		if name != part {
+			return true
+		}
+	}
+	return false
+}
+
 // Label describes a key for people, as "ip=192.0.2.1 json:email=#1f3c…". Only
 // an address, a host, a user, a route and an event are shown; the rest are digests.
 func Label(key []byte) string { return label(key, nil) }

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/core/internal/adaptive"
 	"github.com/sluice/sluice/core/internal/finish"
 	"github.com/sluice/sluice/core/internal/quota"
+	"github.com/sluice/sluice/core/internal/respond"
 	"github.com/sluice/sluice/core/internal/slots"
 )
 
@@ -96,7 +97,7 @@ func (s *Slot) classify(outcome finish.Outcome) adaptive.Outcome {
 		return adaptive.Left
 	case (status == 0 || status >= http.StatusInternalServerError) && s.caller.Err() != nil:
 		return adaptive.Left
-	case s.outbound && (status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable):
+	case s.outbound && (status == http.StatusTooManyRequests || respond.IsOverloaded(status)):
 		return adaptive.Rejected
 	case outcome.End == finish.Panicked || status >= http.StatusBadRequest:
 		return adaptive.Failed
