@@ -174,10 +174,12 @@ func ByForm(field string) Key {
 // malformed, repeats the field or has a query that a binder could take it from, 413
 // if it exceeds [Config.MaxBody], and 415 if it has another content type. The handler
 // still reads the whole body. To take forms too, put it in a [FirstOf] with [ByForm].
+//
+// In a Connect call by GET, it reads the message in the query.
 func ByJSON(field string) Key {
 	// A string of digits, such as a phone number, is no number to a JSON decoder.
 	return fieldPart("json", field, body.Source.JSON).spelled(keypart.UUID).insisting("json", func(r *http.Request) bool {
-		return body.IsForm(r) || body.IsEmpty(r)
+		return (body.IsForm(r) || body.IsEmpty(r)) && !body.IsConnectGet(r)
 	})
 }
 

@@ -185,12 +185,12 @@ func (r *Request) Value(key any) any {
 // Body returns the HTTP request's body, which must not be changed. The body is read once, and left
 // whole for the handler. If it exceeds [Config.MaxBody] or cannot be read, Body returns an error and
 // the rule that asked refuses the request. Body also returns an error, and reads nothing, if the
-// gate's other rules refuse the request.
+// gate's other rules refuse the request. The body of a Connect call by GET is the message in its query.
 func (r *Request) Body() ([]byte, error) {
 	if r.HTTP == nil {
 		return nil, nil
 	}
-	data, err := r.plain().Read()
+	data, _, err := r.plain().Payload()
 	if err != nil {
 		r.unsure = err
 		return nil, err

@@ -53,7 +53,13 @@ func (s *ruleSet) find(matched []int, req *Request, log diag.Log) (_, possible [
 		route = noRoute // It would match no pattern that the path does not.
 	}
 	matched = index.Find(matched, r, req.Event, route)
-	if !index.HasMethods || r == nil || r.URL == nil || r.Method != http.MethodPost {
+	if !index.HasMethods || r == nil || r.URL == nil {
+		return matched, nil
+	}
+	if body.IsConnectGet(r) { // It reaches the same handler as a POST.
+		return index.FindAlso(matched, r, req.Event, route, []string{http.MethodPost}), nil
+	}
+	if r.Method != http.MethodPost {
 		return matched, nil
 	}
 	matched = index.FindAlso(matched, r, req.Event, route, body.Overrides(r))

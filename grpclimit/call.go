@@ -5,8 +5,10 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -91,7 +93,7 @@ func codeOf(err error) codes.Code {
 	return status.FromContextError(err).Code()
 }
 
-// refuse returns the status for an error from the gate, and sets its pushback.
+// refuse returns the status for an error from the gate, and tells the client when to retry.
 func (c *call) refuse(err error) error {
 	ctx := c.http.Context()
 	if refused, ok := errors.AsType[*core.RefusedError](err); ok {
@@ -99,9 +101,14 @@ func (c *call) refuse(err error) error {
 		if c.delivered.Load() {
 			pass.RetryAfter = 0 // a retry would do the handler's work again
 		}
+		trailer := metadata.MD{}
 		if takesPushback(codeFor(pass)) {
-			_ = grpc.SetTrailer(ctx, metadata.MD{pushbackKey: {pushback(ctx, pass)}}) // the client may have gone
+			trailer[pushbackKey] = []string{pushback(ctx, pass)}
 		}
+		if pass.RetryAfter > 0 {
+			trailer[retryAfterKey] = []string{strconv.FormatInt(int64((pass.RetryAfter+time.Second-1)/time.Second), 10)}
+		}
+		_ = grpc.SetTrailer(ctx, trailer) // the client may have gone
 	}
 	return c.status(err)
 }

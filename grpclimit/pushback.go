@@ -12,6 +12,9 @@ import (
 )
 
 const (
+	// retryAfterKey has the wait as HTTP gives it, in whole seconds, for a gateway to pass on.
+	retryAfterKey = "retry-after"
+
 	pushbackKey = "grpc-retry-pushback-ms"
 	noRetry     = "-1"
 	maxJitter   = time.Second

@@ -50,7 +50,7 @@ func TestRefusal(t *testing.T) {
 			if v := detail[*errdetails.QuotaFailure](a.Status).GetViolations(); len(v) != 1 || v[0].Subject != "rule:api" || v[0].Description != "Too many requests." {
 				t.Errorf("QuotaFailure says %v", v)
 			}
-			if len(a.header) > 0 || !slices.Equal(a.trailer["x-ratelimit-remaining"], []string{"0"}) {
+			if len(a.header) > 0 || !slices.Equal(a.trailer["x-ratelimit-remaining"], []string{"0"}) || !slices.Equal(a.trailer["retry-after"], []string{"10"}) {
 				t.Errorf("header %v, trailer %v", a.header, a.trailer)
 			}
 			if text := fmt.Sprint(a.Proto(), a.trailer); strings.Contains(text, "hunter2") || strings.Contains(text, "192.0.2.1") {

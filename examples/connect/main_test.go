@@ -1,14 +1,17 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/sluice/sluice/chilimit"
@@ -96,5 +99,43 @@ func TestEachReasonHasItsCode(t *testing.T) {
 				t.Errorf("got %v, want %v", err, code)
 			}
 		})
+	}
+}
+
+func TestACallByGETMeetsTheRulesOfPOST(t *testing.T) {
+	const method = "/demo.Search/Find"
+	limiter, err := core.New(core.Config{OnRefuse: refuse, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	limit := chilimit.New(limiter, core.Rule{
+		Name: "search", Routes: []string{"POST " + method}, Key: core.ByJSON("user"), Limit: core.SlidingWindow(2, time.Hour),
+	})
+	safe := connect.WithIdempotency(connect.IdempotencyNoSideEffects)
+	server := httptest.NewServer(limit(connect.NewUnaryHandler(method, func(_ context.Context, r *connect.Request[structpb.Struct]) (*connect.Response[text], error) {
+		return connect.NewResponse(wrapperspb.String(r.HTTPMethod())), nil
+	}, safe)))
+	defer server.Close()
+
+	post := []connect.ClientOption{connect.WithProtoJSON()}
+	binaryGet := []connect.ClientOption{safe, connect.WithHTTPGet()}
+	get := slices.Concat(post, binaryGet)
+	for i, c := range []struct {
+		options    []connect.ClientOption
+		user, want string
+	}{
+		{post, "ada", "POST"}, {get, "ada", "GET"}, {get, "ada", "resource_exhausted"}, {post, "ada", "resource_exhausted"},
+		{get, "bob; & co", "GET"}, {binaryGet, "ada", "invalid_argument"},
+	} {
+		message := &structpb.Struct{Fields: map[string]*structpb.Value{"user": structpb.NewStringValue(c.user)}}
+		client := connect.NewClient[structpb.Struct, text](server.Client(), server.URL+method, c.options...)
+		answer, err := client.CallUnary(t.Context(), connect.NewRequest(message))
+		got := connect.CodeOf(err).String()
+		if err == nil {
+			got = answer.Msg.GetValue()
+		}
+		if got != c.want {
+			t.Errorf("call %d: got %s, want %s; %v", i, got, c.want, err)
+		}
 	}
 }

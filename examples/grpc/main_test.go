@@ -41,7 +41,8 @@ func httpDoor(t *testing.T, handler http.Handler, path string) door {
 	}
 }
 
-func grpcDoor(t *testing.T, server *grpc.Server) door {
+// dial starts the server, and returns a client of it.
+func dial(t *testing.T, server *grpc.Server) grpc_health_v1.HealthClient {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -53,8 +54,13 @@ func grpcDoor(t *testing.T, server *grpc.Server) door {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close() })
+	return grpc_health_v1.NewHealthClient(conn)
+}
+
+func grpcDoor(t *testing.T, server *grpc.Server) door {
+	client := dial(t, server)
 	return func() bool {
-		_, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), nil)
+		_, err := client.Check(t.Context(), nil)
 		if err != nil && status.Code(err) != codes.ResourceExhausted {
 			t.Fatal(err)
 		}

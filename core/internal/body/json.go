@@ -35,11 +35,11 @@ func (s Source) JSON(path string) (string, *Error) {
 func isDoubtful(text string) bool { return keypart.Identifier(text) != keypart.UUID(text) }
 
 func (s Source) jsonValue(path string) (string, *Error) {
-	data, err := s.Read()
+	data, isJSON, err := s.Payload()
 	switch {
 	case len(data) == 0:
 		return "", err
-	case !IsJSON(s.HTTP):
+	case !isJSON:
 		return "", fail(http.StatusUnsupportedMediaType, "the Content-Type must be application/json")
 	case !json.Valid(data):
 		return "", fail(http.StatusBadRequest, "the body is not valid JSON")
