@@ -40,10 +40,12 @@ func app(counters store.Store) (http.Handler, error) {
 	e.HTTPErrorHandler = writeError
 	e.Use(middleware.RequestID())
 
+	email := core.IgnoreCase(core.ByJSON("email"))
 	e.POST("/login", signIn, echolimit.New(limiter,
 		core.Rule{
 			Name:    "login-account",
-			Key:     core.Join(core.ByIP(), core.IgnoreCase(core.ByJSON("email"))),
+			When:    unknownDevice,
+			Key:     core.Join(core.ByIP(), email),
 			Limit:   core.SlidingWindow(10, time.Hour),
 			Refund:  core.Succeeded,
 			ResetOn: core.Succeeded,
@@ -51,9 +53,25 @@ func app(counters store.Store) (http.Handler, error) {
 		},
 		core.Rule{
 			Name:   "login-ip",
+			When:   unknownDevice,
 			Limit:  core.SlidingWindow(100, 24*time.Hour),
 			Refund: core.Succeeded,
 			Ban:    24 * time.Hour,
+		},
+		core.Rule{
+			Name:   "login-anywhere",
+			When:   unknownDevice,
+			Key:    email,
+			Limit:  core.SlidingWindow(100, 24*time.Hour),
+			Refund: core.Succeeded,
+		},
+		core.Rule{
+			Name:    "login-device",
+			When:    knownDevice,
+			Key:     core.Join(core.ByCookie(deviceCookie), email),
+			Limit:   core.SlidingWindow(10, 24*time.Hour),
+			Refund:  core.Succeeded,
+			ResetOn: core.Succeeded,
 		},
 	))
 	e.POST("/sms", sendCode, echolimit.New(limiter, core.Rule{
@@ -107,6 +125,7 @@ func signIn(c echo.Context) error {
 	if !strings.EqualFold(form.Email, "ada@example.com") || form.Password != "sesame" {
 		return echo.NewHTTPError(http.StatusUnauthorized, "The email or the password is wrong.")
 	}
+	rememberDevice(c, form.Email)
 	return c.JSON(http.StatusOK, echo.Map{"user": "ada"})
 }
 

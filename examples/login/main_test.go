@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -29,6 +30,7 @@ type service struct {
 	replicas [2]http.Handler
 	turn     atomic.Int32
 	user     string
+	cookie   string
 }
 
 func each(t *testing.T, test func(*testing.T, *service)) {
@@ -39,7 +41,7 @@ func each(t *testing.T, test func(*testing.T, *service)) {
 
 func (s *service) post(ip, path, body string) *httptest.ResponseRecorder {
 	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, path, strings.NewReader(body))
-	r.RemoteAddr, r.Header = ip+":1234", http.Header{"Content-Type": {"application/json"}, "X-User": {s.user}}
+	r.RemoteAddr, r.Header = ip+":1234", http.Header{"Content-Type": {"application/json"}, "X-User": {s.user}, "Cookie": {s.cookie}}
 	s.replicas[s.turn.Add(1)%2].ServeHTTP(w, r)
 	return w
 }
@@ -112,6 +114,61 @@ func TestAHundredFailuresBanAnIP(t *testing.T) {
 		time.Sleep(24*time.Hour - time.Second)
 		s.expect(429, "1", home, "/login", right)
 		time.Sleep(time.Second)
+		s.expect(200, "", home, "/login", right)
+	})
+}
+
+// device returns the cookie that a successful login gives.
+func (s *service) device() string {
+	s.t.Helper()
+	cookie, err := http.ParseSetCookie(s.post(home, "/login", right).Header().Get("Set-Cookie"))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return cookie.Name + "=" + cookie.Value
+}
+
+// However guesses are spread over addresses and whatever cookies come with them, a day has at most
+// a hundred for one account, and the owner signs in from a known device at any address.
+func TestManyAddressesGetAHundredGuesses(t *testing.T) {
+	each(t, func(t *testing.T, s *service) {
+		random := rand.New(rand.NewPCG(1, 2))
+		owner, checked := s.device(), 0
+		for i := range 2000 {
+			ip := fmt.Sprint("198.51.100.", random.IntN(200))
+			id := fmt.Sprint(random.Uint64())
+			s.cookie = []string{"", "device=" + id + ".00", "device=" + deviceToken(id, "eve@example.com")}[random.IntN(3)]
+			if s.post(ip, "/login", wrong).Code == http.StatusUnauthorized {
+				checked++
+			}
+			if i%100 == 0 {
+				s.cookie = owner
+				s.expect(200, "", ip, "/login", right)
+				time.Sleep(time.Minute)
+			}
+		}
+		if checked != 100 {
+			t.Errorf("%d guesses were checked", checked)
+		}
+	})
+}
+
+func TestAStrangerAtTheOwnersAddressLocksNoDeviceOut(t *testing.T) {
+	each(t, func(_ *testing.T, s *service) {
+		owner := s.device()
+		s.race(10, "/login", wrong, map[int]int{401: 10})
+		s.expect(429, "3600", home, "/login", right)
+		s.cookie = owner
+		s.expect(200, "", home, "/login", right)
+	})
+}
+
+func TestAStolenCookieGetsTenGuesses(t *testing.T) {
+	each(t, func(_ *testing.T, s *service) {
+		stolen, other := s.device(), s.device()
+		s.cookie = stolen
+		s.race(30, "/login", wrong, map[int]int{401: 10, 429: 20})
+		s.cookie = other
 		s.expect(200, "", home, "/login", right)
 	})
 }
