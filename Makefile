@@ -42,7 +42,7 @@ lint: $(LINT)
 		'go mod tidy -diff && "$(LINT)" run --allow-parallel-runners --config "$(CURDIR)/.golangci.yml" ./...'
 
 # Measures Sluice beside other limiters, in about 17 minutes. Use an idle machine.
-bench: redis
+bench: redis postgres
 	cd bench && go run .
 
 redis postgres nginx chromium promtool:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/xml"
+	"errors"
 	"io"
 	"math"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/pgtest"
 	"github.com/sluice/sluice/internal/redistest"
 )
 
@@ -28,7 +30,9 @@ func TestARunCoversEveryTarget(t *testing.T) {
 	var out strings.Builder
 	b := small(&out)
 	b.svg, b.profile = filepath.Join(t.TempDir(), "plot.svg"), filepath.Join(t.TempDir(), "cpu.prof")
-	if err := b.run(t.Context()); err != nil {
+	if err := b.run(t.Context()); errors.Is(err, pgtest.ErrNotInstalled) && os.Getenv("SLUICE_REQUIRE_POSTGRES") == "" {
+		t.Skip(err)
+	} else if err != nil {
 		t.Fatal(err)
 	}
 	tables, targets, _ := strings.Cut(out.String(), "## Targets")
@@ -40,7 +44,7 @@ func TestARunCoversEveryTarget(t *testing.T) {
 	for text, want := range map[string]int{
 		"| Time added": 12, "| Allocations added": 12, "| Memory for each key": 2, "| A decision at": 2,
 		"store full": 4, "| Longest pause": 2, "| Redis, ": 6, "at most 1 | 1.00 | met": 1,
-		"| Set-up: ": 13, "| Topology: ": 5, "| Advance: ": 6,
+		"| Set-up: ": 13, "| Topology: ": 5, "| Advance: ": 6, "| PostgreSQL, ": 4,
 	} {
 		if got := strings.Count(targets, text); got != want {
 			t.Errorf("%d targets have %q, want %d:%s", got, text, want, targets)

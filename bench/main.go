@@ -59,6 +59,7 @@ var sections = []section{
 	{"instructions", (*bench).instructions},
 	{"latency", (*bench).latency},
 	{"advance", (*bench).advance},
+	{"postgres", (*bench).postgres},
 	{"http", (*bench).endToEnd},
 }
 

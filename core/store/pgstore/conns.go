@@ -12,7 +12,9 @@ import (
 )
 
 const (
-	maxConns = 4
+	// maxConns is enough to hide the wait for the network and the disk. With more, each
+	// transaction has fewer requests to share its cost, and the store is no faster.
+	maxConns = 2
 
 	// hostTimeout bounds the attempt to reach one host, unless the pool has a connect_timeout.
 	hostTimeout = 3 * time.Second
@@ -41,8 +43,6 @@ type conn struct {
 
 // newConns changes config, which must be a copy.
 func newConns(config *pgxpool.Config) *conns {
-	// This mode prepares no statement, so a transaction needs nothing of the session that it runs in.
-	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, hostTimeout)
 	if config.ConnConfig.ValidateConnect == nil {
 		config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite

@@ -4,14 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/store/driver"
@@ -27,17 +24,16 @@ const (
 
 	entrySQL = `SELECT seq || ' ' || nonce, topic, client, body, created, life, removal FROM {override_log} `
 	// sinceSQL reads the log from an entry on. It reads the last entry even if that comes earlier.
-	sinceSQL = entrySQL + `WHERE seq >= least($1::bigint, (SELECT max(seq) FROM {override_log})) ORDER BY seq`
-	lastSQL  = entrySQL + `WHERE seq > (SELECT max(seq) FROM {override_log}) - $1::bigint ORDER BY seq`
+	sinceSQL = entrySQL + `WHERE seq >= least($1, (SELECT max(seq) FROM {override_log})) ORDER BY seq`
+	lastSQL  = entrySQL + `WHERE seq > (SELECT max(seq) FROM {override_log}) - $1 ORDER BY seq`
 
-	inForceSQL = `SELECT encode(id, 'hex'), topic, client, body, created, life, false FROM {overrides}
-		WHERE id > decode($1, 'hex') ORDER BY id LIMIT $2`
+	inForceSQL = `SELECT id, topic, client, body, created, life, false FROM {overrides} WHERE id > $1 ORDER BY id LIMIT $2`
 
 	appendSQL = `INSERT INTO {override_log} (seq, nonce, topic, client, body, created, life, removal)
 		VALUES ((SELECT coalesce(max(seq), 0) + 1 FROM {override_log}), $1, $2, $3, $4, $5, $6, $7)`
-	removeSQL = `DELETE FROM {overrides} WHERE id = decode($1, 'hex')`
-	setSQL    = `INSERT INTO {overrides} (id, topic, client, body, created, life) VALUES (decode($1, 'hex'), $2, $3, $4, $5, $6)`
-	trimSQL   = `DELETE FROM {override_log} WHERE seq <= (SELECT max(seq) FROM {override_log}) - $1::bigint`
+	removeSQL = `DELETE FROM {overrides} WHERE id = $1`
+	setSQL    = `INSERT INTO {overrides} (id, topic, client, body, created, life) VALUES ($1, $2, $3, $4, $5, $6)`
+	trimSQL   = `DELETE FROM {override_log} WHERE seq <= (SELECT max(seq) FROM {override_log}) - $1`
 	expireSQL = `DELETE FROM {overrides} WHERE id IN (SELECT id FROM {overrides} WHERE life > 0 AND created + life <= $1 LIMIT $2)`
 )
 
@@ -52,19 +48,19 @@ func (*pgDriver) LogKey() string { return "overrides" }
 
 // ReadLog implements [driver.Log].
 func (d *pgDriver) ReadLog(ctx context.Context, after driver.Version) (driver.Page, error) {
-	entries, now, err := d.readEntries(ctx, sinceSQL, numberOf(after))
+	entries, now, err := d.readEntries(ctx, sinceSQL, bigint(numberOf(after)))
 	return pageAfter(after, entries, now), err
 }
 
 // ReadLast implements [driver.Log].
 func (d *pgDriver) ReadLast(ctx context.Context, n int) (driver.Page, error) {
-	entries, now, err := d.readEntries(ctx, lastSQL, n)
+	entries, now, err := d.readEntries(ctx, lastSQL, bigint(int64(n)))
 	return driver.Page{Records: recordsOf(entries), Now: now, Version: driver.Version(lastPlace(entries))}, err
 }
 
 // ReadInForce implements [driver.Log].
 func (d *pgDriver) ReadInForce(ctx context.Context, cursor string) (driver.Page, error) {
-	entries, now, err := d.readEntries(ctx, inForceSQL, cursor, pageRows)
+	entries, now, err := d.readEntries(ctx, inForceSQL, bytea(cursor), bigint(pageRows))
 	page := driver.Page{Records: recordsOf(entries), Now: now}
 	if len(entries) == pageRows {
 		page.Cursor = lastPlace(entries)
@@ -76,65 +72,62 @@ func (d *pgDriver) ReadInForce(ctx context.Context, cursor string) (driver.Page,
 func (d *pgDriver) Append(ctx context.Context, after driver.Version, records []driver.Record) (driver.Page, error) {
 	var entries []entry
 	now, err := d.run(ctx, transaction{
-		read: func(b *pgx.Batch) {
-			b.Queue(d.tables.expand(`SELECT {lock}`))
-			b.Queue(d.tables.expand(`SELECT FROM {overrides}, {override_log} LIMIT 0`)) // has them created if they are missing
+		read: func(b *batch) {
+			b.exec(`SELECT {lock}`)
+			b.exec(`SELECT FROM {overrides}, {override_log} LIMIT 0`) // has them created if they are missing
 		},
-		write: func(b *pgx.Batch, now int64) {
+		write: func(b *batch, now int64) {
 			for _, r := range records {
 				d.queueRecord(b, r, now)
 			}
-			b.Queue(d.tables.expand(trimSQL), logLength)
-			b.Queue(d.tables.expand(expireSQL), now, pageRows)
-			b.Queue(d.tables.expand(sinceSQL), numberOf(after)).Query(d.scanInto(&entries))
+			b.exec(trimSQL, bigint(logLength))
+			b.exec(expireSQL, bigint(now), bigint(pageRows))
+			b.query(sinceSQL, d.readInto(&entries), bigint(numberOf(after)))
 		},
 	})
 	return pageAfter(after, entries, time.UnixMicro(now)), explainLog(err)
 }
 
-func (d *pgDriver) queueRecord(b *pgx.Batch, r driver.Record, now int64) {
-	client := []byte{}
+func (d *pgDriver) queueRecord(b *batch, r driver.Record, now int64) {
+	var client []byte
 	if r.Key != (store.Digest{}) {
 		sealed := d.secret.Encrypt(r.Key)
 		client = sealed[:]
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%x %s", client, r.Topic))
-	id := hex.EncodeToString(sum[:])
+	id := sha256.Sum256(fmt.Appendf(nil, "%x %s", client, r.Topic))
 	life := r.Life.Microseconds()
 	if r.Life > 0 {
 		life = max(life, 1)
 	}
-	b.Queue(d.tables.expand(appendSQL), rand.Text(), []byte(r.Topic), client, []byte(r.Text), now, life, r.Remove)
-	b.Queue(d.tables.expand(removeSQL), id)
+	b.exec(appendSQL, text(rand.Text()), bytea(r.Topic), bytea(client), bytea(r.Text), bigint(now), bigint(life), boolean(r.Remove))
+	b.exec(removeSQL, bytea(id[:]))
 	if !r.Remove {
-		b.Queue(d.tables.expand(setSQL), id, []byte(r.Topic), client, []byte(r.Text), now, life)
+		b.exec(setSQL, bytea(id[:]), bytea(r.Topic), bytea(client), bytea(r.Text), bigint(now), bigint(life))
 	}
 }
 
-func (d *pgDriver) readEntries(ctx context.Context, sql string, args ...any) (entries []entry, _ time.Time, _ error) {
-	now, err := d.run(ctx, transaction{read: func(b *pgx.Batch) {
-		b.Queue(d.tables.expand(sql), args...).Query(d.scanInto(&entries))
+func (d *pgDriver) readEntries(ctx context.Context, sql string, params ...param) (entries []entry, _ time.Time, _ error) {
+	now, err := d.run(ctx, transaction{read: func(b *batch) {
+		entries = nil
+		b.query(sql, d.readInto(&entries), params...)
 	}})
 	return entries, time.UnixMicro(now), explainLog(err)
 }
 
-func (d *pgDriver) scanInto(entries *[]entry) func(pgx.Rows) error {
-	return func(rows pgx.Rows) (err error) {
-		*entries, err = pgx.CollectRows(rows, d.scanEntry)
-		return err
+func (d *pgDriver) readInto(entries *[]entry) reader {
+	return func(columns [][]byte) {
+		r := driver.Record{
+			Topic:  string(columns[1]),
+			Text:   string(columns[3]),
+			At:     time.UnixMicro(number(columns[4])),
+			Life:   time.Duration(number(columns[5])) * time.Microsecond,
+			Remove: number(columns[6]) != 0,
+		}
+		if copy(r.Key[:], columns[2]) > 0 {
+			r.Key = d.secret.Decrypt(r.Key)
+		}
+		*entries = append(*entries, entry{string(columns[0]), r})
 	}
-}
-
-func (d *pgDriver) scanEntry(row pgx.CollectableRow) (e entry, _ error) {
-	var topic, client, body []byte
-	var created, life int64
-	err := row.Scan(&e.place, &topic, &client, &body, &created, &life, &e.Remove)
-	e.Topic, e.Text = string(topic), string(body)
-	e.At, e.Life = time.UnixMicro(created), time.Duration(life)*time.Microsecond
-	if copy(e.Key[:], client) > 0 {
-		e.Key = d.secret.Decrypt(e.Key)
-	}
-	return e, err
 }
 
 // numberOf returns the number of a version's entry. For no version, it is past every entry.

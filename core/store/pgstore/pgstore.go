@@ -47,8 +47,8 @@ type Store struct{ *remoteStore }
 type remoteStore = remotestore.Store
 
 // New returns a store that connects as pool does, and calls pool's BeforeConnect, AfterConnect
-// and BeforeClose. It has connections of its own: one for every four that pool may have, at least
-// one and at most four. So the service keeps its pool, and limits hold while that is exhausted.
+// and BeforeClose. It has a connection of its own, or two if pool may have eight or more.
+// So the service keeps its whole pool, and limits hold while that is exhausted.
 //
 // The store connects in the background, so a service can start while PostgreSQL is down. It
 // creates its tables whenever it finds them missing; see [SQL] to create them by hand.

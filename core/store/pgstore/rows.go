@@ -2,26 +2,29 @@ package pgstore
 
 import (
 	"context"
+	"errors"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/sluice/sluice/core/store/driver"
 )
 
 const (
 	// lockSQL takes the keys in the order given. It inserts an expired row for one that is missing, as
 	// nothing else can lock that, and locks the others without changing them. Every transaction takes
 	// all of its rows in this one pass, in sorted order, so no two can wait for each other.
-	lockSQL = `INSERT INTO {counters} (key, state, expires) SELECT unnest($1::text[]), '', 0
+	lockSQL = `INSERT INTO {counters} (key, state, expires) SELECT unnest($1), '', 0
 		ON CONFLICT (key) DO UPDATE SET expires = 0 WHERE false`
 
 	// readSQL is a statement of its own, so that it sees what was committed during the wait for the locks.
-	readSQL = `SELECT key, state, expires FROM {counters} WHERE key = ANY($1::text[])`
+	// The LIMIT makes it look each key up, where a join would scan a table of middling size.
+	readSQL = `SELECT state, expires FROM unnest($1) WITH ORDINALITY AS keys (wanted, place),
+		LATERAL (SELECT state, expires FROM {counters} WHERE key = wanted LIMIT 1) AS found ORDER BY place`
 
 	// writeSQL finds each row by its index, whatever the table's statistics say.
-	writeSQL = `INSERT INTO {counters} (key, state, expires) SELECT * FROM unnest($1::text[], $2::bytea[], $3::bigint[])
+	writeSQL = `INSERT INTO {counters} (key, state, expires) SELECT * FROM unnest($1, $2, $3)
 		ON CONFLICT (key) DO UPDATE SET state = excluded.state, expires = excluded.expires`
 
-	deleteSQL = `DELETE FROM {counters} WHERE key = ANY($1::text[])`
+	deleteSQL = `DELETE FROM {counters} WHERE key = ANY($1)`
 )
 
 // A rowSet is the rows that a transaction has locked.
@@ -42,28 +45,29 @@ func (d *pgDriver) update(ctx context.Context, keys []string, change func(*rowSe
 	slices.Sort(keys)
 	s := rowSet{keys: slices.Compact(keys)}
 	_, err := d.run(ctx, transaction{
-		read: func(b *pgx.Batch) {
-			b.Queue(d.tables.expand(lockSQL), s.keys)
-			b.Queue(d.tables.expand(readSQL), s.keys).Query(s.scan)
+		read: func(b *batch) {
+			keys := textArray(s.keys)
+			s.rows = make([]row, 0, len(s.keys))
+			b.exec(lockSQL, keys)
+			b.query(readSQL, s.add, keys)
 		},
-		write: func(b *pgx.Batch, now int64) {
-			s.now = now
-			change(&s)
-			s.queueChanges(b, d.tables)
+		write: func(b *batch, now int64) {
+			if s.now = now; len(s.rows) == len(s.keys) {
+				change(&s)
+				s.queueChanges(b)
+			}
 		},
 	})
+	if err == nil && len(s.rows) != len(s.keys) {
+		return errHidden
+	}
 	return err
 }
 
-func (s *rowSet) scan(rows pgx.Rows) error {
-	s.rows = make([]row, len(s.keys))
-	var key string
-	var r row
-	_, err := pgx.ForEachRow(rows, []any{&key, &r.state, &r.expires}, func() error {
-		*s.find(key) = r
-		return nil
-	})
-	return err
+var errHidden = driver.Mark(errors.New("a row that was locked cannot be read; remove any trigger or row security policy from the store's tables"), driver.ErrNotSent)
+
+func (s *rowSet) add(columns [][]byte) {
+	s.rows = append(s.rows, row{state: slices.Clone(columns[0]), expires: number(columns[1])})
 }
 
 func (s *rowSet) find(key string) *row {
@@ -85,7 +89,7 @@ func (s *rowSet) set(key string, value []byte, expires int64) {
 
 // queueChanges writes the rows that have changed, and deletes those that have expired or were
 // inserted only to be locked. If no row has changed, it queues nothing.
-func (s *rowSet) queueChanges(b *pgx.Batch, t tables) {
+func (s *rowSet) queueChanges(b *batch) {
 	if !slices.ContainsFunc(s.rows, func(r row) bool { return r.changed }) {
 		return
 	}
@@ -104,9 +108,9 @@ func (s *rowSet) queueChanges(b *pgx.Batch, t tables) {
 		}
 	}
 	if keys != nil {
-		b.Queue(t.expand(writeSQL), keys, states, expires)
+		b.exec(writeSQL, textArray(keys), byteaArray(states), bigintArray(expires))
 	}
 	if expired != nil {
-		b.Queue(t.expand(deleteSQL), expired)
+		b.exec(deleteSQL, textArray(expired))
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"encoding/base64"
 	"sync"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 )
 
 const (
@@ -74,12 +72,13 @@ func (s *sweeper) startIfDue() {
 func (s *sweeper) step() bool {
 	ctx, cancel := context.WithTimeout(s.ctx, sweepTimeout)
 	defer cancel()
-	var seen, deleted int
+	var seen, deleted int64
 	var last string
-	_, err := s.driver.run(ctx, transaction{write: func(b *pgx.Batch, now int64) {
-		b.Queue(s.driver.tables.expand(sweepSQL), s.cursor, sweepRows, now).QueryRow(func(row pgx.Row) error {
-			return row.Scan(&seen, &last, &deleted)
-		})
+	read := func(columns [][]byte) {
+		seen, last, deleted = number(columns[0]), string(columns[1]), number(columns[2])
+	}
+	_, err := s.driver.run(ctx, transaction{write: func(b *batch, now int64) {
+		b.query(sweepSQL, read, text(s.cursor), bigint(sweepRows), bigint(now))
 	}})
 	if err != nil {
 		return false // requests report an outage, and a later one starts the sweep again

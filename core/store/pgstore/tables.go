@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // format is the version of the tables' layout, and of what their rows hold.
@@ -60,9 +61,9 @@ func (t tables) expand(sql string) string { return t.names.Replace(sql) }
 
 // create makes the tables that are missing. Replicas take turns, because
 // CREATE TABLE IF NOT EXISTS fails if another transaction is creating the same table.
-func (t tables) create(ctx context.Context, conn *pgx.Conn) error {
+func (t tables) create(ctx context.Context, conn *pgconn.PgConn) error {
 	script := fmt.Sprintf("%s; SET LOCAL lock_timeout = %s; SELECT {lock};\n%sCOMMIT", beginSQL, setting(timeLeft(ctx)/2), schemaSQL)
-	if err := conn.PgConn().Exec(ctx, t.expand(script)).Close(); err != nil {
+	if err := conn.Exec(ctx, t.expand(script)).Close(); err != nil {
 		return fmt.Errorf(`the tables are missing, and could not be created; if this role may not do that, have another run pgstore.SQL: %w`, err)
 	}
 	return nil
@@ -71,7 +72,7 @@ func (t tables) create(ctx context.Context, conn *pgx.Conn) error {
 // formatSQL takes an empty table for format 1, as a copy of the schema without its data has no row.
 const formatSQL = `SELECT coalesce(max(version), 1) FROM {format}`
 
-func (t tables) formatError(found int) error {
+func (t tables) formatError(found int64) error {
 	return fmt.Errorf("%s says that the tables have format %d, and this release of Sluice knows only format %d; "+
 		"upgrade Sluice, or set another Prefix", t.expand("{format}"), found, format)
 }

@@ -151,6 +151,16 @@ func TestBadArgumentsPanicWithTheirCause(t *testing.T) {
 	}
 }
 
+func TestRowsThatCannotBeReadAreAnError(t *testing.T) {
+	t.Parallel()
+	db := fresh(t)
+	db.exec(pgstore.SQL(pgstore.Config{}) + `
+		CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+		CREATE TRIGGER skip BEFORE INSERT ON sluice_counters FOR EACH ROW EXECUTE FUNCTION skip()`)
+	_, err := apply(db.open(pgstore.Config{}), spend(hourly("api", 1), "u"))
+	wantText(t, err, "remove any trigger")
+}
+
 func TestAMissingSchemaIsNamed(t *testing.T) {
 	t.Parallel()
 	_, err := apply(fresh(t).open(pgstore.Config{Schema: "absent"}), spend(hourly("api", 1), "u"))

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/sluice/sluice/core/store/driver"
@@ -20,7 +19,7 @@ const (
 	// The settings end with the transaction, as a pooler hands the session to others. With them, the server
 	// gives up on a lock before the caller does, and frees the rows of a replica that has stopped halfway.
 	settingsSQL = `SELECT set_config('lock_timeout', $1, true), set_config('statement_timeout', $2, true),
-		set_config('idle_in_transaction_session_timeout', $3, true), set_config('bytea_output', 'hex', true)`
+		set_config('idle_in_transaction_session_timeout', $3, true)`
 
 	clockSQL = `SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint`
 )
@@ -43,9 +42,9 @@ func codeOf(err error) string {
 // A transaction is two round trips, or one if it has no write.
 type transaction struct {
 	// read queues the statements that lock and read. It is called again if the transaction has to start over.
-	read func(*pgx.Batch)
+	read func(*batch)
 	// write queues the changes, given the server's time after the reads. It is called at most once.
-	write func(b *pgx.Batch, now int64)
+	write func(b *batch, now int64)
 }
 
 // run runs tx, and returns the server's time after its reads. The error wraps
@@ -56,14 +55,14 @@ func (d *pgDriver) run(ctx context.Context, tx transaction) (now int64, _ error)
 		return 0, driver.Mark(err, driver.ErrNotSent)
 	}
 	defer d.finish(ctx, c)
-	var changes pgx.Batch
+	changes := batch{tables: d.tables}
 	if tx.write != nil {
 		tx.write(&changes, now)
 	}
-	if changes.Len() == 0 {
+	if len(changes.readers) == 0 {
 		return now, nil // a rollback does not wait for the disk
 	}
-	return now, commit(ctx, c.Conn, &changes)
+	return now, commit(ctx, c.PgConn(), &changes)
 }
 
 // start makes the first round trip. Nothing has been committed by then, so it tries a new
@@ -74,11 +73,11 @@ func (d *pgDriver) start(ctx context.Context, tx transaction) (*conn, int64, err
 		if err != nil {
 			return nil, 0, err
 		}
-		now, err := d.read(ctx, c.Conn, tx)
+		now, err := d.read(ctx, c.PgConn(), tx)
 		if codeOf(err) == undefinedTable {
-			rollBack(ctx, c.Conn)
-			if err = d.tables.create(ctx, c.Conn); err == nil {
-				now, err = d.read(ctx, c.Conn, tx)
+			rollBack(ctx, c.PgConn())
+			if err = d.tables.create(ctx, c.PgConn()); err == nil {
+				now, err = d.read(ctx, c.PgConn(), tx)
 			}
 		}
 		if err == nil {
@@ -95,20 +94,20 @@ func (d *pgDriver) start(ctx context.Context, tx transaction) (*conn, int64, err
 	}
 }
 
-func (d *pgDriver) read(ctx context.Context, conn *pgx.Conn, tx transaction) (now int64, _ error) {
-	var b pgx.Batch
-	left, found := timeLeft(ctx), format
-	b.Queue(beginSQL)
-	b.Queue(settingsSQL, setting(left/2), setting(left), setting(d.idleTimeout))
-	b.Queue(d.tables.expand(formatSQL)).QueryRow(func(row pgx.Row) error { return row.Scan(&found) })
+func (d *pgDriver) read(ctx context.Context, conn *pgconn.PgConn, tx transaction) (now int64, _ error) {
+	b := batch{tables: d.tables}
+	left, found := timeLeft(ctx), int64(format)
+	b.exec(beginSQL)
+	b.exec(settingsSQL, text(setting(left/2)), text(setting(left)), text(setting(d.idleTimeout)))
+	b.query(formatSQL, func(columns [][]byte) { found = number(columns[0]) })
 	if tx.read != nil {
 		tx.read(&b)
 	}
-	b.Queue(clockSQL).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
+	b.query(clockSQL, func(columns [][]byte) { now = number(columns[0]) })
 	if tx.write == nil {
-		b.Queue("COMMIT")
+		b.exec("COMMIT")
 	}
-	err := send(ctx, conn, &b)
+	_, err := b.send(ctx, conn)
 	if found != format { // which explains any error of the later statements
 		return 0, d.tables.formatError(found)
 	}
@@ -120,30 +119,15 @@ func (d *pgDriver) read(ctx context.Context, conn *pgx.Conn, tx transaction) (no
 
 // commit sends the changes and COMMIT together. If the server itself refuses a change, it has
 // skipped the COMMIT. Any other error leaves doubt, such as a pooler's that has lost the server.
-func commit(ctx context.Context, conn *pgx.Conn, changes *pgx.Batch) error {
+func commit(ctx context.Context, conn *pgconn.PgConn, changes *batch) error {
 	if err := ctx.Err(); err != nil {
 		return driver.Mark(err, driver.ErrNotSent)
 	}
-	written := false
-	// The server answers this statement only if it has made every change.
-	changes.Queue("SELECT").Exec(func(pgconn.CommandTag) error {
-		written = true
-		return nil
-	})
-	changes.Queue("COMMIT")
-	err := send(ctx, conn, changes)
-	if code := codeOf(err); code != "" && !written && !strings.HasPrefix(code, connectionException) {
+	before := len(changes.readers)
+	changes.exec("COMMIT")
+	succeeded, err := changes.send(ctx, conn)
+	if code := codeOf(err); code != "" && succeeded < before && !strings.HasPrefix(code, connectionException) {
 		return driver.Mark(err, driver.ErrNotSent)
-	}
-	return err
-}
-
-// send makes one round trip, and closes the connection after an error that is not the server's.
-// Before 5.7.3, pgx leaves it open after a failed write, and then panics at its next use.
-func send(ctx context.Context, conn *pgx.Conn, b *pgx.Batch) error {
-	err := conn.SendBatch(ctx, b).Close()
-	if err != nil && codeOf(err) == "" {
-		_ = conn.Close(ctx)
 	}
 	return err
 }
@@ -151,14 +135,14 @@ func send(ctx context.Context, conn *pgx.Conn, b *pgx.Batch) error {
 // finish rolls back what has not been committed, and releases c.
 func (d *pgDriver) finish(ctx context.Context, c *conn) {
 	if c.Conn != nil {
-		rollBack(ctx, c.Conn)
+		rollBack(ctx, c.PgConn())
 	}
 	d.conns.release(c)
 }
 
-func rollBack(ctx context.Context, conn *pgx.Conn) {
-	if conn.PgConn().TxStatus() != 'I' {
-		_ = conn.PgConn().Exec(ctx, "ROLLBACK").Close() // if this fails, the connection is closed at its release
+func rollBack(ctx context.Context, conn *pgconn.PgConn) {
+	if conn.TxStatus() != 'I' {
+		_ = conn.Exec(ctx, "ROLLBACK").Close() // if this fails, the connection is closed at its release
 	}
 }
 
