@@ -15,6 +15,7 @@ require (
 	github.com/platinummonkey/go-concurrency-limits v1.0.2
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/sluice/sluice v0.0.0
+	github.com/sluice/sluice/core/store/pgstore v0.0.0
 	github.com/sethvargo/go-limiter v1.1.0
 	github.com/shirou/gopsutil/v4 v4.26.10
 	github.com/throttled/throttled/v2 v2.15.0
@@ -93,3 +94,5 @@ require (
 )
 
 replace github.com/sluice/sluice => ..
+
+replace github.com/sluice/sluice/core/store/pgstore => ../core/store/pgstore

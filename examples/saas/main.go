@@ -27,10 +27,15 @@ import (
 func main() {
 	path := flag.String("db", "saas.db", "the SQLite `file` of tenants and their usage")
 	given := flag.String("password", "", "the staff's `password`; the default is a random one, which is printed")
+	var pg postgres
+	flag.StringVar(&pg.url, "postgres", "", "share counters through the PostgreSQL at this `URL`, such as postgres://localhost/app")
 	gin.SetMode(gin.ReleaseMode)
 	var s *service
 	demo.Main(
 		func(counters store.Store) (_ http.Handler, err error) {
+			if counters, err = pg.open(counters); err != nil {
+				return nil, err
+			}
 			password := cmp.Or(*given, rand.Text())
 			if *given == "" {
 				fmt.Println("The password for admin is", password)
@@ -51,7 +56,7 @@ func main() {
 		"curl -u admin $URL/support/overrides",
 		"$URL/admin/                                             # in a browser, as admin",
 	)
-	if err := s.close(); err != nil {
+	if err := errors.Join(s.close(), pg.close()); err != nil {
 		log.Fatal(err)
 	}
 }
