@@ -23,7 +23,7 @@ var layers = []struct {
 }{
 	{true, "internal/httpreq core/strategy luascripts core/store core/store/driver overridelog bounded adaptive tally diag quantity limits finish keypart body clientip access pattern nested internal/wrap internal/echobase"},
 	{true, "memory core/store/memstore core/store/filestore remote core/store/remotestore core/store/redisstore core/store/pgstore"},
-	{true, "backlog advance counters overrides"},
+	{true, "backlog advance counters overrides adminlink"},
 	{true, "charges respond work quota"},
 	{true, "delay slots pace shed admit"},
 	{true, "core core/metrics/figures"},

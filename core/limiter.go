@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"iter"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core/internal/access"
+	"github.com/sluice/sluice/core/internal/adminlink"
 	"github.com/sluice/sluice/core/internal/admit"
 	"github.com/sluice/sluice/core/internal/body"
 	"github.com/sluice/sluice/core/internal/clientip"
@@ -19,6 +21,7 @@ import (
 	"github.com/sluice/sluice/core/internal/nested"
 	"github.com/sluice/sluice/core/internal/overrides"
 	"github.com/sluice/sluice/core/internal/quota"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/strategy"
 )
@@ -26,6 +29,8 @@ import (
 // A Limiter identifies clients and keeps their counts for any number of gates.
 // A service usually has one. It is safe for concurrent use, and has nothing to close.
 type Limiter struct {
+	adminHandle
+
 	config  Config
 	clients clientip.Resolver
 	lists   access.Lists
@@ -49,6 +54,8 @@ type Limiter struct {
 	states   map[string]*ruleState
 }
 
+type adminHandle = adminlink.Handle[Stats]
+
 // New returns a limiter, or an error that names each invalid field of config.
 func New(config Config) (*Limiter, error) {
 	finder, err := clientip.New(config.TrustedProxies, config.ClientIPHeader, config.ProxyHops)
@@ -71,6 +78,11 @@ func New(config Config) (*Limiter, error) {
 		states:    map[string]*ruleState{},
 		overrides: overrides.Of(set.Store(), log), bodies: body.NewBudget(cmp.Or(config.MaxBody, defaultMaxBody)),
 	}
+	link := adminlink.Link[Stats]{ID: rand.Text(), LastStats: func() Stats { return l.stats(false) }}
+	if shared := remote.Of(config.Store); shared != nil {
+		link.Fleet = shared.Fleet()
+	}
+	l.adminHandle = adminlink.NewHandle(link)
 	if config.Observe != nil {
 		l.Observe(config.Observe)
 	}
@@ -165,9 +177,11 @@ func statsOf(r *rule) RuleStats {
 }
 
 // Stats returns the limiter's state.
-func (l *Limiter) Stats() Stats {
+func (l *Limiter) Stats() Stats { return l.stats(true) }
+
+func (l *Limiter) stats(checkStore bool) Stats {
 	stats := Stats{FindsUsers: l.config.User != nil}
-	stats.Memory, stats.Shared = l.counters.Stats()
+	stats.Memory, stats.Shared = l.counters.Stats(checkStore)
 	seen := map[*ruleState]bool{}
 	for r := range l.rules {
 		if !seen[r.state] {

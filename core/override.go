@@ -37,7 +37,7 @@ type Override struct {
 	Action Action
 	Rule   string // Rule is "" for a denial.
 	// Client is a denial's entry, or "" for every client. Otherwise it describes the
-	// key, or is "#" and the start of Digest if this replica has not met the key.
+	// key, or is "#" and the start of Digest if the store has no Secret and this replica has not met the key.
 	Client string
 	// Digest names the key in [Request.Digest]. It is zero if there is none.
 	Digest KeyDigest

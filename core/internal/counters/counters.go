@@ -81,14 +81,15 @@ func (s *Set) Digest(d *store.Digest, key []byte) {
 }
 
 // Stats describes the counters in this process, and the shared store if there is one.
-func (s *Set) Stats() (inMemory store.Stats, shared *store.Stats) {
+// If check is set, a remote store also checks any server that has been silent.
+func (s *Set) Stats(check bool) (inMemory store.Stats, shared *store.Stats) {
 	if reporter, ok := s.store.(store.Reporter); ok && s.shared == nil {
 		return reporter.Stats(), nil
 	}
 	inMemory = s.own.Stats()
 	copies := s.shared.localCopy.Stats()
 	inMemory.Keys, inMemory.Bytes, inMemory.Evictions = inMemory.Keys+copies.Keys, inMemory.Bytes+copies.Bytes, inMemory.Evictions+copies.Evictions
-	shared = new(s.shared.stats())
+	shared = new(s.shared.stats(check))
 	inMemory.Bytes += shared.Bytes // for the states that it has seen
 	return inMemory, shared
 }

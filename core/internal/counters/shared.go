@@ -49,8 +49,10 @@ func (s *Set) share() *shared {
 // Logger implements [remote.Watcher].
 func (sh *shared) Logger() *slog.Logger { return sh.log.Logger() }
 
-func (sh *shared) stats() (stats store.Stats) {
-	if reporter, ok := sh.store.(store.Reporter); ok {
+func (sh *shared) stats(check bool) (stats store.Stats) {
+	if sh.network != nil && !check {
+		stats = sh.network.LastStats()
+	} else if reporter, ok := sh.store.(store.Reporter); ok {
 		stats = reporter.Stats()
 	}
 	sh.backlog.RLock()
@@ -152,7 +154,7 @@ func (s *Set) ask(ctx context.Context, b *Batch) error {
 	switch {
 	case err == nil:
 		// Only a call that starts during an outage can show that it is over.
-		if duringOutage && !sh.stats().Degraded {
+		if duringOutage && !sh.stats(true).Degraded {
 			s.health.recovered()
 		}
 	case unanswered != nil && unanswered.Busy:

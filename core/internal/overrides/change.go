@@ -1,6 +1,7 @@
 package overrides
 
 import (
+	"context"
 	"encoding/json"
 	"strings"
 	"sync/atomic"
@@ -32,6 +33,8 @@ type Change struct {
 	Limit    string `json:"limit,omitempty"`
 	Operator string `json:"operator,omitempty"`
 	Replica  string `json:"replica,omitempty"`
+	// Sealed is the key's description, if the store has a secret to seal it with. Older releases ignore it.
+	Sealed []byte `json:"sealed,omitempty"`
 
 	// Subject is a rule's name, or a denial's entry.
 	Subject string `json:"-"`
@@ -41,8 +44,27 @@ type Change struct {
 	// Terms is Limit, parsed. It has no strategy if this release cannot read Limit.
 	Terms limits.Terms `json:"-"`
 
-	// client is the key's description, once this process has seen the key.
+	// client is the key's description, once this process has seen the key or opened Sealed.
 	client atomic.Pointer[string]
+	secret *driver.Secret
+}
+
+// label ties a sealed description to its rule and key.
+func (c *Change) label() string { return "override " + string(c.Key[:]) + c.Subject }
+
+// seal puts the key's description in the change, if there are both a description and a secret.
+func (c *Change) seal(client string, secret driver.Secret) {
+	if client != "" && c.Key != (store.Digest{}) && !secret.IsZero() {
+		c.Sealed = secret.Seal([]byte(client), c.label())
+	}
+}
+
+type clientKey struct{}
+
+// WithClient returns a context under which a change to a key that is given by its digest is
+// recorded with client as the key's description.
+func WithClient(ctx context.Context, client string) context.Context {
+	return context.WithValue(ctx, clientKey{}, client)
 }
 
 func (c *Change) record(life time.Duration) (driver.Record, error) {
@@ -58,8 +80,8 @@ func (c *Change) record(life time.Duration) (driver.Record, error) {
 type parser map[string]limits.Terms
 
 // change reads a record. One that makes no sense has no action.
-func (p parser) change(n *driver.Record) *Change {
-	c := &Change{Key: n.Key, At: n.At}
+func (p parser) change(n *driver.Record, secret *driver.Secret) *Change {
+	c := &Change{Key: n.Key, At: n.At, secret: secret}
 	if json.Unmarshal([]byte(n.Text), c) != nil {
 		c.Action = ""
 	}
@@ -75,12 +97,19 @@ func (p parser) change(n *driver.Record) *Change {
 	return c
 }
 
-// Client returns the key's description, or "" if this process has not met the key.
+// Client returns the key's description, or "" if none was sealed and this process has not met the key.
 func (c *Change) Client() string {
 	if client := c.client.Load(); client != nil {
 		return *client
 	}
-	return ""
+	// A description is opened only when it is asked for, as a table may have a million.
+	text, err := c.secret.Open(c.Sealed, c.label())
+	if err != nil {
+		return ""
+	}
+	client := string(text)
+	c.client.Store(&client)
+	return client
 }
 
 // Meet gives the key its description, unless the key has a description or stands for every client.

@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/core/internal/diag"
 	"github.com/sluice/sluice/core/internal/limits"
 	"github.com/sluice/sluice/core/internal/overridelog"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/store/driver"
 )
@@ -34,6 +35,7 @@ var errNoLog = errors.New("the store cannot keep overrides, as it is not built o
 // A Table holds the overrides of one store. It is safe for concurrent use.
 type Table struct {
 	records overridelog.Log // or nil
+	secret  driver.Secret
 	log     diag.Log
 	warned  diag.Once
 
@@ -61,6 +63,9 @@ func (c *Change) id() id {
 // Of returns the table of s, which all its limiters share.
 func Of(s store.Store, log diag.Log) *Table {
 	t := &Table{log: log, changes: map[id]*Change{}, networks: new(bart.Table[*Change])}
+	if shared := remote.Of(s); shared != nil {
+		t.secret = shared.Secret()
+	}
 	if t.records = overridelog.Of(s); t.records != nil {
 		if first, ok := t.records.Subscribe(t).(*Table); ok {
 			return first
@@ -141,7 +146,7 @@ func (t *Table) deniesAddress(addr netip.Addr) bool {
 func (t *Table) Read(records []driver.Record, whole bool) {
 	changes, p := make([]*Change, len(records)), parser{}
 	for i := range records {
-		changes[i] = p.change(&records[i])
+		changes[i] = p.change(&records[i], &t.secret)
 	}
 	if whole {
 		t.replace(changes)
@@ -213,11 +218,19 @@ func (t *Table) Post(ctx context.Context, c *Change, life time.Duration, client 
 	if t.records == nil {
 		return errNoLog
 	}
+	known, size := t.find(c.id())
+	if client == "" {
+		client, _ = ctx.Value(clientKey{}).(string)
+	}
+	if client == "" && known != nil {
+		client = known.Client()
+	}
+	c.seal(client, t.secret)
 	record, err := c.record(life)
 	if err != nil {
 		return err
 	}
-	if known, size := t.find(c.id()); known == nil && size >= Max && !record.Remove {
+	if known == nil && size >= Max && !record.Remove {
 		return fmt.Errorf("there are %d overrides, which is the most; clear some, or use LimitFor", size)
 	}
 	if err := t.records.Append(ctx, record); err != nil {
@@ -270,7 +283,7 @@ func (t *Table) Recent(ctx context.Context) (changes []*Change, _ error) {
 	records, err := t.records.Recent(ctx)
 	p := parser{}
 	for _, record := range slices.Backward(records) {
-		c := p.change(&record)
+		c := p.change(&record, &t.secret)
 		if known, _ := t.find(c.id()); known != nil && known.Client() != "" {
 			c.Meet(known.Client)
 		}

@@ -62,6 +62,8 @@ type Store struct {
 	seen    seen
 	servers sync.Map // from a marker's digest to *server
 	log     *log     // nil unless the driver has one
+	fleet   *Fleet   // nil unless the driver has one
+	secret  driver.Secret
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -92,9 +94,18 @@ func New(d driver.Driver, config Config) *Store {
 	if l, ok := s.base.(driver.Log); ok {
 		s.log = newLog(s, l)
 	}
+	if f, ok := s.base.(driver.Fleet); ok {
+		s.fleet = newFleet(s, f)
+	}
+	if sealer, ok := s.base.(driver.Sealer); ok {
+		s.secret = sealer.Secret()
+	}
 	s.warmUp()
 	return s
 }
+
+// Secret returns the driver's secret, which is zero if it has none.
+func (s *Store) Secret() driver.Secret { return s.secret }
 
 // A Handle lets the limiter find the Store beneath the one that embeds the handle, and adds nothing to its API.
 type Handle struct{ store *Store }
@@ -185,6 +196,11 @@ func (s *Store) Stats() store.Stats {
 	for q := range s.eachQueue {
 		q.checkIfIdle()
 	}
+	return s.LastStats()
+}
+
+// LastStats is Stats without the check of silent servers, so it causes no call.
+func (s *Store) LastStats() store.Stats {
 	stats := s.metrics.stats()
 	stats.Bytes = s.seen.bytes.Load()
 	return stats
@@ -194,6 +210,9 @@ func (s *Store) Stats() store.Stats {
 func (s *Store) Close() error {
 	if s.ctx.Err() != nil {
 		return nil
+	}
+	if s.fleet != nil {
+		s.fleet.close()
 	}
 	err := s.writeBackAtClose()
 	s.mu.Lock()

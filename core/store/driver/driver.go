@@ -34,7 +34,7 @@ var (
 	// ErrNotSent says that nothing of a call has run, or ever will. After any other error
 	// the call is in doubt, and is not sent again.
 	ErrNotSent = errors.New("the call has not run")
-	// ErrForbidden says that the server does not let this client use the [Log].
+	// ErrForbidden says that the server does not let this client use the [Log] or the [Fleet].
 	ErrForbidden = errors.New("the server forbids the call")
 )
 

@@ -30,6 +30,8 @@ var _ interface {
 	driver.Preparer
 	driver.Inquirer
 	driver.Log
+	driver.Fleet
+	driver.Sealer
 } = (*pgDriver)(nil)
 
 func newDriver(pool *pgxpool.Config, config Config) *pgDriver {
@@ -47,6 +49,9 @@ func (d *pgDriver) Key(counter string, client store.Digest) string {
 	base64.RawURLEncoding.Encode(text[:], digest[:])
 	return string(text[:]) + ":" + counter
 }
+
+// Secret implements [driver.Sealer].
+func (d *pgDriver) Secret() driver.Secret { return d.secret }
 
 // Prepare implements [driver.Preparer]. It connects and creates the tables ahead of the first
 // request. If that fails, the next call does both, and the layout is the same, so it reports no error.

@@ -45,4 +45,5 @@ func ExampleSQL() {
 	// CREATE TABLE IF NOT EXISTS "limits"."sluice_counters" (
 	// CREATE TABLE IF NOT EXISTS "limits"."sluice_overrides" (
 	// CREATE TABLE IF NOT EXISTS "limits"."sluice_override_log" (
+	// CREATE UNLOGGED TABLE IF NOT EXISTS "limits"."sluice_summaries" (
 }

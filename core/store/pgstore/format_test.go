@@ -69,6 +69,12 @@ func TestFormat1IsWritten(t *testing.T) {
 		_, err := apply(r.store, slotOp(strategy.Spend))
 		must(t, err)
 	})
+	// A sealed name is an optional field with a random nonce, so the fixture has none.
+	for _, table := range []string{"sluice_overrides", "sluice_override_log"} {
+		const text, sealed = "convert_from(body, 'UTF8')", `',"sealed":"[^"]+"'`
+		want(t, "sealed names in "+table, value[int](db, "SELECT count(*) FROM "+table+" WHERE "+text+" ~ "+sealed), 2)
+		db.exec("UPDATE " + table + " SET body = convert_to(regexp_replace(" + text + ", " + sealed + ", ''), 'UTF8')")
+	}
 	if got := db.dump(); got != loadFixture(t).dump() {
 		t.Errorf("the database differs from %s, and holds:\n%s", fixtureFile, got)
 	}

@@ -34,3 +34,12 @@ CREATE TABLE IF NOT EXISTS {override_log} (
     life    bigint NOT NULL,
     removal boolean NOT NULL
 );
+
+-- What each replica last showed of itself, for the admin page. A row is replaced every few
+-- seconds and is of no use after a crash, so it is not written to the write-ahead log.
+CREATE UNLOGGED TABLE IF NOT EXISTS {summaries} (
+    replica text COLLATE "C" PRIMARY KEY,
+    body    bytea NOT NULL,
+    created bigint NOT NULL,
+    expires bigint NOT NULL
+);

@@ -36,7 +36,7 @@ func newTables(config Config) tables {
 	checkName("Schema", config.Schema, maxName)
 	lock := fmt.Sprintf("pg_advisory_xact_lock(%d, %d)", lockClass, crc32.ChecksumIEEE([]byte(prefix))>>1)
 	pairs := []string{"{lock}", lock}
-	for _, table := range []string{"format", "counters", "overrides", "override_log"} {
+	for _, table := range []string{"format", "counters", "overrides", "override_log", "summaries"} {
 		name := pgx.Identifier{prefix + "_" + table}
 		if config.Schema != "" {
 			name = pgx.Identifier{config.Schema, name[0]}

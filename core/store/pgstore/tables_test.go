@@ -48,7 +48,7 @@ func TestTablesAreMadeOnceTheDatabaseIsUp(t *testing.T) {
 	r.awaitOutage()
 	must(t, server.Resume(t.Context()))
 	r.awaitWriteBack()
-	want(t, "tables", db.tables(), "sluice_counters sluice_format sluice_override_log sluice_overrides")
+	want(t, "tables", db.tables(), "sluice_counters sluice_format sluice_override_log sluice_overrides sluice_summaries")
 	want(t, "used", db.used("u"), 4)
 }
 

@@ -65,7 +65,7 @@ func testConformance(t *testing.T, client redis.UniversalClient) {
 	}
 	client.AddHook(redistest.Clock(time.Now))
 	storetest.RunDriver(t, func(*testing.T) func() driver.Driver {
-		config := redisstore.Config{Prefix: rand.Text()}
+		config := redisstore.Config{Prefix: rand.Text(), Secret: []byte("secret")}
 		return func() driver.Driver { return redisstore.NewDriver(client, config) }
 	})
 }

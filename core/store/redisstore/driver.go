@@ -28,6 +28,8 @@ var _ interface {
 	driver.Inquirer
 	driver.Volatile
 	driver.Log
+	driver.Fleet
+	driver.Sealer
 } = (*redisDriver)(nil)
 
 // Close closes the store's connections. Nothing is lost if one was broken, so it reports no error.

@@ -33,6 +33,9 @@ func (n *namer) Key(counter string, client store.Digest) string {
 	return n.head + string(tag[:]) + "}:" + counter
 }
 
+// Secret implements [driver.Sealer].
+func (n *namer) Secret() driver.Secret { return n.secret }
+
 func hashTag(key string) string {
 	return key[strings.IndexByte(key, '{')+1 : strings.IndexByte(key, '}')]
 }

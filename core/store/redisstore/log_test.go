@@ -244,6 +244,10 @@ func TestBoardFormat1(t *testing.T) {
 				lines = append(lines, "rpush\t"+head+"log\t"+entry)
 			}
 			got, ids := strings.Join(lines, "\n")+"\n", regexp.MustCompile(`\b[A-Z2-7]{13}\b`)
+			// A sealed name is an added field, which the first readers of this format ignore.
+			sealed := regexp.MustCompile(`,\\"sealed\\":\\"[\w+/=]+\\"`)
+			want(t, "sealed names, in force and in the log", len(sealed.FindAllString(got, -1)), 4)
+			got = sealed.ReplaceAllString(got, "")
 			want(t, "what is stored", ids.ReplaceAllString(got, "ID"), ids.ReplaceAllString(string(text), "ID"))
 		})
 	})

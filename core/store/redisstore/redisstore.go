@@ -34,7 +34,8 @@ type Config struct {
 	Timeout time.Duration
 
 	// Secret keys the digests that stand for clients in Redis. Without one,
-	// someone who can read Redis can test a guess, such as an address.
+	// someone who can read Redis can test a guess, such as an address. A Secret also
+	// seals clients' names, so that every replica's admin page can show them.
 	Secret []byte
 
 	// Lease is how long a concurrency slot outlives a replica that dies. A live

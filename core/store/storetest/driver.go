@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/core/store/remotestore"
 )
 
-// RunDriver runs the suite of [Run] on a driver, and then tests outages, leases and, if it
-// is a [driver.Log], overrides. It imitates the faults itself.
+// RunDriver runs the suite of [Run] on a driver, and then tests outages, leases and what its optional
+// interfaces add: overrides, replicas' summaries and sealed names. It imitates the faults itself.
 //
 // Each test runs in a [testing/synctest] bubble, and calls open there. That returns a function
 // which connects one more replica to the same empty data, on a server whose clock is time.Now.
@@ -30,6 +30,10 @@ func RunDriver(t *testing.T, open func(*testing.T) (connect func() driver.Driver
 		"overrides reach every replica":                      testOverrides,
 		"overrides end":                                      testOverridesEnd,
 		"a replica that starts later has every override":     testManyOverrides,
+		"every replica can name an override's client":        testSealedNames,
+		"summaries reach every replica, and expire":          testSummaries,
+		"a replica that closes takes its summary along":      testWithdrawal,
+		"the summaries of 200 replicas are read":             testManySummaries,
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			connect := open(t)
@@ -86,14 +90,16 @@ func (n *network) Exec(ctx context.Context, shard driver.Shard, calls []*driver.
 type replica struct {
 	*network
 	*core.Limiter
-	t    *testing.T
-	gate *core.Gate
+	t     *testing.T
+	store *remotestore.Store
+	gate  *core.Gate
 }
 
 func newReplica(t *testing.T, d driver.Driver, rules []core.Rule) *replica {
 	r := &replica{network: &network{Driver: d}, t: t}
+	r.store = newStore(t, r.network)
 	var err error
-	r.Limiter, err = core.New(core.Config{Store: newStore(t, r.network), Logger: slog.New(slog.DiscardHandler)})
+	r.Limiter, err = core.New(core.Config{Store: r.store, Logger: slog.New(slog.DiscardHandler)})
 	if err == nil {
 		r.gate, err = r.Gate(rules...)
 	}
