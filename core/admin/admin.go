@@ -1,13 +1,15 @@
 // Package admin is a page and a JSON API for the person on call. It shows the
-// rules in force, their traffic, the most refused clients and the store's
-// health. It looks up, resets, bans and unbans keys, and sets and clears overrides:
+// rules in force, their traffic, the most refused clients, those nearest their limit, and
+// each replica's health. It looks up, resets, bans and unbans keys, and sets and clears overrides:
 // a limit for one client or a whole rule, and the denial of a network or a user.
 //
 //	handler, err := admin.New(limiter, admin.Config{Authorize: admin.BasicAuth("admin", password)})
 //	mux.Handle("/admin/", handler)
 //
-// Traffic and health are this process's alone. Usage, bans and overrides are in
-// the store, so with Redis a change through one replica holds on all of them.
+// With a shared store, any replica's page shows them all: each replica that has a handler
+// puts a summary in the store every few seconds while it has requests. Give the store a Secret,
+// or the summaries have digests in place of clients' names. Usage, bans and overrides are
+// in the store, so a change through one replica holds on all of them.
 package admin
 
 import (
@@ -22,7 +24,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/adminlink"
 	"github.com/sluice/sluice/core/internal/diag"
+	"github.com/sluice/sluice/core/internal/remote"
 	"github.com/sluice/sluice/core/internal/tally"
 )
 
@@ -40,7 +44,7 @@ type Config struct {
 }
 
 // A Handler serves the page and its API. It routes by the end of the path, so it works under any
-// prefix, stripped or not. It starts no goroutine.
+// prefix, stripped or not. It starts no goroutine of its own: a shared store sends its summaries.
 type Handler struct {
 	limiter *core.Limiter
 	config  Config
@@ -48,8 +52,14 @@ type Handler struct {
 	started time.Time
 	stop    func()
 
+	link      adminlink.Link[core.Stats]
+	publisher *remote.Publisher // This is nil unless the store keeps summaries.
+	others    otherReplicas
+
 	traffic tally.Table[traffic]
 	refused refusedClients
+	nearest nearClients
+	usages  usages
 	names   names
 	changes changeLog
 
@@ -70,19 +80,28 @@ func New(limiter *core.Limiter, config Config) (*Handler, error) {
 	host, _ := os.Hostname() // The name is only for display.
 	config.Replica = cmp.Or(config.Replica, cmp.Or(host, "unnamed")+"-"+strings.ToLower(rand.Text()[:5]))
 
-	h := &Handler{limiter: limiter, config: config, started: time.Now()}
+	h := &Handler{limiter: limiter, config: config, started: time.Now(), link: adminlink.Of(limiter)}
 	for _, origin := range config.TrustedOrigins {
 		if err := h.origins.AddTrustedOrigin(origin); err != nil {
 			return nil, fmt.Errorf("admin: Config.TrustedOrigins: %w", err)
 		}
 	}
 	h.traffic.InForce = limiter.RuleNames()
+	if h.link.Fleet != nil {
+		h.publisher = h.link.Fleet.Publish(h.link.ID, h.summarizeForOthers)
+	}
 	h.stop = limiter.Observe(h.observe)
 	return h, nil
 }
 
-// Close stops watching the limiter. A handler that lasts as long as its limiter need not be closed.
-func (h *Handler) Close() { h.stop() }
+// Close stops watching the limiter, and takes the replica off the others' pages, as closing the store
+// does. A handler that lasts as long as its limiter need not be closed.
+func (h *Handler) Close() {
+	h.stop()
+	if h.publisher != nil {
+		h.publisher.Close()
+	}
+}
 
 // second returns the handler's age in whole seconds, which serves as the handler's clock.
 func (h *Handler) second() int64 { return int64(time.Since(h.started) / time.Second) }
@@ -92,8 +111,13 @@ func (h *Handler) observe(d core.Decision) {
 	h.shedding.add(h.limiter, &d, now)
 	h.users.add(&d)
 	h.traffic.Get(d.Rule).add(&d, now)
+	id := identify(&d)
 	if !d.Allowed {
-		h.refused.add(&d, now)
+		h.refused.add(id, &d, now)
+	}
+	h.nearest.add(id, &d, now, h.started)
+	if h.publisher != nil {
+		h.publisher.Wake()
 	}
 }
 
@@ -123,11 +147,11 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) *problem {
 		}
 		return h.servePost(w, r, action, operator)
 	}
-	reads := inAPI && (name == "state" || name == "overrides" || name == "changes")
+	reads := inAPI && (name == "state" || name == "fleet" || name == "overrides" || name == "changes")
 	switch {
 	// A browser may be asking for a page mounted at, say, /api/limits.
 	case inAPI && !reads && name != "" && !strings.Contains(r.Header.Get("Accept"), "text/html"):
-		return problemf(http.StatusNotFound, "the API has state, overrides, changes, lookup, reset, ban, unban, limit, clear, deny and undeny")
+		return problemf(http.StatusNotFound, "the API has state, fleet, overrides, changes, lookup, reset, ban, unban, limit, clear, deny and undeny")
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		return wrongMethod(w, "GET, HEAD")
 	case reads:

@@ -39,6 +39,7 @@ func (h *Handler) servePost(w http.ResponseWriter, r *http.Request, action core.
 	state, failure := h.act(ctx, q, c)
 	if action != actionLookup {
 		h.record(ctx, c, failure)
+		h.usages.forget()
 	}
 	if state != nil {
 		return answer(w, state, failure)
@@ -59,6 +60,9 @@ func (h *Handler) act(ctx context.Context, q *query, c *change) (_ *keyState, fa
 		return nil, problemf(http.StatusBadRequest, "%v", err)
 	}
 	c.Duration = span(q.length)
+	if q.Rule != "" && !q.Everyone {
+		ctx = h.recall(ctx, q)
+	}
 	switch c.Action {
 	case core.ActionLimit, core.ActionClear:
 		return nil, h.changeLimit(ctx, q, c)
@@ -71,6 +75,9 @@ func (h *Handler) act(ctx context.Context, q *query, c *change) (_ *keyState, fa
 // serveGet serves one of the endpoints that only read.
 func (h *Handler) serveGet(w http.ResponseWriter, r *http.Request, name string) *problem {
 	switch name {
+	case "fleet":
+		view, failure := h.fleet(r.Context(), r.URL.Query().Get("replica"))
+		return answer(w, view, failure)
 	case "overrides":
 		list, failure := h.listOverrides(r)
 		return answer(w, list, failure)

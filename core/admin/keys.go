@@ -100,9 +100,9 @@ func (h *Handler) find(ctx context.Context, q *query, c *change) (*key, *problem
 		return nil, failure
 	}
 	c.Client = k.usage.Client
-	// The last refusal shows what LimitFor makes of a real request, and is newer than a list.
-	if p, ok := h.lastRefusal(k); ok && rule.LimitFor != nil && p.limit != (core.Limit{}) && p.limit != k.ruleLimit {
-		k.ruleLimit = p.limit
+	// The last request that any replica has noted shows what LimitFor makes of a real one.
+	if limit := h.sightingsOf(k).limit; rule.LimitFor != nil && limit != (core.Limit{}) && limit != k.ruleLimit {
+		k.ruleLimit = limit
 		if failure := h.peek(ctx, k, "nothing was looked up or changed"); failure != nil {
 			return nil, failure
 		}
@@ -110,25 +110,11 @@ func (h *Handler) find(ctx context.Context, q *query, c *change) (*key, *problem
 	return k, h.checkNetwork(ctx, k, q.network)
 }
 
-// lastRefusal returns k's entry among the most refused clients, if k has one.
-func (h *Handler) lastRefusal(k *key) (entry, bool) {
-	digest := k.request.Digest
-	return h.refused.find(h.second(), func(p *entry) bool {
-		if digest != (core.KeyDigest{}) {
-			return p.rule == k.rule.Name && p.key == digest
-		}
-		return p.rule == k.rule.Name && p.client == k.usage.Client
-	})
-}
-
 // nameOf returns the best name that this replica has for k's client.
 func (h *Handler) nameOf(k *key, described string) string {
 	digest := k.request.Digest
 	if digest == (core.KeyDigest{}) {
 		return described
-	}
-	if p, ok := h.refused.find(h.second(), func(p *entry) bool { return p.key == digest }); ok {
-		described = p.client
 	}
 	return h.names.of(digest, described)
 }
@@ -232,9 +218,7 @@ func (h *Handler) keyState(k *key) *keyState {
 	if !k.request.IP.IsValid() && !isCrowd(k.rule) {
 		s.Unknown = append(s.Unknown, "ip")
 	}
-	if p, ok := h.lastRefusal(k); ok {
-		s.LastRefusal = &refusal{p.reason, p.cost, p.capacity, max(h.second()-p.last, 0)}
-	}
+	s.LastRefusal = h.sightingsOf(k).refusal
 	return s
 }
 

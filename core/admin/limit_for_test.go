@@ -106,6 +106,7 @@ func TestActionOnADigestOfUnknownLimitFails(t *testing.T) {
 		here, other := start(t, core.Config{Store: open()}, tiered), start(t, core.Config{Store: open()}, tiered)
 		here.send(gold(), 9)
 		digest := here.get().Refused[0].Query.Digest
+		time.Sleep(10 * time.Minute) // The fleet has forgotten the refusal, and with it the limit.
 		for action, q := range map[string]query{"reset": {}, "unban": {}, "ban": {Duration: "1h"}, "limit": {Limit: "9"}} {
 			q.Rule, q.Digest = "api", digest
 			contains(t, other.do(action, q, http.StatusConflict), "give the client's header:Token")

@@ -48,3 +48,13 @@ func (n *names) of(key core.KeyDigest, described string) string {
 	n.remember(key, client)
 	return client
 }
+
+// ofClient returns the best name of a listed client, which a replica may have shared as a digest.
+func (n *names) ofClient(c *client) string {
+	digest, _ := parseDigest(c.Digest) // A damaged digest names nobody.
+	name := cmp.Or(c.Name, describe(&core.Request{Digest: digest}))
+	if c.NoKey {
+		return name
+	}
+	return n.of(digest, name)
+}

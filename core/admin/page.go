@@ -18,7 +18,7 @@ var (
 	scripts embed.FS
 
 	// The files make one module. Each comes after the files that it uses.
-	script = join("view", "lists", "actions", "form", "keys", "overrides", "changes", "shedding", "state")
+	script = join("view", "lists", "actions", "form", "keys", "overrides", "changes", "shedding", "fleet", "state")
 
 	// The page is a single response, so it need not know where it is mounted.
 	page = strings.NewReplacer("/*style*/", style, "/*script*/", script).Replace(markup)

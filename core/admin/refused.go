@@ -2,24 +2,19 @@ package admin
 
 import (
 	"cmp"
-	"encoding/hex"
 	"hash/maphash"
 	"maps"
-	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/bounded"
-	"github.com/sluice/sluice/core/internal/keypart"
 )
 
 const (
 	refusedBuckets = 64
 	bucketEntries  = 8
 	maxListed      = 20
-	maxKeptText    = 256
 )
 
 // refusedClients finds the clients with the most recent refusals, in a fixed number of entries.
@@ -42,22 +37,10 @@ type bucket struct {
 type entry struct {
 	// minutes counts the refusals since the client got the entry.
 	minutes [historyMinutes]uint64
-	// last is the second of the latest refusal.
-	last           int64
+	sighting
 	reason         core.Reason
 	shadow         bool
 	cost, capacity int64
-
-	// client is "" until the entry is worth showing.
-	rule, client string
-	key          core.KeyDigest
-	// user, plan and parts choose the client's limit.
-	user, plan string
-	// parts has the parts of the key that may be shown. The map is never changed.
-	parts map[string]string
-	ip    netip.Addr
-	// limit is what the rule chose for the client's last refusal outside an override.
-	limit core.Limit
 }
 
 var seed = maphash.MakeSeed()
@@ -75,8 +58,7 @@ func identify(d *core.Decision) uint64 {
 	return maphash.Comparable(seed, id)
 }
 
-func (c *refusedClients) add(d *core.Decision, now int64) {
-	id := identify(d)
+func (c *refusedClients) add(id uint64, d *core.Decision, now int64) {
 	b := &c.buckets[id%refusedBuckets]
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -91,34 +73,15 @@ func (c *refusedClients) add(d *core.Decision, now int64) {
 		*e = entry{}
 	}
 	e.minutes[b.minute%historyMinutes]++
-	e.last = max(e.last, now)
+	e.see(d, now)
 	e.reason = d.Reason
 	e.shadow = d.Shadow
 	e.cost = d.Cost
 	e.capacity = d.Capacity
-	e.limit = cmp.Or(d.RuleLimit(), e.limit)
 	// Only this step allocates, so during a flood it waits for a client's second refusal.
-	if e.client == "" && (b.candidates[i].Votes > 1 || now >= b.crowdedUntil) {
-		e.rule = d.Rule
-		e.client = d.Client()
-		e.key = d.Key
-		e.user = kept(d.Request.User)
-		e.plan = kept(d.Request.Plan)
-		e.ip = d.Request.IP
-		e.parts = d.Parts()
-		maps.DeleteFunc(e.parts, func(name, value string) bool {
-			// An outgoing call's host may stand in for a part, but is not itself a part.
-			return value == "" || len(value) > maxKeptText || name == keypart.Callee
-		})
+	if e.name == "" && (b.candidates[i].Votes > 1 || now >= b.crowdedUntil) {
+		e.describe(d)
 	}
-}
-
-// kept returns a copy of s that pins no request in memory, or "" if s is too long.
-func kept(s string) string {
-	if len(s) > maxKeptText {
-		return ""
-	}
-	return strings.Clone(s)
 }
 
 // advance forgets the refusals, and their votes, that are too old at minute.
@@ -143,31 +106,48 @@ func (e *entry) refusals() (n uint64) {
 	return n
 }
 
-// all yields a copy of each entry that is worth showing.
-func (c *refusedClients) all(now int64, yield func(entry)) {
+// A refusedClient is a client's recent refusals under one rule, on one replica.
+type refusedClient struct {
+	client
+	// Minutes counts the refusals in each minute of the replica's clock, newest first.
+	Minutes  [historyMinutes]uint64 `json:"minutes"`
+	Reason   core.Reason            `json:"reason"`
+	Shadow   bool                   `json:"shadow,omitempty"`
+	Cost     int64                  `json:"cost"`
+	Capacity int64                  `json:"capacity"`
+}
+
+// refusals returns the refusals that still count once more minutes have begun.
+func (c *refusedClient) refusals(minutesLater int64) (n uint64) {
+	for _, count := range c.Minutes[:historyMinutes-min(minutesLater, historyMinutes)] {
+		n += count
+	}
+	return n
+}
+
+// list returns the clients that are worth showing, the most refused first.
+func (c *refusedClients) list(now int64) (list []refusedClient) {
 	for i := range c.buckets {
 		b := &c.buckets[i]
 		b.mu.Lock()
 		b.advance(now / 60)
-		entries := b.entries
+		entries, minute := b.entries, b.minute
 		b.mu.Unlock()
 		for _, e := range entries {
-			if e.client != "" && e.refusals() > 0 {
-				yield(e)
+			if e.name == "" || e.refusals() == 0 {
+				continue
 			}
+			listed := refusedClient{client: e.client(now), Reason: e.reason, Shadow: e.shadow, Cost: e.cost, Capacity: e.capacity}
+			for age := range int64(historyMinutes) {
+				listed.Minutes[age] = e.minutes[(minute+historyMinutes-age)%historyMinutes]
+			}
+			list = append(list, listed)
 		}
 	}
-}
-
-// find returns an entry that matches, if there is one.
-func (c *refusedClients) find(now int64, matches func(*entry) bool) (found entry, ok bool) {
-	c.all(now, func(e entry) {
-		if matches(&e) {
-			found = e
-			ok = true
-		}
+	slices.SortFunc(list, func(a, b refusedClient) int {
+		return cmp.Or(cmp.Compare(b.refusals(0), a.refusals(0)), cmp.Compare(a.Digest, b.Digest))
 	})
-	return found, ok
+	return list
 }
 
 // A refusal is a client's last refusal, with the cost and capacity of the real request.
@@ -178,22 +158,6 @@ type refusal struct {
 	SecondsAgo int64       `json:"seconds_ago"`
 }
 
-// query returns the query that names the entry's key, or nil if no key was read.
-func (e *entry) query() *query {
-	if e.key == (core.KeyDigest{}) {
-		return nil
-	}
-	q := &query{Rule: e.rule, Digest: hex.EncodeToString(e.key[:]), Plan: e.plan, RuleLimit: limitText(e.limit), Key: map[string]string{}}
-	maps.Copy(q.Key, e.parts)
-	if e.user != "" {
-		q.Key["user"] = e.user
-	}
-	if e.ip.IsValid() && strings.Contains(" "+e.client, " ip=") {
-		q.Key["ip"] = e.ip.String()
-	}
-	return q
-}
-
 type refusedState struct {
 	Rule       string      `json:"rule"`
 	Client     string      `json:"client"`
@@ -201,22 +165,55 @@ type refusedState struct {
 	Reason     core.Reason `json:"reason"`
 	Shadow     bool        `json:"shadow"`
 	SecondsAgo int64       `json:"seconds_ago"`
+	// Replicas is how many replicas have refused the client.
+	Replicas int `json:"replicas"`
 	// Query names the key in a look-up, reset, ban or unban. It is nil if no key was read.
 	Query *query `json:"query,omitempty"`
-
-	key core.KeyDigest
 }
 
-// state lists the most refused clients of the rules in force, most first.
-func (c *refusedClients) state(now int64, inForce map[string]bool) []refusedState {
-	list := []refusedState{}
-	c.all(now, func(e entry) {
-		if e.rule == "" || inForce[e.rule] {
-			list = append(list, refusedState{e.rule, e.client, e.refusals(), e.reason, e.shadow, max(now-e.last, 0), e.query(), e.key})
+// A refusedTotal is a client's refusals on several replicas.
+type refusedTotal struct {
+	client   client
+	latest   *refusedClient
+	refusals uint64
+	replicas int
+}
+
+// addRefusals adds up each client's refusals in the summaries.
+func addRefusals(summaries []*summary, now int64) map[clientID]*refusedTotal {
+	totals := map[clientID]*refusedTotal{}
+	for _, s := range summaries {
+		age := s.age(now)
+		for i := range s.Refused {
+			c := &s.Refused[i]
+			n := c.refusals((s.Second%60 + age) / 60)
+			if n == 0 {
+				continue
+			}
+			t := totals[c.id()]
+			if t == nil {
+				t = new(refusedTotal)
+				totals[c.id()] = t
+			}
+			if t.client.merge(c.client, age) {
+				t.latest = c
+			}
+			t.refusals += n
+			t.replicas++
 		}
+	}
+	return totals
+}
+
+// mostRefused lists the clients with the highest totals, most first.
+func (h *Handler) mostRefused(totals map[clientID]*refusedTotal) []refusedState {
+	ranked := slices.SortedFunc(maps.Values(totals), func(a, b *refusedTotal) int {
+		return cmp.Or(cmp.Compare(b.refusals, a.refusals), a.client.compare(&b.client))
 	})
-	slices.SortFunc(list, func(a, b refusedState) int {
-		return cmp.Or(cmp.Compare(b.Refusals, a.Refusals), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Client, b.Client))
-	})
-	return list[:min(len(list), maxListed)]
+	list := []refusedState{}
+	for _, t := range ranked[:min(len(ranked), maxListed)] {
+		c := &t.client
+		list = append(list, refusedState{c.Rule, h.names.ofClient(c), t.refusals, t.latest.Reason, t.latest.Shadow, c.SecondsAgo, t.replicas, c.query()})
+	}
+	return list
 }

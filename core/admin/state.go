@@ -78,27 +78,30 @@ func (h *Handler) state() *state {
 	now := h.second()
 	s := &state{
 		Replica: h.config.Replica, Started: h.started, Now: time.Now(),
-		Memory:  memoryState{stats.Memory.Keys, stats.Memory.Bytes, stats.Memory.Evictions},
+		Memory:  memoryOf(&stats),
+		Shared:  sharedOf(&stats),
 		Rules:   []ruleState{},
 		Denied:  h.traffic.Get("").state(now),
 		Changes: h.changes.recent(),
 	}
 	s.Shedding = h.shedding.state(stats.Rules, now)
-	if shared := stats.Shared; shared != nil {
-		s.Shared = &sharedState{shared.Degraded, shared.Errors, shared.Latency.Count, shared.Latency.Sum}
-	}
-	inForce := map[string]bool{}
 	for _, r := range stats.Rules {
-		inForce[r.Rule.Name] = true
 		s.Rules = append(s.Rules, describeRule(&r, h.traffic.Get(r.Rule.Name).state(now)))
 	}
-	s.Refused = h.refused.state(now, inForce)
-	for _, listed := range s.Refused {
-		if listed.Query != nil {
-			h.names.remember(listed.key, listed.Client)
-		}
-	}
+	s.Refused = h.mostRefused(addRefusals([]*summary{h.summarize(&stats, now)}, now))
 	return s
+}
+
+func memoryOf(stats *core.Stats) memoryState {
+	return memoryState{stats.Memory.Keys, stats.Memory.Bytes, stats.Memory.Evictions}
+}
+
+func sharedOf(stats *core.Stats) *sharedState {
+	shared := stats.Shared
+	if shared == nil {
+		return nil
+	}
+	return &sharedState{shared.Degraded, shared.Errors, shared.Latency.Count, shared.Latency.Sum}
 }
 
 func describeRule(stats *core.RuleStats, traffic trafficState) ruleState {

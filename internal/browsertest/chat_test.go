@@ -1,49 +1,16 @@
 package browsertest
 
 import (
-	"bufio"
 	"fmt"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/go-rod/rod/lib/input"
 )
 
-// startChat builds the chat example and runs it, and returns its URL.
-func startChat(t *testing.T) string {
-	program := filepath.Join(t.TempDir(), "chat")
-	// With this binary's own flag, the packages are already in the build cache.
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.Command("go", "build", "-C", "../..", fmt.Sprint("-race=", race), "-buildvcs=false", "-o", program, "./examples/chat")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	chat := exec.CommandContext(t.Context(), program, "-addr", "127.0.0.1:0")
-	out, err := chat.StdoutPipe()
-	if err == nil {
-		err = chat.Start()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = chat.Wait() }) // the context has killed it
-	line, _ := bufio.NewReader(out).ReadString('\n')
-	url := regexp.MustCompile(`http://[\d.]+:\d+`).FindString(line)
-	if url == "" {
-		t.Fatalf("the chat gave no address: %q", line)
-	}
-	return url + "/"
-}
-
 func TestChatKeepsARefusedMessage(t *testing.T) {
 	needBrowser(t)
-	p := open(t, startChat(t))
+	p := open(t, run(t, build(t, "chat")).url)
 	p.sees("#log", "You are guest 1")
 	// Five are allowed in ten seconds, but a slow machine may take longer over them.
 	var text string

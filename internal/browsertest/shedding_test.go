@@ -22,7 +22,9 @@ func TestSheddingShowsItsLimitRoutesAndPlans(t *testing.T) {
 	p := r.open()
 	p.sees("#shedding figcaption", "limit now 1")
 	p.sees("#shedding tbody", "/search\tfree\t7\n/export\t<b>pro</b>\t2")
-	width := func() float64 { return p.MustEval(`() => document.querySelector("#shedding path").getBBox().width`).Num() }
+	width := func() float64 {
+		return p.MustEval(`() => document.querySelector("#shedding path").getBBox().width`).Num()
+	}
 	before := width()
 	p.await(func() (string, bool) { return "the plot does not grow", width() > before })
 	equal(t, "a priority is shown", strings.Contains(p.text("body"), "priority"), false)

@@ -1,41 +1,39 @@
-// Showing api/state, once a second.
+// Showing api/state and api/fleet, once a second.
 
-const rateSeconds = 10;
-let recent = []; // the last few states of one process, oldest first
+let roamed = false; // a load balancer has sent the page to several processes
 let paused = false;
 const replaced = new Set(); // the processes that have answered, and then another has
 
-const refusedHoldStill = stillness($("#refused"));
 const processOf = (state) => `${state.replica} ${state.started}`;
 
 const ageOf = (state) => Math.floor((Date.parse(state.now) - Date.parse(state.started)) / 1000);
 
-// rate is the mean of a series over its last seconds.
-const rate = (bySecond) => sum(bySecond.slice(-rateSeconds)) / Math.min(rateSeconds, Math.max(ageOf(latest), 1));
-
 function showState(state) {
   if (latest && processOf(state) !== processOf(latest)) {
     // A restart moves on to another process. Only a balancer goes back, or to one that was running.
-    if (replaced.has(processOf(state)) || Date.parse(state.started) < Date.parse(latest.now)) $("#roaming").hidden = false;
+    if (replaced.has(processOf(state)) || Date.parse(state.started) < Date.parse(latest.now)) roamed = true;
     replaced.add(processOf(latest));
-    recent = [];
   }
   latest = state;
   skew = Date.parse(state.now) - Date.now();
-  recent = [...recent.slice(-rateSeconds), state];
   document.title = `${state.shared?.degraded ? "Degraded · " : ""}Sluice · ${state.replica}`;
   setText($("#replica"), state.replica);
   setText($("#uptime"), `· up ${lasting(ageOf(state))}`);
   $("#degraded").hidden = !state.shared?.degraded;
-
-  const denied = state.denied.refused ? [{ name: "", ...state.denied }] : [];
-  const rules = [...state.rules, ...denied];
-  showHealth(state, rules);
-  showList($("#rules ul"), $("#rule-row"), rules, (rule) => rule.name, fillRule);
-  showList($("#refused ul"), $("#refused-row"), state.most_refused, (c) => [c.rule, c.query?.digest ?? c.client], fillRefused, refusedHoldStill());
   showForm();
   showRuleForm();
   showShedding(state.shedding);
+}
+
+// showFleet shows the traffic of the chosen replicas, with the settings that this replica has for each rule.
+function showFleet() {
+  const denied = fleet.denied.refused ? [fleet.denied] : [];
+  const rules = [...fleet.rules.map((rule) => ({ ...ruleNamed(rule.name), ...rule })), ...denied];
+  $("#roaming").hidden = !roamed || (fleet.shared && !fleet.problem);
+  showHealth(rules);
+  showList($("#rules ul"), $("#rule-row"), rules, (rule) => rule.name, fillRule);
+  showClients();
+  showReplicas();
 }
 
 function showTile(name, tone, value, note) {
@@ -45,27 +43,32 @@ function showTile(name, tone, value, note) {
   setText(tile.children[2], note);
 }
 
-function showHealth({ shared, memory }, rules) {
-  const before = recent[0];
-  if (shared) {
-    const since = shared.calls > before.shared.calls ? before.shared : { calls: 0, call_seconds: 0 };
-    const calls = shared.calls - since.calls;
-    const latency = calls ? `${brief((1000 * (shared.call_seconds - since.call_seconds)) / calls)} ms a call` : "no calls yet";
-    const [tone, status] = shared.degraded ? ["bad", "Degraded"] : shared.errors > before.shared.errors ? ["mild", "Some errors"] : calls ? ["good", "Healthy"] : ["", "Unused"];
-    showTile("store", tone, status, `shared · ${latency} · ${counted(shared.errors, "error")}`);
-  } else {
-    showTile("store", "", "In memory", "not shared with other replicas");
-  }
+function showStoreTile(replicas) {
+  const total = (count) => sum(replicas.map((replica) => count(replica.shared)));
+  const gained = (field) => sum(replicas.map((replica) => replica.shared[field] - earlier(replica).shared[field]));
+  const [calls, seconds] = gained("calls") ? [gained("calls"), gained("call_seconds")] : [total((s) => s.calls), total((s) => s.call_seconds)];
+  const latency = calls ? `${brief((1000 * seconds) / calls)} ms a call` : "no calls yet";
+  const degraded = total((s) => Number(s.degraded));
+  const where = replicas.length > 1 ? ` on ${degraded} of ${replicas.length}` : "";
+  const [tone, status] = degraded ? ["bad", `Degraded${where}`] : gained("errors") ? ["mild", "Some errors"] : calls ? ["good", "Healthy"] : ["", "Unused"];
+  showTile("store", tone, status, `shared · ${latency} · ${counted(total((s) => s.errors), "error")}`);
+}
+
+function showHealth(rules) {
+  const replicas = shownReplicas();
+  if (latest.shared) showStoreTile(replicas.filter((replica) => replica.shared));
+  else showTile("store", "", "In memory", "not shared with other replicas");
 
   const enforced = rules.filter((rule) => !rule.shadow);
-  const allowed = sum(enforced.map((rule) => rate(rule.allowed_by_second)));
-  const refused = sum(enforced.map((rule) => rate(rule.refused_by_second)));
-  const worst = enforced.reduce((a, b) => (rate(b.refused_by_second) > rate(a.refused_by_second) ? b : a), enforced[0]);
+  const allowed = sum(enforced.map((rule) => rule.allowed_per_second));
+  const refused = sum(enforced.map((rule) => rule.refused_per_second));
+  const worst = enforced.reduce((a, b) => (b.refused_per_second > a.refused_per_second ? b : a), enforced[0]);
   showTile("allowed", "", `${brief(allowed)}/s`, `decisions of all rules, last ${rateSeconds}s`);
   showTile("refused", refused ? "bad" : "", `${brief(refused)}/s`, refused ? `most by ${worst.name ? `rule ${worst.name}` : "the deny list"}` : `none in the last ${rateSeconds}s`);
 
-  const size = memory.bytes < 1 << 20 ? `${Math.ceil(memory.bytes / 1024)} KiB` : `${(memory.bytes / (1 << 20)).toFixed(1)} MiB`;
-  showTile("memory", memory.evictions > before.memory.evictions ? "mild" : "", size, `${counted(memory.keys, "key")} · ${counted(memory.evictions, "eviction")}`);
+  const [bytes, keys, evictions] = ["bytes", "keys", "evictions"].map((field) => sum(replicas.map((replica) => replica.memory[field])));
+  const evicting = replicas.some((replica) => replica.memory.evictions > earlier(replica).memory.evictions);
+  showTile("memory", evicting ? "mild" : "", sizeOf(bytes), `${counted(keys, "key")} · ${counted(evictions, "eviction")}`);
 }
 
 // adaptiveLines says what an adaptive limit has found, and what it has shed.
@@ -84,14 +87,15 @@ function adaptiveLines({ adaptive, priority: ranked }) {
 function fillRule(row, rule) {
   row.classList.toggle("in-shadow", Boolean(rule.shadow));
   setText($(".name", row), rule.name || "Deny list");
-  const failing = latest.shared && rule.name && !rule.local && !rule.adaptive && (rule.on_store_error !== "local" || latest.shared.degraded);
-  const tags = [rule.shadow && "shadow", (rule.local || rule.adaptive) && latest.shared && "local", failing && `fails ${rule.on_store_error}`].filter(Boolean);
+  const failing = latest.shared && rule.on_store_error && !rule.local && !rule.adaptive && (rule.on_store_error !== "local" || latest.shared.degraded);
+  const tags = [rule.shadow && "shadow", (rule.local || rule.adaptive) && latest.shared && "local", failing && `fails ${rule.on_store_error}`, fleet.replicas.length > 1 && rule.shedding_replicas && `shedding on ${rule.shedding_replicas}`].filter(Boolean);
   if (changed($(".tags", row), tags)) $(".tags", row).replaceChildren(...tags.map((tag) => element("span", tag === "shadow" ? "tag shadow" : "tag", tag)));
   setText($(".limit", row), rule.name ? rule.limit : "refused before any rule");
   const override = wholeRuleLimit(rule.name);
   row.classList.toggle("overridden", Boolean(override));
   setText($(".override", row), override ? `Overridden: ${override.limit}` : "");
   const settings = [
+    rule.name && !rule.parts && `not in force on ${latest.replica}`,
     rule.key && (rule.parts.length ? `by ${rule.key}` : "for everyone together"),
     [...(rule.routes ?? []), ...(rule.events ?? [])].join(", "),
     rule.except && `except ${rule.except.join(", ")}`,
@@ -101,12 +105,13 @@ function fillRule(row, rule) {
     rule.fair_by && `fair by ${rule.fair_by}`,
   ];
   const plans = Object.entries(rule.plans ?? {}).map(([plan, limit]) => `plan ${plan}: ${limit}`);
-  setText($(".details", row), [settings.filter(Boolean).join(" · "), ...plans, ...adaptiveLines(rule)].join("\n"));
+  const adaptive = adaptiveLines(rule).map((line) => (fleet.replicas.length > 1 ? `on ${latest.replica}: ${line}` : line));
+  setText($(".details", row), [settings.filter(Boolean).join(" · "), ...plans, ...adaptive].join("\n"));
 
   for (const [result, word] of [["allowed", "allowed"], ["refused", rule.shadow ? "would refuse" : "refused"]]) {
-    const [figure, now] = [$(`b.${result}`, row), rate(rule[`${result}_by_second`])];
+    const [figure, now] = [$(`b.${result}`, row), rule[`${result}_per_second`]];
     figure.classList.toggle("none", !now);
-    figure.title = `${whole(rule[result])} since this replica started`;
+    figure.title = `${whole(rule[result])} since ${shownReplicas().length > 1 ? "the replicas" : "the replica"} started`;
     setText(figure, `${brief(now)}/s ${word}`);
   }
   $("b.allowed", row).hidden = !rule.name;
@@ -116,17 +121,10 @@ function fillRule(row, rule) {
   setText($(".queue", row), [rule.slots && `${counted(rule.slots, "slot")} in use`, rule.waiting && `${whole(rule.waiting)} queued`].filter(Boolean).join(" · "));
 }
 
-function fillRefused(row, client) {
-  const button = $("button", row);
-  button.disabled = !client.query;
-  button.title = client.query ? "Look up this key" : "Refused before a key was read";
-  button.onclick = () => pick(client.query, client.client);
-  row.className = client.shadow ? "shadow" : "refused";
-  setText($(".client", row), client.client);
-  setText($(".count", row), whole(client.refusals));
-  const when = client.seconds_ago < 2 ? "now" : `${lasting(client.seconds_ago)} ago`;
-  setText($(".why", row), [client.rule || "deny list", client.reason.replace("_", " ") + (client.shadow ? ", in shadow" : ""), when].join(" · "));
-  $(".meter i", row).style.width = `${Math.max(3, (100 * client.refusals) / latest.most_refused[0].refusals)}%`;
+async function refreshFleet() {
+  if (!(await loadFleet())) return;
+  showFleet();
+  setText($("#live"), `Updated ${clock(Date.now())}`);
 }
 
 async function refresh() {
@@ -134,8 +132,7 @@ async function refresh() {
   let failure = null;
   try {
     showState(await api("state"));
-    setText($("#live"), `Updated ${clock(Date.now())}`);
-    await Promise.all([refreshKey(), refreshLists()]);
+    await Promise.all([refreshFleet(), refreshKey(), refreshLists()]);
     dropStaleMessages(started);
   } catch (error) {
     failure = error;
@@ -145,6 +142,7 @@ async function refresh() {
   document.body.classList.toggle("stale", Boolean(failure));
 }
 
+$("#shown").onchange = () => refreshFleet().catch(() => {}); // the next refresh reports a failure
 $("#pause").onclick = () => {
   paused = !paused;
   setText($("#pause"), paused ? "Resume" : "Pause");

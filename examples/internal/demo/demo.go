@@ -2,6 +2,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -37,6 +38,10 @@ func Main(app App, hints ...string) {
 	}
 }
 
+// secret returns what keeps clients' names private in the store. Every replica must have the same one.
+// A real service has no default, and keeps its secret with its passwords.
+func secret() string { return cmp.Or(os.Getenv("LIMITS_SECRET"), "only for the examples") }
+
 func run(app App, addr, redisURL, file string, hints []string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -59,7 +64,7 @@ func run(app App, addr, redisURL, file string, hints []string) (err error) {
 		}
 		client := redis.NewClient(options)
 		defer client.Close()
-		shared := redisstore.New(client, redisstore.Config{})
+		shared := redisstore.New(client, redisstore.Config{Secret: []byte(secret())})
 		defer shared.Close()
 		counters = shared
 	}
