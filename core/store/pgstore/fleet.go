@@ -1,10 +1,9 @@
 package pgstore
 
 import (
+	"bytes"
 	"context"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/core/store/driver"
 )
@@ -15,8 +14,8 @@ import (
 const (
 	noWaitSQL = `SELECT set_config('lock_timeout', '10', true), set_config('synchronous_commit', 'off', true)`
 
-	// nowSQL is the server's time, unless the first parameter replaces it.
-	nowSQL = `coalesce($1::bigint, (extract(epoch FROM statement_timestamp()) * 1000000)::bigint)`
+	// nowSQL is the server's time, unless the first parameter is not 0 and replaces it.
+	nowSQL = `coalesce(nullif($1::bigint, 0), (extract(epoch FROM statement_timestamp()) * 1000000)::bigint)`
 
 	putSummarySQL = `INSERT INTO {summaries} (replica, body, created, expires) VALUES ($2, $3, ` + nowSQL + `, ` + nowSQL + ` + $4::bigint)
 		ON CONFLICT (replica) DO UPDATE SET body = excluded.body, created = excluded.created, expires = excluded.expires`
@@ -32,65 +31,56 @@ func (*pgDriver) FleetKey() string { return "summaries" }
 
 // PutSummary implements [driver.Fleet].
 func (d *pgDriver) PutSummary(ctx context.Context, replica string, data []byte, life time.Duration) error {
-	_, err := d.runFleet(ctx, func(b *pgx.Batch) {
+	_, err := d.runFleet(ctx, func(b *batch) {
 		if life == 0 {
-			b.Queue(d.tables.expand(removeSummarySQL), replica)
+			b.exec(removeSummarySQL, text(replica))
 		} else {
-			b.Queue(d.tables.expand(putSummarySQL), d.replacedNow(), replica, data, life.Microseconds())
+			b.exec(putSummarySQL, d.replacedNow(), text(replica), bytea(data), bigint(life.Microseconds()))
 		}
-		b.Queue(d.tables.expand(expireSummariesSQL), d.replacedNow())
+		b.exec(expireSummariesSQL, d.replacedNow())
 	})
 	return err
 }
 
 // ListSummaries implements [driver.Fleet].
 func (d *pgDriver) ListSummaries(ctx context.Context, limit int) (map[string]time.Time, time.Time, error) {
-	all := map[string]time.Time{}
-	now, err := d.runFleet(ctx, func(b *pgx.Batch) {
-		b.Queue(d.tables.expand(listSummariesSQL), d.replacedNow(), limit).Query(func(rows pgx.Rows) error {
-			var replica string
-			var expires int64
-			_, err := pgx.ForEachRow(rows, []any{&replica, &expires}, func() error {
-				all[replica] = time.UnixMicro(expires)
-				return nil
-			})
-			return err
-		})
+	expires := map[string]time.Time{}
+	now, err := d.runFleet(ctx, func(b *batch) {
+		clear(expires)
+		b.query(listSummariesSQL, func(columns [][]byte) {
+			expires[string(columns[0])] = time.UnixMicro(number(columns[1]))
+		}, d.replacedNow(), bigint(int64(limit)))
 	})
-	return all, now, err
+	return expires, now, err
 }
 
 // ReadSummaries implements [driver.Fleet].
 func (d *pgDriver) ReadSummaries(ctx context.Context, replicas []string) (summaries []driver.Summary, _ error) {
-	_, err := d.runFleet(ctx, func(b *pgx.Batch) {
-		b.Queue(d.tables.expand(readSummariesSQL), replicas).Query(func(rows pgx.Rows) (err error) {
-			summaries, err = pgx.CollectRows(rows, scanSummary)
-			return err
-		})
+	_, err := d.runFleet(ctx, func(b *batch) {
+		summaries = nil
+		b.query(readSummariesSQL, func(columns [][]byte) {
+			summaries = append(summaries, driver.Summary{
+				Replica: string(columns[0]), Data: bytes.Clone(columns[1]),
+				At: time.UnixMicro(number(columns[2])), Expires: time.UnixMicro(number(columns[3])),
+			})
+		}, textArray(replicas))
 	})
 	return summaries, err
 }
 
-func scanSummary(row pgx.CollectableRow) (s driver.Summary, _ error) {
-	var created, expires int64
-	err := row.Scan(&s.Replica, &s.Data, &created, &expires)
-	s.At, s.Expires = time.UnixMicro(created), time.UnixMicro(expires)
-	return s, err
-}
-
-// runFleet runs the statements that queue adds, which may be repeated, and returns the server's time.
-func (d *pgDriver) runFleet(ctx context.Context, queue func(*pgx.Batch)) (time.Time, error) {
-	now, err := d.run(ctx, transaction{read: func(b *pgx.Batch) {
-		b.Queue(noWaitSQL)
+// runFleet runs the statements that queue adds, and returns the server's time. They may be run twice.
+func (d *pgDriver) runFleet(ctx context.Context, queue func(*batch)) (time.Time, error) {
+	now, err := d.run(ctx, transaction{read: func(b *batch) {
+		b.exec(noWaitSQL)
 		queue(b)
 	}})
 	return time.UnixMicro(now), explainLog(err)
 }
 
 // replacedNow returns the first parameter of nowSQL.
-func (d *pgDriver) replacedNow() *int64 {
+func (d *pgDriver) replacedNow() param {
 	if d.clock == nil {
-		return nil
+		return bigint(0)
 	}
-	return new(d.clock().UnixMicro())
+	return bigint(d.clock().UnixMicro())
 }
