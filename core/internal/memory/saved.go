@@ -2,6 +2,7 @@ package memory
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core/strategy"
@@ -56,9 +57,9 @@ func (s Saved) Import(r Record, now int64) {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	i, state := sh.load(r.Key, now)
-	log := append(state.Log[:0], r.State.Log...)
+	room := state.Log[:0]
 	*state = *r.State
-	state.Log = log
+	state.Log = slices.Insert(room, 0, r.State.Log...)
 	sh.put(i, r.Key, r.Counter, state, worth(min(r.Share, uint16(exhausted/worthStep)))*worthStep, now)
 }
 

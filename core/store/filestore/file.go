@@ -87,7 +87,7 @@ func (f *file) open(readOnly bool) (err error) {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, bbolt.ErrTimeout): //nolint:staticcheck // Its new package is not in the oldest bbolt that works.
+	case errors.Is(err, bbolt.ErrTimeout):
 		return ErrInUse
 	case isIO && wasEmpty:
 		// A full disk has cut the first pages short, and they would pass for damage.
@@ -136,7 +136,7 @@ func (f *file) readHeader() (isNew bool, err error) {
 		case !f.header.decode(main.Get([]byte(headerKey))):
 			return damaged("its header has a wrong checksum")
 		case f.header.Check != f.secret.Encrypt(f.header.Seed):
-			return errors.New("Config.Secret is not the one that the file was made with; give that one, or remove the file to count afresh") //nolint:staticcheck // It starts with a name.
+			return errors.New("Config.Secret is not the one that the file was made with; give that one, or remove the file to count afresh")
 		}
 		return nil
 	})

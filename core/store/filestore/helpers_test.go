@@ -40,6 +40,11 @@ func read(t testing.TB, path string) []byte {
 	return data
 }
 
+func write(t testing.TB, path string, data []byte) {
+	t.Helper()
+	check(t, os.WriteFile(path, data, 0o600))
+}
+
 func user(name string) *core.Request { return &core.Request{User: name} }
 
 // A service is one run of a program with a file store.
@@ -83,7 +88,7 @@ func (s *service) restart() *service {
 func (s *service) afterKill() *service {
 	s.t.Helper()
 	path := newPath(s.t)
-	check(s.t, os.WriteFile(path, read(s.t, s.path), 0o600))
+	write(s.t, path, read(s.t, s.path))
 	return start(s.t, path, s.config, s.gate.Rules()...)
 }
 

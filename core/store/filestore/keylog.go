@@ -21,7 +21,7 @@ const (
 )
 
 // A keyLog keeps the table in the file as a log of chunks. Each save appends the keys that
-// have changed. Once a third of the log is out of date, a compaction appends every key, a few
+// have changed. Once much of the log is out of date, a compaction appends every key, a few
 // shards at each save, and then deletes the chunks from before it began. So a byte that is
 // appended costs a few more at most, however many keys there are.
 type keyLog struct {

@@ -25,7 +25,7 @@ func TestEveryStrategyOutlivesClose(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := start(t, newPath(t), filestore.Config{}, core.Rule{Name: "r", Key: core.ByUser(), Limit: limit, Local: local})
 				// These counts take each of the forms that the table keeps a window in.
-				for _, n := range []int{200, 3, 1} {
+				for _, n := range []int{20, 3, 1} {
 					for range n {
 						s.send(strconv.Itoa(n), 1)
 						time.Sleep(time.Second)

@@ -51,7 +51,7 @@ func run(app App, addr, redisURL, file string, hints []string) (err error) {
 	case file != "" && redisURL != "":
 		return errors.New("-file and -redis each name a store; give only one")
 	case file != "":
-		saved, openErr := filestore.Open(file, filestore.Config{})
+		saved, openErr := filestore.Open(file, filestore.Config{Secret: []byte(secret())})
 		if openErr != nil {
 			return openErr
 		}
