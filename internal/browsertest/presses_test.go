@@ -161,6 +161,7 @@ func TestFocusStaysAndAHeldKeyActsOnce(t *testing.T) {
 
 	p.check(p.Keyboard.Type(input.Enter, input.Tab, input.Enter)) // The first is on the button that has been used.
 	p.sees("#overrides .outcome", "Denied user:eve")
+	p.seesNothing(".ended") // A refresh may overtake the listing that follows the action.
 	equal(t, "the row has the focus after its undo", p.hasFocus(`[aria-label="Lift user:eve"]`), true)
 	equal(t, "actions", r.actions(), 5)
 	equal(t, "bob is denied", r.usage("api", user("bob")).Denied, true)
