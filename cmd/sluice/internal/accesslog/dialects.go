@@ -17,6 +17,9 @@ const (
 	userField
 
 	dateField
+	// These two have the time that the request took, if the line is dated at its end.
+	secondsField
+	nanosecondsField
 	messageField
 	loggerField
 	headersField // an object with every header
@@ -46,12 +49,13 @@ var dialects = []dialect{{
 	fields: [firstExtra]string{
 		timeField: "msec ts time_iso8601 time_local", ipField: "remote_addr", requestField: "request",
 		methodField: "request_method", pathField: "request_uri", queryField: "args query_string", userField: "user_id remote_user",
+		secondsField: "request_time",
 	},
 }, {
 	name: "Caddy",
 	fields: [firstExtra]string{
 		ipField: "request.client_ip request.remote_ip request.remote_addr", methodField: "request.method", pathField: "request.uri",
-		loggerField: "logger", headersField: "request.headers",
+		secondsField: "duration", loggerField: "logger", headersField: "request.headers",
 	},
 	extras: map[string]string{host: "request.host"},
 }, {
@@ -66,7 +70,7 @@ var dialects = []dialect{{
 	name: "ECS",
 	fields: [firstExtra]string{
 		ipField: "client.ip source.ip", methodField: "http.request.method", pathField: "url.original url.full url.path",
-		queryField: "url.query", statusField: "http.response.status_code", userField: "user.id user.name",
+		queryField: "url.query", statusField: "http.response.status_code", userField: "user.id user.name", nanosecondsField: "event.duration",
 	},
 	header: "http.request.headers.*",
 	extras: map[string]string{host: "url.domain", userAgent: "user_agent.original", referer: "http.request.referrer"},
@@ -97,14 +101,15 @@ var dialects = []dialect{{
 }, {
 	// Echo's, those of the slog middlewares, and what people tend to choose.
 	fields: [firstExtra]string{
-		timeField:    "time timestamp @timestamp",
-		ipField:      "client_ip remote_ip ip clientIP remoteIP remoteAddr remote_address request.ip",
-		methodField:  "method",
-		pathField:    "uri path url request.path request.url",
-		queryField:   "query request.query",
-		statusField:  "status status_code statusCode response.status",
-		userField:    "user",
-		messageField: "msg message body",
+		timeField:        "time timestamp @timestamp",
+		ipField:          "client_ip remote_ip ip clientIP remoteIP remoteAddr remote_address request.ip",
+		methodField:      "method",
+		pathField:        "uri path url request.path request.url",
+		queryField:       "query request.query",
+		statusField:      "status status_code statusCode response.status",
+		userField:        "user",
+		messageField:     "msg message body",
+		nanosecondsField: "latency response.latency",
 	},
 	header: "request.header.*",
 	extras: map[string]string{
@@ -122,6 +127,9 @@ var dialects = []dialect{{
 	// What marks a wrapper.
 	fields: [firstExtra]string{logField: "log", streamField: "stream", journalTimeField: "__REALTIME_TIMESTAMP"},
 }}
+
+// startTimes are the usual names of a time that is already a request's start.
+var startTimes = []string{"StartUTC", "StartLocal", "start_time"}
 
 // Caddy logs every header, but hides the values of these.
 var redacted = []string{"header:Authorization", "header:Cookie", "header:Proxy-Authorization"}

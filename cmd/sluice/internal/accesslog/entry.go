@@ -73,6 +73,7 @@ const (
 	badJSON      Flaw = "not valid JSON"
 	notJSONLines Flaw = "JSON, but not one object to a line; convert it with jq -c"
 	notAccess    Flaw = "a message of the server, not an access record"
+	noMessage    Flaw = "journalctl has left out a long message; run it with --all"
 	badColumns   Flaw = "not the columns that the #Fields line names"
 	noTime       Flaw = "no time; if a field has it, name that with --field time=NAME"
 	noPeer       Flaw = "no address field; name it with --field ip=NAME"

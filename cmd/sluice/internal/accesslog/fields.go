@@ -181,6 +181,7 @@ func (p *parser) setFromFields() Flaw {
 	}
 	client := f.found[ipField].choice
 	p.origin.dialect, p.origin.clientField = client.dialect, client.name
+	p.setDurationFromFields()
 	if flaw := p.setTargetFromFields(); flaw != "" {
 		return flaw
 	}
@@ -191,6 +192,20 @@ func (p *parser) setFromFields() Flaw {
 		}
 	}
 	return ""
+}
+
+// setDurationFromFields leaves a time that the user has named as it is.
+func (p *parser) setDurationFromFields() {
+	f := p.fields
+	if stamp := f.found[timeField].choice; p.config.Fields["time"] != "" || stamp != nil && slices.Contains(startTimes, stamp.name) {
+		return
+	}
+	// Other programs have a field with the name of Caddy's, in other units.
+	if took := f.found[secondsField].choice; took != nil && (took.dialect == "" || took.dialect == p.origin.dialect) {
+		p.setDuration(f.text(secondsField), "s")
+	} else {
+		p.setDuration(f.text(nanosecondsField), "ns")
+	}
 }
 
 // setTargetFromFields prefers the request line, since nginx's $uri is the path after rewrites.

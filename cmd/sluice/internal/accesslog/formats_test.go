@@ -20,11 +20,11 @@ var samples = []struct{ format, line, want string }{
 	{"common/combined", `192.0.2.1 - - ` + stamp + ` "POST /a?b HTTP/1.1" 401 5 "-" "curl/8"`, withAgent},
 	{"common/combined", `2001:db8:: - - ` + stamp + ` "POST /a?b HTTP/1.1" 401 5`, `0s 2001:db8:: "" POST /a?b 401 []`},
 	{"Gin", `[GIN] 2026/03/02 - 12:00:00 | 401 |      13.8µs |       192.0.2.1 | POST     "/a?b"`, bare},
-	{"Gin", "[GIN] 2026/03/02 - 12:00:00 |\x1b[90;43m 401 \x1b[0m|\x1b[97;42m 1m0s \x1b[0m| 2001:db8::1 |\x1b[97;46m POST \x1b[0m \"/a?b\"", ipv6},
+	{"Gin", "[GIN] 2026/03/02 - 12:01:00 |\x1b[90;43m 401 \x1b[0m|\x1b[97;42m 1m0s \x1b[0m| 2001:db8::1 |\x1b[97;46m POST \x1b[0m \"/a?b\"", ipv6},
 	{"Gin", `[GIN] 2026/03/02 - 12:00:00 | 404 | 1ms | 192.0.2.1 | GET "/5%|\"?%41"`, `0s 192.0.2.1 "" GET /5%25|"?%41 404 []`},
 	{"Chi", `2026/03/02 12:00:00 "POST http://example.com/a?b HTTP/1.1" from [2001:db8::1]:4000 - 401 0B in 4.7µs`, ipv6},
-	{"Chi", `2026/03/02 12:00:00.000000 log.go:7: [x/y-000001] "POST https://example.com/a?b HTTP/2.0" from 192.0.2.1 - 401 12B in 1s`, bare},
-	{"Chi", `2026/03/02 12:00:00 [2026-03-02T12:00:00Z] "GET / HTTP/1.1" from 192.0.2.9 - 200 0B in 1s] ` +
+	{"Chi", `2026/03/02 12:00:01.000000 log.go:7: [x/y-000001] "POST https://example.com/a?b HTTP/2.0" from 192.0.2.1 - 401 12B in 1s`, bare},
+	{"Chi", `2026/03/02 12:00:01 [2026-03-02T12:00:00Z] "GET / HTTP/1.1" from 192.0.2.9 - 200 0B in 1s] ` +
 		`"POST http://ahttp://a/a?b HTTP/1.1" from 192.0.2.1:1 - 401 0B in 1s`, bare},
 	{"key=value", `2026/03/02 12:00:00 INFO REQUEST method=POST uri=/a?b status=401 bytes_in="" user_agent=curl/8 remote_ip=192.0.2.1`, withAgent},
 	{"key=value", `time=2026-03-02T13:00:00.000+01:00 level=INFO msg="x \" ip=192.0.2.9 [a] " method=POST path=/a query=b status=401 ip=192.0.2.1`, bare},
@@ -51,6 +51,14 @@ var samples = []struct{ format, line, want string }{
 	{"HAProxy", `2001:db8::1:4000 [02/Mar/2026:12:00:00.000] web web/<NOSRV> 0/-1/-1/-1/0 401 82 - - PR-- 1/1/0/0/0 0/0 "POST /a?b HTTP/1.1" 0/0/0/0/0 a/TLSv1.3/b`, ipv6},
 	{"AWS ALB", `h2 2026-03-02T12:00:00.000000Z app/a/1 2001:db8::1:4000 - -1 -1 -1 401 - 1 2 "POST https://example.com:443/a?b HTTP/2.0" "-" - - - "Root=1"`, ipv6},
 	{"AWS ALB", `http 2026-03-02T12:00:00.000000Z app/a/1 192.0.2.1:4000 10.0.1.5:80 0.0 0.1 0.0 401 200 1 2 "POST http://a:80/a?b HTTP/1.1" "curl/8" - -`, withAgent},
+	{"AWS ALB", `http 2026-03-02T12:00:50.5Z app/a/1 192.0.2.1:4000 10.0.1.5:80 0.0 50.5 0.0 401 401 1 2 "POST http://a:80/a?b HTTP/1.1" "curl/8" - - arn ` +
+		`"Root=1 2026-03-02T09:00:00Z" "a" "-" 0 2026-03-02T12:00:00.000000Z "forward"`, withAgent},
+	{"Caddy JSON", `{"ts":1772452850.5,"logger":"http.log.access","request":{"client_ip":"192.0.2.1","method":"POST","uri":"/a?b"},"duration":50.5,"status":401}`, bare},
+	{"JSON", `{"msec":"1772452850.500","remote_addr":"192.0.2.1","request":"POST /a?b HTTP/1.1","request_time":"50.500","status":401}`, bare},
+	{"JSON", `{"time":"2026-03-02T12:00:50Z","remote_ip":"192.0.2.1","method":"POST","uri":"/a?b","latency":50900000000,"status":401}`, bare},
+	{"JSON", `{"time":"2026-03-02T12:00:00Z","ip":"192.0.2.1","method":"POST","path":"/a?b","duration":50,"status":401}`, bare},
+	{"key=value", `time=2026-03-02T15:00:00Z latency=3h method=POST uri=/a?b status=401 remote_ip=192.0.2.1`, `2h56m0s 192.0.2.1 "" POST /a?b 401 []`},
+	{"HAProxy", `192.0.2.1:4000 [02/Mar/2026:12:00:00.000] web~ app/s1 0/0/0/4/+4 401 82 - - ---- 1/1/0/0/0 0/0 "POST /a?b`, bare},
 	{"W3C", "#Version: 1.0\n#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) sc-status X-Forwarded-For\n" +
 		"2026-03-02 12:00:00 10.0.1.5 POST /a b 10.0.0.2 curl/8 401 192.0.2.9,+192.0.2.1", `0s 10.0.0.2 "" POST /a?b 401 ["curl/8" "192.0.2.9, 192.0.2.1" ""]`},
 	{"W3C", "#Fields: date time x-edge-location c-ip cs-method cs-uri-stem sc-status cs(User-Agent) cs-uri-query x-forwarded-for\n" +
@@ -151,6 +159,7 @@ func TestSequences(t *testing.T) {
 		{name: "remarks on a request", lines: []string{cri + slog, cri + slog + " status=401", cri + slog}, want: bare, flaws: []Flaw{notAccess}},
 		{name: "parts in CRI", lines: []string{cri + "stdout P " + gin[:6], cri + "stderr F oops", cri + "stdout F " + gin[6:]}, want: bare, flaws: []Flaw{otherOutput}},
 		{name: "parts in Docker", lines: []string{docker(`time=1772452800 a=` + long), docker(long), docker("x " + slog + " status=401\n")}, want: bare},
+		{name: "journalctl has left the message out", lines: []string{`{"__REALTIME_TIMESTAMP":"1772452800000000","MESSAGE":null}`}, flaws: []Flaw{noMessage}},
 		{name: "the last part is missing", lines: []string{cri + "stdout P " + gin}, flaws: []Flaw{cutShort}},
 		{name: "too many parts", lines: []string{strings.Repeat(cri+"stdout P "+long+"\n", 100) + cri + "stdout F x", cri + "stdout F " + gin}, want: bare, flaws: []Flaw{tooLong}},
 		{name: "columns change", lines: []string{

@@ -35,6 +35,7 @@ func (p *parser) readGin(line []byte) Flaw {
 	if !p.setClient(f[3]) {
 		return badPeer
 	}
+	p.setDuration(f[2], "")
 	p.status = parseStatus(f[1])
 	// Gin has decoded the path, which must not be decoded again.
 	if path, _, _ := bytes.Cut(target, []byte("?")); bytes.IndexByte(path, '%') >= 0 {
@@ -63,6 +64,7 @@ func (p *parser) readChi(line []byte) Flaw {
 	if flaw := p.setTime(nil); flaw != "" {
 		return flaw
 	}
+	p.setDuration(f[9], "")
 	if !p.setClient(client) {
 		return badPeer
 	}

@@ -53,15 +53,27 @@ type waiting struct {
 	count            *int64 // of its origin
 }
 
+// unpackers says how to read each kind of compressed file but gzip, by its first bytes.
+var unpackers = func() map[string]string {
+	advice := map[string]string{"\xfd7zX": "xz; pipe it through xzcat", "\x28\xb5\x2f\xfd": "zstd; pipe it through zstdcat", "PK\x03\x04": "zip; pipe it through funzip"}
+	for _, level := range "123456789" {
+		advice["BZh"+string(level)] = "bzip2; pipe it through bzcat"
+	}
+	return advice
+}()
+
 // NewLog starts to read a log, which may be gzipped, and reports to skips each
 // line that holds no request.
 func NewLog(name string, r io.Reader, config Config, skips *Skips) (*Log, error) {
 	buffered := bufio.NewReaderSize(r, bufferSize)
 	r = buffered
-	magic, err := buffered.Peek(2)
-	if string(magic) == "\x1f\x8b" {
+	magic, err := buffered.Peek(4)
+	switch advice := unpackers[string(magic)]; {
+	case hasPrefix(magic, "\x1f\x8b"):
 		r, err = gzip.NewReader(buffered)
-	} else if errors.Is(err, io.EOF) {
+	case advice != "":
+		err = fmt.Errorf("it is compressed with %s", advice)
+	case errors.Is(err, io.EOF):
 		err = nil
 	}
 	if err != nil {

@@ -205,3 +205,11 @@ func TestLongWordsStayApart(t *testing.T) {
 		seen[target] = true
 	}
 }
+
+func TestOtherCompressionIsNamed(t *testing.T) {
+	for start, want := range map[string]string{"BZh91AY&SY": "bzcat", "\xfd7zXZ\x00": "xzcat", "\x28\xb5\x2f\xfd\x04": "zstdcat"} {
+		if _, err := NewLog("old.log", strings.NewReader(start), Config{}, new(Skips)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want it to name %s", err, want)
+		}
+	}
+}

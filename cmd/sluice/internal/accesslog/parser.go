@@ -108,6 +108,25 @@ func (p *parser) setTime(text []byte) Flaw {
 	return ""
 }
 
+// maxDuration is how far a request is moved back from its end. An open socket would otherwise be too far out of order.
+const maxDuration = 4 * time.Minute
+
+// setDuration moves the time from the request's end to its start, which is when a limiter sees it.
+// A number with no unit has the given one.
+func (p *parser) setDuration(text []byte, unit string) {
+	if len(text) == 0 {
+		return
+	}
+	d, err := time.ParseDuration(string(text))
+	if err != nil {
+		d, _ = time.ParseDuration(string(text) + unit) // what cannot be read is no time at all
+	}
+	if p.time%1e6 == 0 { // the log has only whole seconds
+		d = d.Truncate(time.Second)
+	}
+	p.time -= min(max(d, 0), maxDuration).Microseconds()
+}
+
 // setQuotedLine reads the next text in quotes as the request line.
 func (p *parser) setQuotedLine(text []byte) (rest []byte, _ Flaw) {
 	line, rest, closed := cutQuoted(text)

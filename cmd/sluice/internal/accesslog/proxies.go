@@ -75,6 +75,9 @@ func (p *parser) readHAProxy(line []byte) Flaw {
 	}
 	p.status = parseStatus(status)
 	_, flaw := p.setQuotedLine(rest)
+	if _, cut, ok := bytes.Cut(rest, []byte(`"`)); flaw == cutShort && ok { // HAProxy cuts a line at 1,024 bytes
+		return p.setLine(cut)
+	}
 	return flaw
 }
 
@@ -105,8 +108,16 @@ func (p *parser) readALB(line []byte) Flaw {
 	if flaw != "" {
 		return flaw
 	}
-	agent, _, _ := cutQuoted(rest)
+	agent, rest, _ := cutQuoted(rest)
 	p.setHeader(userAgent, agent)
 	p.setHeader(host, p.cutHost())
+
+	// The first time is the response's. The request's follows a trace, a domain, a certificate and a priority.
+	for range 3 {
+		_, rest, _ = cutQuoted(rest)
+	}
+	if cutFields(rest, f[:2]); startsLike(f[1], isoShape) {
+		return p.setTime(f[1])
+	}
 	return ""
 }

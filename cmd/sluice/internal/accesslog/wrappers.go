@@ -49,6 +49,10 @@ func (p *parser) unwrapJournal(line []byte) ([]byte, bool) {
 	v, object := &p.envelope, p.fields.object
 	v.zonedTime = append(v.zonedTime[:0], p.fields.text(journalTimeField)...)
 	p.setService(object.GetStringBytes("SYSLOG_IDENTIFIER"))
+	if message := object.Get("MESSAGE"); message != nil && message.Type() == fastjson.TypeNull {
+		v.flaw = noMessage
+		return nil, true
+	}
 	text := object.GetStringBytes("MESSAGE")
 	for _, b := range object.GetArray("MESSAGE") { // as it is if it has colour
 		if b.Type() == fastjson.TypeNumber {

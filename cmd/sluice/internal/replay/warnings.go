@@ -84,6 +84,9 @@ func (r *run) warnings(doc *policy.Document, logs []*accesslog.Log, span, wanted
 			count(skip.Lines, "requests left out for being too far out of order", fix)
 		}
 	}
+	if skipped := r.result.Skips.Lines(); skipped > r.result.Requests {
+		count(skipped, "most lines were skipped", "if they are requests, the figures are too low, so see the reasons for skipping them")
+	}
 	count(r.seen.proxied, "requests that count as their proxy's", "to read "+forwardingHeader(doc)+", list the proxy in trusted_proxies")
 	if len(doc.Limiter.TrustedProxies) == 0 && doc.Limiter.ProxyHops == 0 {
 		count(r.seen.listed, "requests that count as the last address of a forwarded list", "if that is a proxy, list it in trusted_proxies")
