@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/respond"
 )
 
 // These errors come from [Guard.Do].
@@ -35,8 +36,8 @@ type Guard struct {
 	pending int
 	// last is closed when the newest event lets the next event go on.
 	last chan struct{}
-	// refusals has the times of the refusals within CloseWindow.
-	refusals []time.Time
+	// strikes has those within CloseWindow, oldest first.
+	strikes []strike
 }
 
 // Do runs handler on the caller's goroutine if e is allowed, and returns its
@@ -145,22 +146,42 @@ func (g *Guard) leave() {
 // refuse tells the client of a refusal, and ends the socket if it has had too many.
 func (g *Guard) refuse(e *Event, refused *core.RefusedError) {
 	defer g.sockets.panics.catch(e.Name, nil)
-	if g.strike(refused.Reason) {
+	if g.strike(refused) {
 		defer g.expel("too many refused events")
 	}
 	e.reply(refused)
 }
 
-// strike counts a refusal, and reports whether the socket has reached CloseAfter.
-func (g *Guard) strike(reason core.Reason) bool {
-	config := &g.sockets.config
+// A strike is a refusal that counts towards CloseAfter.
+type strike struct {
+	rule    string
+	at      time.Time
+	retryAt time.Time // as the client is told it; zero if waiting will not help
+}
+
+// strike counts a refusal, and reports whether the socket has reached CloseAfter. It forgives
+// the rule's last refusal if the client has waited as that asked.
+func (g *Guard) strike(refused *core.RefusedError) bool {
+	config, reason := &g.sockets.config, refused.Reason
 	if config.CloseAfter == 0 || reason == core.ReasonTimeout || reason == core.ReasonDropped || reason == core.ReasonStore {
 		return false
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
-	g.refusals = append(g.refusals, now)
-	g.refusals = g.refusals[slices.IndexFunc(g.refusals, func(at time.Time) bool { return now.Sub(at) < config.CloseWindow }):]
-	return len(g.refusals) >= config.CloseAfter
+	for i, last := range slices.Backward(g.strikes) {
+		if last.rule != refused.Rule {
+			continue
+		}
+		if !last.retryAt.IsZero() && !now.Before(last.retryAt) {
+			g.strikes = slices.Delete(g.strikes, i, i+1)
+		}
+		break
+	}
+	next := strike{rule: refused.Rule, at: now}
+	if wait := respond.Seconds(refused.RetryAfter); wait > 0 {
+		next.retryAt = now.Add(time.Duration(wait) * time.Second)
+	}
+	g.strikes = slices.DeleteFunc(append(g.strikes, next), func(s strike) bool { return now.Sub(s.at) >= config.CloseWindow })
+	return len(g.strikes) >= config.CloseAfter
 }

@@ -136,6 +136,28 @@ func TestCloseAfterRefusals(t *testing.T) {
 	})
 }
 
+func TestClientThatKeepsToEachWaitIsNotClosed(t *testing.T) {
+	for _, limit := range []core.Limit{core.SlidingWindow(5, 10*time.Second), core.TokenBucket(1, 1500*time.Millisecond), core.FixedWindow(2, time.Second)} {
+		synctest.Test(t, func(t *testing.T) {
+			gate := newGate(t, core.Config{}, core.Rule{Name: "say", Limit: limit})
+			c := connect(t, newSockets(t, event.Config{Events: gate, CloseAfter: 2}), from("192.0.2.1"))
+			refusals, wait := 0, time.Duration(0)
+			say := event.Event{Name: "say", Reply: func(r event.Refusal) { refusals, wait = refusals+1, time.Duration(r.RetryAfter)*time.Second }}
+			for ; refusals < 50; time.Sleep(wait) {
+				if wait = 0; errors.Is(c.Do(say, nothing), event.ErrClosed) {
+					t.Fatalf("%v: closed after %d refusals", limit, refusals)
+				}
+			}
+			for range 10 {
+				_ = c.Do(say, nothing)
+			}
+			if err := c.Do(say, nothing); !errors.Is(err, event.ErrClosed) {
+				t.Errorf("%v: a flood got %v", limit, err)
+			}
+		})
+	}
+}
+
 func TestTimeoutsAndDropsDoNotClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := newGate(t, core.Config{}, core.Rule{Name: "one", Limit: core.Concurrency(1).Queue(1).DropOldest(), Timeout: time.Second})

@@ -24,7 +24,8 @@ type Config struct {
 	Connections *core.Gate
 
 	// CloseAfter closes a socket at this many refusals within CloseWindow. Timeouts, events dropped
-	// from a queue and failures of the store do not count. The default, 0, never closes a socket.
+	// from a queue and failures of the store do not count, nor does a refusal whose wait the client
+	// has kept to. The default, 0, never closes a socket.
 	CloseAfter int
 	// CloseWindow defaults to a minute.
 	CloseWindow time.Duration

@@ -4,9 +4,10 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
+	mathrand "math/rand/v2"
 	"net/http"
 	"os"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/chilimit"
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/admin"
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/examples/internal/demo"
 )
@@ -21,20 +23,23 @@ import (
 func main() {
 	demo.Main(
 		func(counters store.Store) (http.Handler, error) {
-			handler, limiter, err := app(counters)
+			password := rand.Text()
+			fmt.Println("The password for admin is", password)
+			handler, limiter, err := app(counters, password)
 			if err == nil {
 				go watch(context.Background(), handler, limiter, os.Stdout)
 			}
 			return handler, err
 		},
 		"curl -X POST '$URL/database?query=200ms'    # four times slower: free users are shed",
+		"for i in $(seq 10); do curl $URL/search; done                      # most are shed",
+		"for i in $(seq 10); do curl -H 'X-Plan: paid' $URL/search; done    # none is",
 		"curl -X POST '$URL/database?query=50ms'     # as it was",
-		"curl -i $URL/search",
-		"curl -i -H 'X-Plan: paid' $URL/search",
+		"$URL/admin/                                 # in a browser, as admin",
 	)
 }
 
-func app(counters store.Store) (http.Handler, *core.Limiter, error) {
+func app(counters store.Store, password string) (http.Handler, *core.Limiter, error) {
 	limiter, err := core.New(core.Config{
 		Store: counters,
 		// This stands in for real authentication, and believes a header.
@@ -52,11 +57,17 @@ func app(counters store.Store) (http.Handler, *core.Limiter, error) {
 		FairBy:   core.ByIP(),
 	})
 
+	page, err := admin.New(limiter, admin.Config{Authorize: admin.BasicAuth("admin", password)})
+	if err != nil {
+		return nil, nil, err
+	}
+
 	db := &database{connections: make(chan struct{}, 40)}
 	db.queryTime.Store(int64(50 * time.Millisecond))
 	mux := http.NewServeMux()
 	mux.Handle("GET /search", protect(http.HandlerFunc(db.search)))
 	mux.HandleFunc("POST /database", db.setQueryTime)
+	mux.Handle("/admin/", page)
 	return mux, limiter, nil
 }
 
@@ -69,7 +80,7 @@ type database struct {
 func (db *database) search(w http.ResponseWriter, _ *http.Request) {
 	db.connections <- struct{}{}
 	mean := time.Duration(db.queryTime.Load())
-	time.Sleep(mean/2 + rand.N(mean))
+	time.Sleep(mean/2 + mathrand.N(mean))
 	<-db.connections
 	fmt.Fprintln(w, "3 results")
 }

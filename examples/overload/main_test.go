@@ -15,7 +15,7 @@ import (
 
 func TestServiceShedsFreeUsersAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		handler, limiter, err := app(nil)
+		handler, limiter, err := app(nil, "password")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -47,6 +47,24 @@ func TestServiceShedsFreeUsersAndRecovers(t *testing.T) {
 			if w.Code != step.status || served < 8*step.capacity || paid > 0 || (free > 0) != (step.capacity < perSecond) {
 				t.Errorf("query=%s: status %d, and then:\n%s", step.query, w.Code, &out)
 			}
+
+			shed := 0
+			for range 20 {
+				w, curl := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/search", nil)
+				curl.RemoteAddr = "127.0.0.1:50000"
+				if handler.ServeHTTP(w, curl); w.Code == http.StatusServiceUnavailable {
+					shed++
+				}
+			}
+			if (shed > 0) != (free > 0) {
+				t.Errorf("query=%s: %d of curl's requests were shed", step.query, shed)
+			}
+		}
+
+		w, page := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/admin/", nil)
+		page.SetBasicAuth("admin", "password")
+		if handler.ServeHTTP(w, page); w.Code != http.StatusOK {
+			t.Errorf("the admin page has status %d", w.Code)
 		}
 	})
 }

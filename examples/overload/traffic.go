@@ -28,6 +28,7 @@ func watch(ctx context.Context, handler http.Handler, limiter *core.Limiter, out
 	send := func(plan string) {
 		w, r, start := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/search", nil), time.Now()
 		r.Header.Set("X-Plan", plan)
+		r.RemoteAddr = "127.0.0.1:1" // like curl, which would otherwise get a fair share of its own
 		handler.ServeHTTP(w, r)
 		mu.Lock()
 		defer mu.Unlock()

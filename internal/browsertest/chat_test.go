@@ -32,3 +32,21 @@ func TestChatKeepsARefusedMessage(t *testing.T) {
 	equal(t, "refusals", strings.Count(p.text("#log"), "too fast"), 1)
 	equal(t, "the field afterwards", p.text("#text"), "")
 }
+
+func TestChatShowsWhyItWasClosed(t *testing.T) {
+	needBrowser(t)
+	p := open(t, startChat(t))
+	p.sees("#log", "You are guest 1")
+	p.MustEval(`() => {
+		for (let i = 1; i <= 20; i++) {
+			document.getElementById("text").value = "message " + i;
+			document.getElementById("form").requestSubmit();
+		}
+	}`)
+	p.sees("#log", "Closed with code 1008: too many refused events")
+	equal(t, "the field", p.text("#text"), "message 6")
+	p.click("#reconnect")
+	p.sees("#log", "You are guest 2")
+	p.MustInsertText("another")
+	equal(t, "the field after typing", p.text("#text"), "another")
+}
