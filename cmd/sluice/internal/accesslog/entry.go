@@ -60,8 +60,8 @@ type Config struct {
 	Now time.Time
 }
 
-// Omit names parts of a request. An omitted path is "/".
-type Omit struct{ Path, Query, User bool }
+// Omit names parts of a request.
+type Omit struct{ Query, User bool }
 
 // A Flaw is why a line is skipped.
 type Flaw string

@@ -184,7 +184,7 @@ func TestOnlyWhatIsNeededIsKept(t *testing.T) {
 	for _, c := range []struct {
 		omit Omit
 		want string
-	}{{Omit{}, "/a?b ann"}, {Omit{Path: true}, "/?b ann"}, {Omit{Query: true}, "/a ann"}, {Omit{true, true, true}, "/ "}} {
+	}{{Omit{}, "/a?b ann"}, {Omit{Query: true}, "/a ann"}, {Omit{true, true}, "/a "}} {
 		p := newParser(Config{Omit: c.omit})
 		if e, _ := entryOf(p, `192.0.2.1 - ann `+stamp+` "GET /a?b HTTP/1.1"`); e.Target+" "+e.User != c.want {
 			t.Errorf("%+v: got %s", c.omit, describe(&e))

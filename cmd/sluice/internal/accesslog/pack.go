@@ -37,17 +37,11 @@ func (r *request) appendPacked(b []byte, omit Omit) []byte {
 	return b
 }
 
-// neededTarget returns nothing in place of "/".
 func (r *request) neededTarget(omit Omit) []byte {
-	path, query, _ := bytes.Cut(r.target, []byte("?"))
-	switch {
-	case omit.Path && omit.Query:
-		return nil
-	case omit.Path:
-		return r.target[len(path):]
-	case !omit.Query:
+	if !omit.Query {
 		return r.target
 	}
+	path, query, _ := bytes.Cut(r.target, []byte("?"))
 	// A POST's query can ask for another method, and so for other routes.
 	if bytes.EqualFold(r.method, []byte(http.MethodPost)) && (bytes.Contains(query, []byte("_method")) || bytes.IndexByte(query, '%') >= 0) {
 		return r.target
@@ -115,8 +109,5 @@ func (p packed) unpack(e *Entry) {
 	e.Status, e.NoMethod = status>>1, status&1 == 1
 	e.Peer, _ = netip.AddrFromSlice([]byte(p.text())) // none is a Unix socket's
 	e.Forwarded, e.Method, e.Target, e.User = p.text(), p.text(), p.text(), p.text()
-	if e.Target == "" || e.Target[0] == '?' {
-		e.Target = "/" + e.Target
-	}
 	e.extras = string(p)
 }

@@ -9,7 +9,7 @@ const (
 	// exactClients is how many clients of a rule are counted before they are sampled.
 	exactClients = 250_000
 	// clientBytes is about what the figures on one client take, without its meter.
-	clientBytes = 200
+	clientBytes = 350
 )
 
 // A budget shares out [Config.Memory]. A fifth is left for garbage.

@@ -11,11 +11,13 @@ const minSweep = 1 << 20
 
 // A demand finds the count that each of a rule's clients needs.
 type demand struct {
-	rule    *core.Rule
-	scale   scale
-	history history
-	uses    int64
-	active  []*need // those with a meter
+	rule  *core.Rule
+	scale scale
+	// Of its uses, some keep their charge, and some have a status from 400 to 499.
+	uses, kept, failed int64
+	// pageView is the count that the largest page view needs.
+	pageView int64
+	active   []*need // those with a meter
 	// bytes is what the meters take. Idle ones go at sweepAt, and a random half past maxBytes.
 	bytes, sweepAt, maxBytes int64
 	// halvings is how often that has happened. The tally's census follows it.
@@ -24,8 +26,10 @@ type demand struct {
 
 // A need is what one client has asked of a rule's own limit.
 type need struct {
-	meter      meter // nil once its requests have ceased to count
-	last, uses int64
+	meter              meter // nil once its requests have ceased to count
+	last, uses, failed int64
+	visit              visit
+	traits             *traits // nil until it has made a few requests
 	// peak is the least count that refuses it nothing.
 	peak   int64
 	client uint64
@@ -39,6 +43,9 @@ type use struct {
 	client uint64
 	now    int64
 	status int
+
+	path, agent string
+	isGet       bool
 }
 
 func newDemand(rule *core.Rule, maxBytes int64) *demand {
@@ -64,7 +71,12 @@ func measureAll(uses []use) {
 func (u *use) measure() {
 	d, n := u.demand, u.need
 	d.uses++
-	d.history.add(u)
+	if d.keeps(u.status) {
+		d.kept++
+	}
+	if isFailure(u.status) {
+		d.failed++
+	}
 	switch {
 	case n == nil:
 		return
@@ -73,25 +85,45 @@ func (u *use) measure() {
 	default:
 		d.bytes -= n.size()
 	}
-	d.raise(n, u)
+	if u.now-n.visit.start > visitLength {
+		d.endVisit(n)
+	}
+	n.visit.add(u, d.raise(n, u))
+	if n.uses == traitsAfter {
+		n.traits = new(traits)
+	}
+	if n.traits != nil {
+		n.traits.add(u)
+	}
 	if d.bytes += n.size(); d.bytes > d.sweepAt {
 		d.sweep(u.now - d.scale.memory)
 	}
 }
 
 // size includes the need itself, which may have left the census.
-func (n *need) size() int64 { return 72 + n.meter.size() }
+func (n *need) size() int64 { return 160 + n.meter.size() + 4*int64(cap(n.visit.files)) }
 
-func (d *demand) raise(n *need, u *use) {
+func (d *demand) keeps(status int) bool {
+	return d.rule.Refund == nil || status == 0 || !d.rule.Refund(status)
+}
+
+func isFailure(status int) bool { return status/100 == 4 }
+
+// raise adds the use to the need, and returns the count that it needs.
+func (d *demand) raise(n *need, u *use) int64 {
 	if n.meter == nil {
 		n.meter = d.scale.newMeter()
 	}
-	kept := d.rule.Refund == nil || u.status == 0 || !d.rule.Refund(u.status)
+	kept := d.keeps(u.status)
 	count := n.meter.add(u.now, kept)
 	if kept && d.rule.Refund != nil && d.rule.Ban > 0 { // using up the limit would start a ban
 		count++
 	}
 	n.last, n.uses, n.peak = u.now, n.uses+1, max(n.peak, count)
+	if isFailure(u.status) {
+		n.failed++
+	}
+	return count
 }
 
 // sweep drops the meter of each client that has made no request after idle, and
@@ -104,6 +136,7 @@ func (d *demand) sweep(idle int64) {
 				return false
 			}
 			d.bytes -= n.size()
+			d.endVisit(n)
 			n.meter = nil
 			return true
 		})
@@ -113,13 +146,4 @@ func (d *demand) sweep(idle int64) {
 		d.halvings.Add(1)
 	}
 	d.sweepAt = min(max(2*d.bytes, minSweep), d.maxBytes)
-}
-
-// remeasure finds the needs of clients that the sample may lack.
-func (d *demand) remeasure(needs map[uint64]*need) error {
-	return d.history.each(func(u *use) {
-		if n := needs[u.client]; n != nil {
-			d.raise(n, u)
-		}
-	})
 }

@@ -4,32 +4,59 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"io"
 	"os"
 )
 
 const historyBuffer = 256 << 10
 
-// A history keeps a rule's uses, so that limits can be tried on them once it is
-// known which are worth trying. A use takes about 12 bytes: a digest, a time and
-// a status. What does not fit in the buffer goes to a temporary file.
-type history struct {
-	buffer []byte
-	file   *os.File
-	size   int64 // of the file
-	last   int64 // the time of the last use
-	err    error
+// A request is what is needed to decide on a logged request again.
+type request struct {
+	now     int64
+	status  int
+	plan    int // its place in the run's plans
+	charges []charge
 }
 
-func (h *history) add(u *use) {
-	if h.err != nil {
+// A charge is the counter of one rule that a request has met.
+type charge struct {
+	rule   int // its tally's index
+	client uint64
+}
+
+func (r *request) clientOf(rule int) (client uint64, matches bool) {
+	for _, c := range r.charges {
+		if c.rule == rule {
+			return c.client, true
+		}
+	}
+	return 0, false
+}
+
+// A history keeps requests, so that limits can be tried on them once it is known which are
+// worth trying. A request takes about 6 bytes, and 9 for each of its rules. What does not fit
+// in the buffer goes to a temporary file.
+type history struct {
+	buffer   []byte
+	file     *os.File
+	size     int64 // of the file
+	last     int64 // the time of the last request
+	requests int64
+	err      error
+}
+
+func (h *history) add(r *request) {
+	if h.err != nil || len(r.charges) == 0 {
 		return
 	}
-	h.buffer = binary.LittleEndian.AppendUint64(h.buffer, u.client)
-	h.buffer = binary.LittleEndian.AppendUint16(h.buffer, uint16(u.status))
-	h.buffer = binary.AppendUvarint(h.buffer, uint64(u.now-h.last))
-	if h.last = u.now; len(h.buffer) >= historyBuffer {
+	for _, n := range [...]int64{r.now - h.last, int64(r.status), int64(r.plan), int64(len(r.charges))} {
+		h.buffer = binary.AppendUvarint(h.buffer, uint64(n))
+	}
+	for _, c := range r.charges {
+		h.buffer = binary.LittleEndian.AppendUint64(binary.AppendUvarint(h.buffer, uint64(c.rule)), c.client)
+	}
+	h.last, h.requests = r.now, h.requests+1
+	if len(h.buffer) >= historyBuffer {
 		h.err = h.flush()
 	}
 }
@@ -46,26 +73,31 @@ func (h *history) flush() (err error) {
 	return err
 }
 
-// each visits the uses in order.
-func (h *history) each(visit func(*use)) error {
-	if h.err != nil {
-		return h.err
-	}
-	const fixed = 8 + 2
-	r := bufio.NewReaderSize(io.MultiReader(io.NewSectionReader(h.file, 0, h.size), bytes.NewReader(h.buffer)), 64<<10)
-	for u := new(use); ; {
-		b, err := r.Peek(fixed + binary.MaxVarintLen64)
-		switch {
-		case err != nil && !errors.Is(err, io.EOF):
-			return err
-		case len(b) <= fixed:
-			return nil
+// each visits the requests in order. visit must not keep its pointer.
+func (h *history) each(visit func(*request)) error {
+	in := bufio.NewReaderSize(io.MultiReader(io.NewSectionReader(h.file, 0, h.size), bytes.NewReader(h.buffer)), 64<<10)
+	err := h.err
+	number := func() (n uint64) {
+		if err == nil {
+			n, err = binary.ReadUvarint(in)
 		}
-		gap, n := binary.Uvarint(b[fixed:])
-		u.client, u.status, u.now = binary.LittleEndian.Uint64(b), int(binary.LittleEndian.Uint16(b[8:])), u.now+int64(gap)
-		_, _ = r.Discard(fixed + n) // they have been peeked at
-		visit(u)
+		return n
 	}
+	r, client := new(request), make([]byte, 8)
+	for i := int64(0); i < h.requests && err == nil; i++ {
+		r.now += int64(number())
+		r.status, r.plan, r.charges = int(number()), int(number()), r.charges[:0]
+		for range number() {
+			if rule := int(number()); err == nil {
+				_, err = io.ReadFull(in, client)
+				r.charges = append(r.charges, charge{rule, binary.LittleEndian.Uint64(client)})
+			}
+		}
+		if err == nil {
+			visit(r)
+		}
+	}
+	return err
 }
 
 func (h *history) close() {

@@ -17,16 +17,14 @@ const (
 	headerPart = "header:"
 	routePart  = "route"
 	planExtra  = "plan"
+	agentExtra = headerPart + "User-Agent"
 )
 
 // Needs sets what the policy needs of each line.
 func Needs(doc *policy.Document, config *accesslog.Config) {
-	config.Extras, config.Omit = extrasOf(doc), accesslog.Omit{Path: true, Query: true, User: !listsUsers(doc)}
+	config.Extras, config.Omit = extrasOf(doc), accesslog.Omit{Query: true, User: !listsUsers(doc)}
 	config.Forwarding = headerPart + forwardingHeader(doc)
 	for _, rule := range doc.Policy.Rules {
-		if len(rule.Routes)+len(rule.Except) > 0 || needsRouter(rule) {
-			config.Omit.Path = false
-		}
 		for _, part := range rule.Key.Sources() {
 			switch kind, _, _ := strings.Cut(part, ":"); kind {
 			case "user":
@@ -46,7 +44,7 @@ func listsUsers(doc *policy.Document) bool {
 
 // extrasOf returns the values that the policy could use, beyond those that every log has.
 func extrasOf(doc *policy.Document) []string {
-	extras := []string{headerPart + forwardingHeader(doc)}
+	extras := []string{headerPart + forwardingHeader(doc), agentExtra}
 	for _, rule := range doc.Policy.Rules {
 		if len(rule.Plans) > 0 {
 			extras = append(extras, planExtra)

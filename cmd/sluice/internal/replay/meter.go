@@ -91,14 +91,14 @@ const exactUpTo = 128
 // A slidingMeter counts both ways, until the client needs more than exactUpTo.
 type slidingMeter struct {
 	window  int64
-	charges []charge // from the first slice that has not ended
-	ended   int      // how many of them have ended, counted exactly
-	total   int64    // of the others
-	most    int64    // that it has needed, counted by slices
-	sliced  bool     // it has needed more than exactUpTo, so a slice needs only one charge
+	charges []held // from the first slice that has not ended
+	ended   int    // how many of them have ended, counted exactly
+	total   int64  // of the others
+	most    int64  // that it has needed, counted by slices
+	sliced  bool   // it has needed more than exactUpTo, so a slice needs only one charge
 }
 
-type charge struct{ end, count int64 }
+type held struct{ end, count int64 }
 
 func (m *slidingMeter) add(now int64, kept bool) int64 {
 	slice := (m.window + exactUpTo - 1) / exactUpTo
@@ -113,7 +113,7 @@ func (m *slidingMeter) add(now int64, kept bool) int64 {
 	case inSlice && (m.sliced || m.charges[last].end == end || m.charges[last].count == 0):
 		m.charges[last].end = end
 	case inSlice || kept:
-		m.charges = append(m.charges, charge{end: end})
+		m.charges = append(m.charges, held{end: end})
 	}
 	if kept {
 		m.charges[len(m.charges)-1].count++

@@ -10,11 +10,16 @@ import (
 type population []member
 
 type member struct {
-	client     uint64
-	name       string
-	peak, uses int64
+	client             uint64
+	name               string
+	peak, uses, failed int64
+	traits             *traits // or nil
 	// weight is how many clients it stands for.
 	weight int64
+}
+
+func (n *need) member(client uint64, weight int64) member {
+	return member{client, n.name, n.peak, n.uses, n.failed, n.traits, weight}
 }
 
 func (p population) sort() {
@@ -50,29 +55,39 @@ func (p population) enough(oneIn int64) int64 {
 	return 0
 }
 
-// outliers returns those that stand apart: the clients beyond a threefold gap in
-// the top quarter, and any that need five times what nine in ten do. The
-// constant terms keep small counts, which are mostly chance, from making outliers.
-func (p population) outliers() population {
-	outliers := p.over(5*p.enough(10) + 5)
-	spare := max(p.count()/4, 1)
-	for i := 0; i+1 < len(p); i++ {
-		if spare -= p[i].weight; spare < 0 {
-			break
-		}
-		if i >= len(outliers) && p[i].peak > 3*p[i+1].peak+3 {
-			outliers = p[:i+1]
+// isGuessing reports whether nearly all of the client's many requests have failed, as an attacker's do.
+func (m member) isGuessing() bool { return m.uses >= 10 && 10*m.failed >= 9*m.uses }
+
+// ordinary returns the highest count that an ordinary client needs, which is at least pageView.
+// It leaves out the clients that are guessing, those beyond a threefold gap in the top quarter,
+// and any that need five times what nine in ten do. The constant terms keep small counts, which
+// are mostly chance, from making outliers.
+//
+// If there is such a gap further down, nothing says which side is ordinary. Then lower is the need below it.
+func (p population) ordinary(pageView int64) (most, lower int64) {
+	p = slices.DeleteFunc(slices.Clone(p), member.isGuessing)
+	if len(p) == 0 {
+		return 0, 0
+	}
+	first, all := len(p.over(5*max(p.enough(10), pageView)+5)), p.count()
+	var above int64
+	for i := range len(p) - 1 {
+		above += p[i].weight
+		switch next := max(p[i+1].peak, pageView); {
+		case p[i].peak <= 3*next+3:
+		case above <= max(all/4, 1):
+			first = max(first, i+1)
+		case above <= all*9/10 && all >= fewClients:
+			lower = next
 		}
 	}
-	return outliers
+	return max(p[first].peak, pageView), lower
 }
 
-// ordinary returns a round count that leaves a fifth to spare for every client
-// but the outliers, as far as that still refuses those.
-func (p population) ordinary() int64 {
-	n := len(p.outliers())
-	most := p[n].peak
-	if count := roundCount(most + (most+4)/5); n == 0 || count < p[n-1].peak {
+// withSpare returns a round count that leaves a fifth to spare above most, as far as that still refuses all who need more.
+func (p population) withSpare(most int64) int64 {
+	outliers := p.over(most)
+	if count := roundCount(most + (most+4)/5); len(outliers) == 0 || count < outliers[len(outliers)-1].peak {
 		return count
 	}
 	return most

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"hash/maphash"
 	"log/slog"
+	"maps"
+	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -45,6 +47,9 @@ type run struct {
 	evidence  evidence
 	builder   *builder
 	tallies   map[string]*tally
+	byIndex   []*tally
+	history   history
+	plans     []string // "", and those that any rule has
 	measuring *stage[use]
 	budget    budget
 	denied    ranking
@@ -53,23 +58,21 @@ type run struct {
 	result    Result
 
 	first, now int64 // the log's clock, in Unix microseconds
-	status     int   // of the request that is being decided
-	delayed    bool  // of the same
-	seen       seen
+	// These are about the request that is being decided.
+	request request
+	use     use
+	delayed bool
+	seen    seen
 }
 
 // Run replays logs, which must have been made with skips and the policy's [Needs].
 func Run(doc *policy.Document, logs []*accesslog.Log, skips *accesslog.Skips, config Config) (*Result, error) {
 	zone := cmp.Or(config.Zone, time.UTC)
-	r := &run{tallies: map[string]*tally{}, timelines: newTimelines(zone), result: Result{Rules: []RuleResult{}}}
+	r := &run{plans: []string{""}, tallies: map[string]*tally{}, timelines: newTimelines(zone), result: Result{Rules: []RuleResult{}}}
 	r.budget = newBudget(config.Memory, len(doc.Rules))
 	r.budget.clients = cmp.Or(config.clients, r.budget.clients)
 	r.denied, r.seed = newRanking(r.budget.clients), maphash.MakeSeed()
-	defer func() {
-		for _, t := range r.tallies {
-			t.demand.history.close()
-		}
-	}()
+	defer r.history.close()
 	if err := r.prepare(doc, logs, config); err != nil {
 		return nil, err
 	}
@@ -95,7 +98,7 @@ func Run(doc *policy.Document, logs []*accesslog.Log, skips *accesslog.Skips, co
 	r.gate, r.store = nil, nil // to make room for the trials
 	notes := map[*tally][]string{}
 	for _, t := range r.tallies {
-		notes[t] = t.finish(config.Top, r.budget.counters)
+		notes[t] = t.finish(r, config.Top)
 	}
 	for i := range result.Rules {
 		if rule := &result.Rules[i]; rule.Judged {
@@ -135,7 +138,8 @@ func (r *run) prepare(doc *policy.Document, logs []*accesslog.Log, config Config
 			result.Notes = []string{}
 			judged.Rules = append(judged.Rules, rule)
 			if r.tallies[rule.Name] == nil {
-				r.tallies[rule.Name] = newTally(rule, r.budget)
+				r.tallies[rule.Name] = newTally(rule, len(r.byIndex), r.budget)
+				r.byIndex, r.plans = append(r.byIndex, r.tallies[rule.Name]), slices.AppendSeq(r.plans, maps.Keys(rule.Plans))
 			} else {
 				result.Notes = append(result.Notes, "it shares its counter, and so its figures, with the earlier rule of this name")
 			}
@@ -175,14 +179,18 @@ func CheckRoute(pattern string) error {
 
 func (r *run) enter(e *accesslog.Entry) {
 	r.first, r.now = cmp.Or(r.first, e.Time), e.Time
-	if r.status, r.delayed = e.Status, false; r.status == statusDisconnected {
-		r.status = 0
+	status := e.Status
+	if status == statusDisconnected {
+		status = 0
 	}
-	request := r.builder.build(e)
+	built := r.builder.build(e)
+	r.request = request{now: r.now, status: status, plan: max(slices.Index(r.plans, built.Plan), 0), charges: r.request.charges[:0]}
+	r.use, r.delayed = use{now: r.now, status: status, path: built.HTTP.URL.Path, agent: r.builder.agent, isGet: e.Method == http.MethodGet}, false
 	r.seen.add(e)
-	r.checkClient(e, request)
-	pass, _ := r.gate.Enter(context.Background(), request) // that context never ends
-	pass.Done(r.status)
+	r.checkClient(e, built)
+	pass, _ := r.gate.Enter(context.Background(), built) // that context never ends
+	pass.Done(status)
+	r.history.add(&r.request)
 
 	r.result.Requests++
 	step := r.timelines.at(r.now)
@@ -214,6 +222,6 @@ func (r *run) observe(d core.Decision) {
 	}
 	// A timeout goes by the real clock, so it would only say that this process was held up.
 	if t := r.tallies[d.Rule]; t != nil && d.Reason != core.ReasonTimeout {
-		t.add(&d, r.now, r.status, r.measuring)
+		t.add(&d, r)
 	}
 }

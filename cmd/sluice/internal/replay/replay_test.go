@@ -241,7 +241,7 @@ func TestManyClients(t *testing.T) {
 	near := func(got, want int64) bool { return want*8/10 < got && got < want*12/10 }
 	got := replay(t, `rules: [{name: a, limit: 1/1s}]`, log, Config{clients: 2000}).Rules[0]
 	if !got.Estimated || len(got.Notes) != 1 || got.Refused != exact.Refused || !near(got.Clients, clients) || !near(got.ClientsRefused, clients/2) ||
-		got.MostRefused[0] != (Offender{"ip=11.0.0.7", 49}) || got.For99.Count != 2 || got.Outliers[0] != (Outlier{"ip=11.0.0.7", 50}) {
+		got.MostRefused[0] != (Offender{"ip=11.0.0.7", 49}) || got.For99.Count != 2 || got.Outliers[0].Client != "ip=11.0.0.7" || got.Outliers[0].Needs != 50 {
 		t.Errorf("got %+v", got.Figures)
 	}
 }

@@ -28,6 +28,7 @@ type builder struct {
 	parts   map[string]string
 	// proxied says that the request has the forwarded header.
 	proxied bool
+	agent   string
 }
 
 func newBuilder(doc *policy.Document, router *router) (_ *builder, err error) {
@@ -51,7 +52,7 @@ func (b *builder) clientIn(list string) netip.Addr {
 
 func (b *builder) build(e *accesslog.Entry) *core.Request {
 	b.request = core.Request{HTTP: &b.http, IP: e.Peer, User: e.User}
-	b.http.Method, b.http.Host, b.http.RemoteAddr, b.proxied = e.Method, "", "", false
+	b.http.Method, b.http.Host, b.http.RemoteAddr, b.proxied, b.agent = e.Method, "", "", false, ""
 	if e.Forwarded != "" {
 		b.request.IP = b.clientIn(e.Forwarded)
 	}
@@ -66,6 +67,9 @@ func (b *builder) build(e *accesslog.Entry) *core.Request {
 			b.values[i] = value
 			b.http.Header[header] = b.values[i : i+1]
 			b.proxied = b.proxied || header == b.forwarded
+			if b.extras[i] == agentExtra {
+				b.agent = value
+			}
 		case b.extras[i] == planExtra:
 			b.request.Plan = value
 		default:

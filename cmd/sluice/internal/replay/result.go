@@ -59,11 +59,13 @@ type Figures struct {
 
 	// Suggested is for all clients but the outliers, and For99 and For999 for those
 	// shares of all. They are nil if no request came under the rule's own limit.
+	// Suggested is also nil if a note says why there is none.
 	Suggested *Suggestion `json:"suggested"`
 	For99     *Suggestion `json:"limit_for_99"`
 	For999    *Suggestion `json:"limit_for_99_9"`
-	// Outliers has the first of OutlierCount.
+	// Outliers has the heaviest of OutlierCount, and JustOver the lightest of the rest.
 	Outliers     []Outlier `json:"outliers"`
+	JustOver     []Outlier `json:"just_over"`
 	OutlierCount int64     `json:"outlier_count"`
 	// Candidates are in order of their counts. Their figures are parts of
 	// OwnClients and OwnMatched, which leave out plans.
@@ -82,6 +84,10 @@ type Offender struct {
 type Outlier struct {
 	Client string `json:"client"`
 	Needs  int64  `json:"needs"`
+	// These are its commonest, where the log has them.
+	Path   string `json:"path,omitempty"`
+	Status int    `json:"status,omitempty"`
+	Agent  string `json:"agent,omitempty"`
 }
 
 // A Candidate is a limit, and what the rule would have refused with it.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/sluice/sluice/core"
 )
 
@@ -16,63 +18,82 @@ const (
 	fewClients = 20
 )
 
-// suggest fills in the figures on other limits, and returns notes on them.
-func (t *tally) suggest(p population, top int, counterBytes int64) (notes []string) {
-	if len(p) == 0 {
-		return nil
+// suggest fills in the suggested limit and the outliers. It returns the counts that must be tried, and notes.
+func (t *tally) suggest(p population, top int) (counts []int64, notes []string) {
+	t.For99, t.For999 = t.suggestion(p.enough(100)), t.suggestion(p.enough(1000))
+	most, lower := p.ordinary(t.demand.pageView)
+	switch {
+	case most == 0:
+		return nil, []string{"no limit is suggested, because nearly every request of every client has failed; replay a log with ordinary traffic"}
+	case lower > 0:
+		return []int64{p.withSpare(lower), p.withSpare(most)}, []string{fmt.Sprintf(
+			"no limit is suggested, because %s of %s clients need over three times the %d that the others do, and may be attackers; choose from the table",
+			humanize.Comma(p.over(lower).count()), humanize.Comma(p.count()), lower)}
 	}
-	t.For99, t.For999, t.Suggested = t.suggestion(p.enough(100)), t.suggestion(p.enough(1000)), t.suggestion(p.ordinary())
-	outliers := p.outliers()
+	t.Suggested = t.suggestion(p.withSpare(most))
+	outliers := p.over(most)
 	t.OutlierCount = outliers.count()
-	for _, m := range outliers[:min(top, len(outliers))] {
-		t.Outliers = append(t.Outliers, Outlier{m.name, m.peak})
+	heaviest := min(top, len(outliers))
+	for i := range heaviest {
+		t.Outliers = append(t.Outliers, outliers[i].outlier())
+	}
+	for i := max(len(outliers)-top, heaviest); i < len(outliers); i++ {
+		t.JustOver = append(t.JustOver, outliers[i].outlier())
 	}
 	if p.count() < fewClients && len(t.rule.Key.Sources()) > 0 {
 		notes = append(notes, "it has few clients, so the suggestion is rough")
 	}
+	return []int64{t.Suggested.Count}, notes
+}
 
-	// The replay itself has tried the rule's limit, unless plans are in its figures.
+// compare fills in the table of limits, which has the given counts and others that are worth trying.
+func (r *run) compare(t *tally, p population, counts []int64) error {
 	own := t.rule.Limit
-	scaled := t.demand.scale.limit(own.Count())
-	onScale := scaled.Strategy() == own.Strategy() && own.Count() > 0
-	counts := t.candidateCounts(p)
+	onScale := t.demand.scale.limit(own.Count()).Strategy() == own.Strategy() && own.Count() > 0
+	needed := len(counts)
+	counts = t.withCandidates(counts, p)
+	t.OwnClients, t.OwnMatched = p.count(), t.demand.uses
+	// The replay itself has tried the rule's limit, unless plans are in its figures.
 	if len(t.rule.Plans) == 0 {
+		t.OwnClients, t.OwnMatched = t.Clients, t.Matched
 		t.Candidates = append(t.Candidates, Candidate{Suggestion: describe(own, own), Current: true, ClientsRefused: t.ClientsRefused, Refused: t.Refused})
-		counts = slices.DeleteFunc(counts, func(n int64) bool { return onScale && n == own.Count() })
 	} else if onScale && !slices.Contains(counts, own.Count()) {
-		counts = append(counts, own.Count())
+		counts, needed = slices.Insert(counts, 0, own.Count()), needed+1
 	}
-	outcomes, err := t.demand.try(counts, p, counterBytes)
-	if err != nil {
-		t.Candidates = t.Candidates[:0]
-		return append(notes, fmt.Sprintf("no other limit could be tried: %v; set TMPDIR to a folder with room", err))
-	}
+	requests, err := r.affecting(t, p.over(slices.Min(counts)))
+	defer requests.close()
+	work := max(r.history.requests/2, 1_000_000)
 	for i, n := range counts {
-		t.Candidates = append(t.Candidates, Candidate{
-			Suggestion: *t.suggestion(n), Current: onScale && n == own.Count(), ClientsRefused: outcomes[i].clients, Refused: outcomes[i].requests,
-		})
+		current := onScale && n == own.Count()
+		var refused outcome
+		if err != nil || current && len(t.rule.Plans) == 0 {
+			continue
+		} else if clients := p.over(n); len(clients) > 0 {
+			if work -= requests.requests; work < 0 && i >= needed {
+				continue
+			}
+			refused, err = r.try(t, t.demand.scale.limit(n), clients, requests)
+		}
+		t.Candidates = append(t.Candidates, Candidate{Suggestion: *t.suggestion(n), Current: current, ClientsRefused: refused.clients, Refused: refused.requests})
 	}
 	for i := range t.Candidates {
 		c := &t.Candidates[i]
-		c.Suggested = c.Count == t.Suggested.Count && (onScale || !c.Current)
+		c.Suggested = t.Suggested != nil && c.Count == t.Suggested.Count && (onScale || !c.Current)
 	}
 	slices.SortStableFunc(t.Candidates, func(a, b Candidate) int { return cmp.Compare(a.Count, b.Count) })
-	t.OwnClients, t.OwnMatched = p.count(), t.demand.uses
-	if len(t.rule.Plans) == 0 {
-		t.OwnClients, t.OwnMatched = t.Clients, t.Matched
-	}
-	return notes
+	return err
 }
 
-// candidateCounts returns the counts that are worth trying. Trying one replays
+// withCandidates adds to counts those that are worth trying. Trying one replays
 // every client that needs more, so a long log gets fewer of the low ones.
-func (t *tally) candidateCounts(p population) []int64 {
-	suggested := t.Suggested.Count
-	counts := slices.Compact(slices.Sorted(slices.Values([]int64{suggested, p[0].peak})))
-	work := max(t.demand.uses/20, 50_000)
+func (t *tally) withCandidates(counts []int64, p population) []int64 {
+	if !slices.Contains(counts, p[0].peak) {
+		counts = append(counts, p[0].peak)
+	}
+	first, work := counts[0], max(t.demand.uses/20, 50_000)
 	for _, n := range []int64{
 		t.For99.Count, t.For999.Count, p.enough(20), p.enough(10),
-		roundCount(2 * suggested), roundCount(p[0].peak * 2 / 3), roundCount(suggested / 2), p.enough(4), roundCount(suggested / 4),
+		roundCount(2 * first), roundCount(p[0].peak * 2 / 3), roundCount(first / 2), p.enough(4), roundCount(first / 4),
 	} {
 		var uses int64
 		for _, m := range p.over(n) {

@@ -138,7 +138,6 @@ func TestALongHistoryGoesToAFile(t *testing.T) {
 func TestMetersKeepToTheirBudget(t *testing.T) {
 	rule := core.Rule{Limit: core.SlidingWindow(5, time.Hour)}
 	d, random := newDemand(&rule, minSweep), rand.New(rand.NewPCG(7, 8))
-	defer d.history.close()
 	for range 2000 {
 		n := &need{client: random.Uint64()}
 		for range 100 {

@@ -2,6 +2,8 @@ package replay
 
 import (
 	"encoding/binary"
+	"fmt"
+	"net/http"
 
 	"github.com/sluice/sluice/core"
 )
@@ -12,7 +14,8 @@ const alwaysMeasured = 1000
 
 // A tally adds up one rule's decisions.
 type tally struct {
-	rule core.Rule
+	rule  core.Rule
+	index int // among the run's tallies
 	Figures
 	// The demand and the needs belong to the stage that measures, until that has finished.
 	demand    *demand
@@ -21,15 +24,15 @@ type tally struct {
 	refused   ranking
 }
 
-func newTally(rule core.Rule, b budget) *tally {
+func newTally(rule core.Rule, index int, b budget) *tally {
 	return &tally{
-		rule: rule, demand: newDemand(&rule, b.meters), unlimited: rule.Limit == core.Unlimited(),
+		rule: rule, index: index, demand: newDemand(&rule, b.meters), unlimited: rule.Limit == core.Unlimited(),
 		clients: newCensus[*need](b.clients), refused: newRanking(b.clients),
 	}
 }
 
-// add counts the rule's decision on a request that was logged with status.
-func (t *tally) add(d *core.Decision, now int64, status int, measuring *stage[use]) {
+// add counts the rule's decision on the request that the run is deciding.
+func (t *tally) add(d *core.Decision, r *run) {
 	t.Matched++
 	if d.Admitted && d.Waited > 0 {
 		t.Delayed++
@@ -41,6 +44,7 @@ func (t *tally) add(d *core.Decision, now int64, status int, measuring *stage[us
 		return
 	}
 	client := binary.LittleEndian.Uint64(d.Key[:])
+	r.request.charges = append(r.request.charges, charge{t.index, client})
 	var n *need
 	if t.clients.samples(client) {
 		if n = t.clients.values[client]; n == nil {
@@ -52,9 +56,16 @@ func (t *tally) add(d *core.Decision, now int64, status int, measuring *stage[us
 	if !d.Allowed {
 		t.refused.add(client, d)
 	}
-	if _, planned := t.rule.Plans[d.Request.Plan]; !planned && !t.unlimited {
-		measuring.put(&use{t.demand, n, client, now, status}, 0)
+	if t.hasOwnLimit(d.Request.Plan) {
+		u := r.use
+		u.demand, u.need, u.client = t.demand, n, client
+		r.measuring.put(&u, len(u.path)+len(u.agent))
 	}
+}
+
+func (t *tally) hasOwnLimit(plan string) bool {
+	_, planned := t.rule.Plans[plan]
+	return !planned && !t.unlimited
 }
 
 // agreeOnSample gives the census and the demand the smaller of their samples.
@@ -69,36 +80,60 @@ func (t *tally) agreeOnSample() {
 }
 
 // finish completes the figures, with top clients in each list, and returns notes on them.
-func (t *tally) finish(top int, counterBytes int64) (notes []string) {
+func (t *tally) finish(r *run, top int) (notes []string) {
 	t.agreeOnSample()
 	t.Clients, t.ClientsRefused = t.clients.count(), t.refused.all.count()
 	if t.Estimated = t.clients.halvings > 0; t.Estimated {
 		t.Clients = max(t.Clients, t.ClientsRefused)
 		notes = append(notes, "it has too many clients to follow each, so the figures on clients and on other limits are estimates")
 	}
-	t.MostRefused, t.Outliers, t.Candidates = t.refused.top(top), []Outlier{}, []Candidate{}
-	return append(notes, t.suggest(t.population(), top, counterBytes)...)
+	t.MostRefused, t.Outliers, t.JustOver, t.Candidates = t.refused.top(top), []Outlier{}, []Outlier{}, []Candidate{}
+	d := t.demand
+	switch {
+	case t.Matched == 0:
+		notes = append(notes, "it matches no request; check its routes against the log's paths and methods")
+	case t.rule.Refund != nil && t.rule.Refund(http.StatusOK) && d.uses > 0 && (d.failed == 0 || 100*d.kept <= d.uses):
+		notes = append(notes, "hardly any request has a status of failure; if a failed login answers 200 it is refunded, so call core.Outcome for it")
+	}
+	p := t.population(r)
+	if len(p) == 0 {
+		return notes
+	}
+	counts, more := t.suggest(p, top)
+	if err := r.compare(t, p, counts); err != nil {
+		t.Candidates = t.Candidates[:0]
+		more = append(more, fmt.Sprintf("no other limit could be tried: %v; set TMPDIR to a folder with room", err))
+	}
+	return append(notes, more...)
 }
 
-func (t *tally) population() (p population) {
+func (t *tally) population(r *run) (p population) {
+	for _, n := range t.demand.active {
+		t.demand.endVisit(n)
+	}
 	certain := map[uint64]*need{}
 	if t.Estimated {
 		for _, client := range t.refused.first(alwaysMeasured) {
 			certain[client] = &need{name: t.refused.offenders[client].Client}
 		}
-		if t.demand.remeasure(certain) != nil { // a trial reports the error
+		err := r.history.each(func(req *request) {
+			if client, matches := req.clientOf(t.index); matches && certain[client] != nil && t.hasOwnLimit(r.plans[req.plan]) {
+				t.demand.raise(certain[client], &use{now: req.now, status: req.status})
+			}
+		})
+		if err != nil { // a trial reports it
 			clear(certain)
 		}
 	}
 	p = make(population, 0, len(certain)+len(t.clients.values))
 	for client, n := range certain {
 		if n.uses > 0 {
-			p = append(p, member{client, n.name, n.peak, n.uses, 1})
+			p = append(p, n.member(client, 1))
 		}
 	}
 	for client, n := range t.clients.values {
 		if n.uses > 0 && certain[client] == nil {
-			p = append(p, member{client, n.name, n.peak, n.uses, 1 << t.clients.halvings})
+			p = append(p, n.member(client, 1<<t.clients.halvings))
 		}
 	}
 	t.clients.values, t.demand.active = nil, nil // to make room for the trials

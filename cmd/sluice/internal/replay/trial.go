@@ -3,89 +3,98 @@ package replay
 import (
 	"context"
 	"encoding/binary"
-	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/store/memstore"
 )
 
-// A trial is a rule alone in a real gate, with another count.
-type trial struct {
-	gate *core.Gate
-	// refusedUntil has, for each client that needs more than the count, when
-	// its last refusal ends. It is 0 if there has been none.
-	refusedUntil      []int64
-	clients, requests int64 // that it has refused
+// Another limit is tried by replaying the history through all of the policy's rules, because a
+// request that one rule refuses is not charged to the others. Only the requests that can
+// affect a client who needs more than that limit are replayed, and those are usually few.
+
+// An outcome is what a rule refuses under a limit.
+type outcome struct{ clients, requests int64 }
+
+// affecting returns the requests that can change a verdict on the given clients of a
+// rule: their own, and in turn those that share a counter with any of these.
+func (r *run) affecting(t *tally, clients population) (*history, error) {
+	counters := make(map[charge]bool, len(clients))
+	for _, m := range clients {
+		counters[charge{t.index, m.client}] = true
+	}
+	for {
+		known := len(counters)
+		everything, found := known > r.budget.clients, new(history)
+		err := r.history.each(func(req *request) {
+			if !everything && !slices.ContainsFunc(req.charges, func(c charge) bool { return counters[c] }) {
+				return
+			}
+			found.add(req)
+			for _, c := range req.charges {
+				if len(counters) <= r.budget.clients && !r.byIndex[c.rule].rule.Shadow {
+					counters[c] = true
+				}
+			}
+		})
+		if err != nil || len(counters) == known {
+			return found, err
+		}
+		found.close()
+	}
 }
 
-// try replays the history under each count. It leaves out the clients for
-// which a count is enough, and they are most.
-func (d *demand) try(counts []int64, p population, counterBytes int64) ([]trial, error) {
-	var now int64
+// try replays requests with another limit in t's rule, and adds up what that refuses to the clients.
+func (r *run) try(t *tally, limit core.Limit, clients population, requests *history) (outcome, error) {
+	weights, refused := make(map[uint64]int64, len(clients)), map[uint64]bool{}
+	for _, m := range clients {
+		weights[m.client] = m.weight
+	}
+	var total outcome
+	current := new(request)
 	limiter, err := core.New(core.Config{
-		Store:  memstore.New(memstore.Config{MaxBytes: counterBytes, Now: func() time.Time { return time.UnixMicro(now) }}),
+		Store:  memstore.New(memstore.Config{MaxBytes: r.budget.counters, Now: func() time.Time { return time.UnixMicro(current.now) }}),
 		Logger: slog.New(slog.DiscardHandler),
 		Sleep:  func(context.Context, time.Duration) {},
+		Observe: func(d core.Decision) {
+			if d.Allowed || d.Rule != t.rule.Name || d.Reason == core.ReasonTimeout || !t.hasOwnLimit(r.plans[current.plan]) {
+				return
+			}
+			client, _ := current.clientOf(t.index)
+			if total.requests += weights[client]; !refused[client] {
+				total.clients, refused[client] = total.clients+weights[client], true
+			}
+		},
 	})
 	if err != nil {
-		return nil, err
+		return total, err
 	}
-	r := d.rule
-	trials, places := make([]trial, len(counts)), map[uint64]int{}
-	for i, count := range counts {
-		trials[i].gate, err = limiter.Gate(core.Rule{
-			Name: fmt.Sprint(i), Limit: d.scale.limit(count),
-			Wait: r.Wait, Timeout: r.Timeout, Refund: r.Refund, ResetOn: r.ResetOn, Ban: r.Ban, BanMax: r.BanMax,
+	rules := make([]core.Rule, len(r.byIndex))
+	for i, other := range r.byIndex {
+		rules[i] = other.rule
+		rules[i].Routes, rules[i].Except = nil, nil
+		rules[i].When = func(*core.Request) bool {
+			_, matches := current.clientOf(i)
+			return matches
+		}
+		rules[i].Key = core.KeyFunc(func(*core.Request) string {
+			client, _ := current.clientOf(i)
+			return string(binary.LittleEndian.AppendUint64(nil, client))
 		})
-		if err != nil {
-			return nil, err
-		}
-		over := p.over(count)
-		trials[i].refusedUntil = make([]int64, len(over))
-		for place := len(places); place < len(over); place++ {
-			places[over[place].client] = place
-		}
 	}
-	if len(places) == 0 {
-		return trials, nil
+	rules[t.index].Limit = limit
+	gate, err := limiter.Gate(rules...)
+	if err != nil {
+		return total, err
 	}
-	// A flood is refused without asking, until its refusal ends. That does not hold
-	// for one that could wait, or that could start a new ban before then.
-	holds := r.Wait == 0 && r.Limit.Strategy() != "leaky-bucket" && (r.Ban == 0 || r.Ban.Microseconds() >= d.scale.memory)
-	request := new(core.Request)
-	return trials, d.history.each(func(u *use) {
-		place, ok := places[u.client]
-		if !ok {
-			return
-		}
-		now = u.now
-		for i := range trials {
-			t := &trials[i]
-			if place >= len(t.refusedUntil) {
-				continue
-			}
-			if !holds || now >= t.refusedUntil[place] {
-				*request = core.Request{IP: standIn(place)}
-				pass, _ := t.gate.Enter(context.Background(), request) // that context never ends
-				if pass.Done(u.status); pass.Allowed {
-					continue
-				}
-				if t.refusedUntil[place] == 0 {
-					t.clients += p[place].weight
-				}
-				t.refusedUntil[place] = now + pass.RetryAfter.Microseconds()
-			}
-			t.requests += p[place].weight
-		}
+	entering := new(core.Request)
+	err = requests.each(func(req *request) {
+		current, *entering = req, core.Request{IP: netip.IPv4Unspecified(), Plan: r.plans[req.plan]}
+		pass, _ := gate.Enter(context.Background(), entering) // that context never ends
+		pass.Done(req.status)
 	})
-}
-
-// standIn returns an address for the nth client, whatever its key was.
-func standIn(n int) netip.Addr {
-	var b [4]byte
-	binary.BigEndian.PutUint32(b[:], 10<<24+uint32(n))
-	return netip.AddrFrom4(b)
+	return total, err
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -57,22 +58,33 @@ func Printable(s string) string {
 
 // funcs are the functions of both templates.
 var funcs = map[string]any{
-	"text":    func(v any) string { return Printable(fmt.Sprint(v)) },
-	"count":   humanize.Comma,
-	"share":   share,
-	"moment":  moment,
-	"pad":     func(width int, s string) string { return fmt.Sprintf("%*s", width, s) },
-	"allowed": func(r *replay.Result) int64 { return r.Requests - r.Refused },
-	"lines":   func(s string) []string { return strings.Split(s, "\n") },
-	"terms":   terms,
-	"role":    role,
-	"more":    more,
+	"text":     func(v any) string { return Printable(fmt.Sprint(v)) },
+	"count":    humanize.Comma,
+	"share":    share,
+	"moment":   moment,
+	"pad":      func(width int, s string) string { return fmt.Sprintf("%*s", width, s) },
+	"allowed":  func(r *replay.Result) int64 { return r.Requests - r.Refused },
+	"lines":    func(s string) []string { return strings.Split(s, "\n") },
+	"terms":    terms,
+	"role":     role,
+	"more":     more,
+	"habits":   habits,
+	"unlisted": func(f *replay.Figures) string { return more(f.OutlierCount, len(f.Outliers)+len(f.JustOver)) },
 }
 
 // terms is a suggestion in short, as in "90/1m, burst 15".
 func terms(s replay.Suggestion) string {
 	fields, _, _ := strings.Cut(s.YAML, " #")
 	return strings.NewReplacer("limit: ", "", "strategy: ", "", "\n", ", ", ":", "").Replace(fields)
+}
+
+// habits is what an outlier mostly does, as in "/login 401 curl/8".
+func habits(o replay.Outlier) string {
+	words := []string{o.Path, "", o.Agent}
+	if o.Status != 0 {
+		words[1] = strconv.Itoa(o.Status)
+	}
+	return Printable(strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), " "))
 }
 
 func role(c replay.Candidate) string {
