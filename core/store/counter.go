@@ -45,7 +45,14 @@ func NewCounter(rule, role string, limit strategy.Limit) *Counter {
 // Name identifies the counter across processes and releases. It holds the
 // rule, the strategy and the window, so that a change of either starts afresh,
 // and not the count, so that a change of that applies at once. It has no
-// spaces, braces or glob characters.
+// spaces, braces or glob characters. Its form is part of the stored format:
+//
+//	RULE:STRATEGY[:WINDOW][:ZONE][:DAY][:ROLE]
+//
+// STRATEGY is [strategy.Kind.Code], and DAY is "day17" for a month that starts
+// on the 17th. ROLE is "download" or "upload" for bandwidth, "kept" for the
+// failures that earn a ban, "inflight" for costs that may yet be refunded, or
+// "warned0.8" for the record of that threshold's warning.
 func (c *Counter) Name() string { return c.name }
 
 // Hash returns a hash of Name that is the same in every process and release.
