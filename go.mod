@@ -6,6 +6,7 @@ require (
 	github.com/agnivade/levenshtein v1.0.1
 	github.com/bytedance/sonic v1.11.6
 	github.com/coder/websocket v1.8.13
+	github.com/dchest/siphash v1.2.3
 	github.com/dustin/go-humanize v1.0.0
 	github.com/gaissmai/bart v0.26.1
 	github.com/gin-gonic/gin v1.10.1

@@ -24,8 +24,8 @@ type Set struct {
 	// that has given a slot back.
 	OnRelease func(*Item)
 
-	own     *memory.Store     // every counter, or beside a shared store the local ones
-	digests *keypart.Digester // those of a store that is saved, or nil
+	own     *memory.Store                 // every counter, or beside a shared store the local ones
+	digests func(d *[16]byte, key []byte) // those of a store that is saved, or nil
 	store   store.Store
 	shared  *shared // nil if there is no such store
 	health  health
@@ -72,7 +72,7 @@ func (s *Set) IsShared(it *Item) bool { return s.shared != nil && !it.isLocal() 
 func (s *Set) Digest(d *store.Digest, key []byte) {
 	switch {
 	case s.digests != nil:
-		s.digests.Digest((*[16]byte)(d), key)
+		s.digests((*[16]byte)(d), key)
 	case s.shared == nil:
 		keypart.LocalDigest((*[16]byte)(d), key)
 	default:

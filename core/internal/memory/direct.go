@@ -2,7 +2,6 @@ package memory
 
 import (
 	"github.com/sluice/sluice/core/internal/diag"
-	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/store"
 )
 
@@ -10,7 +9,7 @@ import (
 type Direct struct {
 	Table *Store
 	// Digests is nil if digests need not outlive the process.
-	Digests *keypart.Digester
+	Digests func(d *[16]byte, key []byte)
 	// UseLog gives the store a limiter's log. It is nil if the store has nothing to log.
 	UseLog func(diag.Log)
 }

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/keypart"
 	"github.com/sluice/sluice/core/internal/memory"
 	"github.com/sluice/sluice/core/internal/overridelog"
 	"github.com/sluice/sluice/core/store"
@@ -83,7 +82,7 @@ func open(path string, config Config) (*Store, error) {
 		return nil, errors.Join(err, f.close())
 	}
 	s := &Store{logHandle: overridelog.NewHandle(saver.overrides), table: table, saver: saver, close: sync.OnceValue(saver.close)}
-	s.tableHandle = memory.NewHandle(s, memory.Direct{Table: table.Store, Digests: keypart.NewDigester(f.header.Seed), UseLog: saver.useLog})
+	s.tableHandle = memory.NewHandle(s, memory.Direct{Table: table.Store, Digests: digester(f.header.Seed), UseLog: saver.useLog})
 	go saver.run()
 	return s, nil
 }
