@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -44,11 +45,14 @@ func TestARunCoversEveryTarget(t *testing.T) {
 	for text, want := range map[string]int{
 		"| Time added": 12, "| Allocations added": 12, "| Memory for each key": 2, "| A decision at": 2,
 		"store full": 4, "| Longest pause": 2, "| Redis, ": 6, "at most 1 | 1.00 | met": 1,
-		"| Set-up: ": 13, "| Topology: ": 5, "| Advance: ": 6, "| PostgreSQL, ": 4,
+		"| Set-up: ": 13, "| Topology: ": 8, "| Advance: ": 6, "| PostgreSQL, ": 4,
 	} {
 		if got := strings.Count(targets, text); got != want {
 			t.Errorf("%d targets have %q, want %d:%s", got, text, want, targets)
 		}
+	}
+	if _, err := exec.LookPath("valgrind"); err == nil && strings.Count(targets, "| Instructions in Redis") != 3 {
+		t.Errorf("valgrind is installed, and the instructions are not counted:%s", targets)
 	}
 	if !strings.Contains(tables, "| redis_rate | 3.00 |") {
 		t.Errorf("three calls do not count as three round trips:\n%s", tables)

@@ -15,18 +15,19 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// topologies measures decisions on one server and on a cluster, as callers grow.
+// topologies measures decisions on one server, with and without TLS, and on a cluster, as callers grow.
 func (b *bench) topologies(ctx context.Context, r *report) error {
-	server, err := startRedis(ctx)
-	if err != nil {
-		return err
-	}
-	defer server.stop()
 	dir, err := os.MkdirTemp("", "sluice-bench")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
+	server, secured, err := startRedisWithTLS(ctx, dir)
+	if err != nil {
+		return err
+	}
+	defer server.stop()
+	defer secured.Close()
 	nodes, err := startCluster(ctx, dir)
 	defer nodes.stop()
 	if err != nil {
@@ -45,11 +46,14 @@ func (b *bench) topologies(ctx context.Context, r *report) error {
 		callers int
 		goal    float64
 	}{
-		{"One server", server.client, servers{server}, 1, 0.75},
+		{"One server", server.client, servers{server}, 1, 0.8},
 		{"One server", server.client, servers{server}, few, 2.3},
-		{"One server", server.client, servers{server}, b.callers, 4},
+		{"One server", server.client, servers{server}, b.callers, 5},
 		{"Cluster", clustered, nodes, few, 1.7},
 		{"Cluster", clustered, nodes, b.callers, 3},
+		{"TLS", secured, servers{server}, 1, 0.8},
+		{"TLS", secured, servers{server}, few, 2.3},
+		{"TLS", secured, servers{server}, b.callers, 5},
 	} {
 		title := c.name + ", " + plural(c.callers, "caller")
 		got, err := b.interleave(ctx, title, field, func(who *contestant) (figures, error) {
@@ -67,7 +71,7 @@ func (b *bench) topologies(ctx context.Context, r *report) error {
 		cpu.add(title, 1, got.column(redisCPU))
 		r.target("Topology: "+title+" (against redis_rate)", sluiceBucket, got.get(sluiceBucket, thousands)/got.get(redisRate, thousands), atLeast(c.goal, "×"))
 	}
-	r.print("Topologies", fmt.Sprintf("Each turn starts on empty servers, and takes %s in order, with a limit of %d. The cluster has %d nodes, on the same cores.",
+	r.print("Topologies", fmt.Sprintf("Each turn starts on empty servers, and takes %s in order, with a limit of %d. The cluster has %d nodes, on the same cores. TLS is the one server's own.",
 		plural(b.redisKeys, "key"), clientLimit, len(nodes)), rates, cpu)
 	return nil
 }

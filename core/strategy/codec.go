@@ -29,6 +29,7 @@ func (s *State) Encode(b []byte, kind Kind) []byte {
 	if s.Heat > 0 || s.Ban.Forget > 0 {
 		flags |= hasExtra
 	}
+	b = slices.Grow(b, headSize+narrowEntry*len(s.Log)+1) // enough for most states; append7 needs a byte to spare
 	b = append(binary.LittleEndian.AppendUint16(b, magic), flags)
 	b = append7(append7(appendFloat(b, s.Used), s.At), s.Until)
 	if flags&hasExtra != 0 {

@@ -104,6 +104,8 @@ func (q *queue) work(w *workers) {
 	sender := newSender(q)
 	linger := time.NewTimer(workerLinger)
 	defer linger.Stop()
+	var shared sharedContext
+	defer shared.release()
 	var batch []*job
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -111,7 +113,8 @@ func (q *queue) work(w *workers) {
 		if batch = q.take(batch[:0]); len(batch) > 0 {
 			q.mu.Unlock()
 			var err error
-			took, err = sender.send(batch...)
+			now := time.Now()
+			took, err = sender.sendIn(shared.at(now, q.store), now, batch)
 			q.store.metrics.observe(took, len(batch))
 			q.mu.Lock()
 			if q.workers == w {

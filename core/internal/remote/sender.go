@@ -8,6 +8,33 @@ import (
 	"github.com/sluice/sluice/core/store/driver"
 )
 
+// contextReuse is how long a worker keeps using one context for its round trips.
+const contextReuse = 10 * time.Millisecond
+
+// A sharedContext serves round trips that start close together, since a context
+// with a deadline takes a timer and four allocations. Its zero value is ready.
+type sharedContext struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	made   time.Time
+}
+
+// at returns the context for a round trip that starts now, when the last one is over.
+func (c *sharedContext) at(now time.Time, s *Store) context.Context {
+	if c.ctx == nil || now.Sub(c.made) > contextReuse {
+		c.release()
+		c.ctx, c.cancel = context.WithTimeout(s.ctx, CallTimeout(s.Timeout)+contextReuse)
+		c.made = now
+	}
+	return c.ctx
+}
+
+func (c *sharedContext) release() {
+	if c.cancel != nil {
+		c.cancel()
+	}
+}
+
 // A sender turns a queue's jobs into calls and makes them, usually in one round trip.
 // It belongs to one goroutine.
 type sender struct {
@@ -22,9 +49,14 @@ func newSender(q *queue) *sender { return &sender{queue: q, byGroup: map[group]*
 // send sets the jobs' results or errors, and returns how long the server took. It
 // returns an error if that answered none of them.
 func (x *sender) send(jobs ...*job) (took time.Duration, failure error) {
-	s, start := x.queue.store, time.Now()
-	ctx, cancel := s.callContext()
+	ctx, cancel := x.queue.store.callContext()
 	defer cancel()
+	return x.sendIn(ctx, time.Now(), jobs)
+}
+
+// sendIn is send with the caller's context for the round trip, and its reading of the clock.
+func (x *sender) sendIn(ctx context.Context, start time.Time, jobs []*job) (took time.Duration, failure error) {
+	s := x.queue.store
 	if server := x.queue.server(); server != nil {
 		server.send(ctx, x, jobs, start)
 	} else {

@@ -64,7 +64,7 @@ func (d *dialer) options(theirs *redis.Options) *redis.Options {
 		if err != nil {
 			return nil, err
 		}
-		return &conn{c, generation, generation.Load()}, nil
+		return newConn(c, generation), nil
 	}
 	return o
 }
@@ -93,6 +93,21 @@ type conn struct {
 	net.Conn
 	generation *atomic.Uint64
 	opened     uint64
+
+	raw    syscall.RawConn
+	rawErr error
+}
+
+func newConn(c net.Conn, generation *atomic.Uint64) *conn {
+	made := &conn{Conn: c, generation: generation, opened: generation.Load(), raw: rawConn{}}
+	if secured, ok := c.(*tls.Conn); ok {
+		c = secured.NetConn()
+	}
+	if socket, ok := c.(syscall.Conn); ok {
+		raw, err := socket.SyscallConn()
+		made.raw, made.rawErr = rawConn{raw}, err
+	}
+	return made
 }
 
 var errRetired = errors.New("the connection has been retired")
@@ -102,16 +117,7 @@ func (c *conn) SyscallConn() (syscall.RawConn, error) {
 	if c.generation.Load() != c.opened {
 		return nil, errRetired
 	}
-	inner := c.Conn
-	if secured, ok := inner.(*tls.Conn); ok {
-		inner = secured.NetConn()
-	}
-	socket, ok := inner.(syscall.Conn)
-	if !ok {
-		return rawConn{}, nil
-	}
-	raw, err := socket.SyscallConn()
-	return rawConn{raw}, err
+	return c.raw, c.rawErr
 }
 
 // A rawConn is the raw side of a connection, for go-redis's check alone. The zero rawConn passes that.

@@ -71,10 +71,10 @@ func (d *redisDriver) Exec(ctx context.Context, shard driver.Shard, calls []*dri
 		return
 	}
 
-	all := make([]*scriptCall, len(calls))
-	for i, call := range calls {
-		all[i] = spareCalls.Get().(*scriptCall)
-		all[i].Call = call
+	all := make([]*scriptCall, 0, usualCalls)
+	for _, call := range calls {
+		c := spareCalls.Get().(*scriptCall)
+		c.Call, all = call, append(all, c)
 	}
 	d.run(ctx, path, all, false)
 	// The first call that may load the script carries it, which usually serves the others.
@@ -94,15 +94,18 @@ func (d *redisDriver) Exec(ctx context.Context, shard driver.Shard, calls []*dri
 	}
 }
 
+// usualCalls is how many calls a round trip can have before its lists leave the stack.
+const usualCalls = 16
+
 var spareCalls = sync.Pool{New: func() any { return new(scriptCall) }}
 
 func (d *redisDriver) run(ctx context.Context, path *path, calls []*scriptCall, load bool) {
 	if len(calls) == 0 {
 		return
 	}
-	script, commands := d.scriptOf(calls[0].Epoch), make([]*command, len(calls))
-	for i, c := range calls {
-		commands[i] = c.command(ctx, script, load)
+	script, commands := d.scriptOf(calls[0].Epoch), make([]*command, 0, usualCalls)
+	for _, c := range calls {
+		commands = append(commands, c.command(ctx, script, load))
 	}
 	_ = path.send(ctx, commands...) // each command holds its own error
 }

@@ -42,9 +42,9 @@ func (*command) NoRetry() bool { return true }
 
 // send sends the commands in one round trip. Each holds its own error, and send returns the first.
 func (p *path) send(ctx context.Context, commands ...*command) error {
-	cmds := make([]redis.Cmder, len(commands))
-	for i, c := range commands {
-		c.rest, cmds[i] = p.clients, c
+	cmds := make([]redis.Cmder, 0, usualCalls)
+	for _, c := range commands {
+		c.rest, cmds = p.clients, append(cmds, c)
 	}
 	err := forward(ctx, cmds...)
 	// The server has become a standby, and its name may lead to the new primary by now.
