@@ -2,24 +2,29 @@ package strategy
 
 import "slices"
 
-// This file combines two states of one key. It has no twin in Lua. Slots are never
-// combined, because only their holder knows when they are released.
+// This file combines two states of one key. It has no twin in Lua. Slots are left
+// to AddSlots, because only their holder knows when they are released.
 
 // Add adds the usage of other to that of s. It leaves the ban alone.
 func (s *State) Add(l *Limit, now int64, other *State) {
-	s.combine(l, now, other, func(own, others float64) float64 { return own + others })
+	if !s.adopt(l, now, other) {
+		s.combine(l, now, other, 0, func(own, others float64) float64 { return own + others })
+	}
 }
 
 // Subtract takes off s what is left of other, a usage that was added to it. It leaves the ban alone.
 func (s *State) Subtract(l *Limit, now int64, other *State) {
-	s.combine(l, now, other, func(own, others float64) float64 { return max(own-others, 0) })
+	s.combine(l, now, other, 0, func(own, others float64) float64 { return max(own-others, 0) })
 }
 
 // Raise makes the usage of s at least that of other, now and at any later time. So what
 // both have counts once. It leaves the ban alone.
 func (s *State) Raise(l *Limit, now int64, other *State) {
+	if s.adopt(l, now, other) {
+		return
+	}
 	if l.Kind != SlidingWindow {
-		s.combine(l, now, other, func(own, others float64) float64 { return max(own, others) })
+		s.combine(l, now, other, skew(l), func(own, others float64) float64 { return max(own, others) })
 		return
 	}
 	// From the last entry back, what is held for at least so long is the greater of two sums.
@@ -42,13 +47,36 @@ func (s *State) Raise(l *Limit, now int64, other *State) {
 	}
 }
 
-// combine sets each amount in s to f of it and of the amount in other that lapses with it.
-func (s *State) combine(l *Limit, now int64, other *State, f func(own, others float64) float64) {
+// adopt gives s the very usage of other, and reports true, if s has none. In any case
+// a window takes the later mark of a Reset, which decides what can still be refunded.
+func (s *State) adopt(l *Limit, now int64, other *State) bool {
 	switch {
-	case l.N == 0 || l.Kind == Concurrency:
+	case l.Kind == Concurrency:
+		return true
+	case l.Kind.IsBucket() && s.Until <= now:
+		s.Used, s.At, s.Until, s.Heat = other.Used, other.At, other.Until, other.Heat
+		return true
+	case l.Kind.IsBucket():
+		return false
+	}
+	if other.Until > now && (s.Until <= now || other.At > s.At) {
+		s.At, s.Until = other.At, other.Until
+	}
+	if s.lastEnd() > now {
+		return false
+	}
+	s.Used, s.Log = other.Used, append(s.Log[:0], other.Log...)
+	return true
+}
+
+// combine sets each amount in s to f of it and of the amount in other that lapses with it.
+// Fixed windows are taken for one if they overlap by more than margin.
+func (s *State) combine(l *Limit, now int64, other *State, margin int64, f func(own, others float64) float64) {
+	switch {
+	case l.Kind == Concurrency || l.Kind.IsBucket() && (l.N == 0 || other.Until <= now):
 	case l.Kind.IsBucket():
 		level := f(s.level(l, now), other.level(l, now))
-		s.Heat = max(heat(s, l, now), heat(other, l, now))
+		s.Heat = min(f(heat(s, l, now), heat(other, l, now)), float64(l.WarmUp))
 		s.setLevel(l, now, min(level, maxUsed))
 	default:
 		s.trim(now)
@@ -56,7 +84,7 @@ func (s *State) combine(l *Limit, now int64, other *State, f func(own, others fl
 			if e.End <= now {
 				continue
 			}
-			i, found := s.match(l, e.End)
+			i, found := s.match(l, e.End, margin)
 			if !found {
 				s.insert(i, e.End, 0, false)
 			} else if l.Kind != SlidingWindow {
@@ -70,12 +98,12 @@ func (s *State) combine(l *Limit, now int64, other *State, f func(own, others fl
 }
 
 // match returns the entry that stands for the same time as one that ends at end, or else the place for that.
-func (s *State) match(l *Limit, end int64) (i int, found bool) {
+func (s *State) match(l *Limit, end, margin int64) (i int, found bool) {
 	if l.Kind == SlidingWindow {
 		i = s.find(end)
 		return i, i < len(s.Log) && together(l, end, s.Log[i].End)
 	}
-	reach := l.Window - skew(l)
+	reach := l.Window - margin
 	if l.Kind == Calendar { // its periods are the same everywhere, but not all of one length
 		reach = l.Window / 2
 	}
@@ -84,9 +112,30 @@ func (s *State) match(l *Limit, end int64) (i int, found bool) {
 }
 
 // Raise makes b last at least as long as other, and remember as many strikes.
-func (b *BanState) Raise(other BanState) {
-	if other.End > b.End {
-		b.End, b.Paused = other.End, other.Paused
+func (b *BanState) Raise(now int64, other BanState) {
+	switch {
+	case other.Forget <= now:
+	case b.Forget <= now:
+		*b = other
+	default:
+		if other.End > now {
+			b.extend(now, other.End-now, other.Paused)
+		}
+		b.Forget, b.Strikes = max(b.Forget, other.Forget), max(b.Strikes, other.Strikes)
 	}
-	b.Forget, b.Strikes = max(b.Forget, other.Forget), max(b.Strikes, other.Strikes)
+}
+
+// AddSlots puts in s those slots of other that it lacks, and that have not lapsed.
+func (s *State) AddSlots(now int64, other *State) {
+	held := make(map[int64]bool, len(s.Log))
+	dropLapsed(s, now)
+	for _, slot := range s.Log {
+		held[slot.Count] = true
+	}
+	for _, slot := range other.Log {
+		if !held[slot.Count] {
+			s.Log = slices.Insert(s.Log, s.find(slot.End), slot)
+		}
+	}
+	dropLapsed(s, now)
 }

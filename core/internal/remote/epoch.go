@@ -13,12 +13,13 @@ import (
 	"github.com/sluice/sluice/core/store/driver"
 )
 
-// An epoch is a time in which a server has lost nothing. A restart, a failover or a flush starts
-// another. The first replica to notice writes the new one down, and the others read what it found.
+// An epoch is a time in which a server has lost nothing. A restart or a failover starts another.
+// The first replica to notice writes the new one down, and the others read what it found.
+// After a flush, each replica goes on in a new epoch with the old ID.
 type epoch struct {
 	epochRecord
 	server   *server
-	flushed  bool // it began when somebody deleted all data
+	flushed  bool // Somebody has deleted all data, and Survived is the first heartbeat after that.
 	next     atomic.Pointer[epoch]
 	reported atomic.Bool
 }
@@ -43,17 +44,17 @@ const (
 )
 
 // survivedUntil returns the time after which a write in e may have been lost by the start of last. It is
-// unknown if nothing is to be put back, because the two are one or somebody has flushed the server.
+// unknown if none can have been. A write from before a flush is not lost, as it is meant to be gone.
 func (e *epoch) survivedUntil(last *epoch) int64 {
-	survived := int64(unknown)
+	flushed, survived := int64(0), int64(unknown)
 	for e != nil && e != last {
 		if e = e.next.Load(); e != nil && e.flushed {
-			return unknown
+			flushed, survived = e.Survived, unknown
 		} else if e != nil {
 			survived = min(survived, e.Survived)
 		}
 	}
-	return survived
+	return max(flushed, survived)
 }
 
 // findEpoch learns the server's epoch, unless another goroutine has since it was from. It
@@ -117,19 +118,24 @@ func (v *server) enter(last *epoch, records []epochRecord, beat heartbeat, now i
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	next := &epoch{epochRecord: records[len(records)-1], server: v}
-	if last != v.epoch.Load() || last != nil && last.ID == next.ID { // the second is after a call has reached another server
+	if last != v.epoch.Load() {
 		return
 	}
 	if last != nil {
+		// Nothing has changed if a call has only reached another server. After a
+		// flush, a new replica may have written its own epoch down before this one could.
+		if last.ID == next.ID || last.flushed && next.Start <= last.Start {
+			return
+		}
 		own := slices.IndexFunc(records, func(r epochRecord) bool { return r.ID == last.ID })
 		for i, missed := range records {
 			if own >= 0 && i > own || own < 0 && missed.Start >= last.Start {
 				next.Survived = min(next.Survived, missed.Survived)
 			}
 		}
-	}
-	if last != nil && next.Survived < v.beat.last && v.beat.isLive(now) {
-		v.store.reportLoss(next)
+		if next.Survived < v.beat.last && v.beat.isLive(now) {
+			v.store.reportLoss(next)
+		}
 	}
 	v.beat, v.sentAt, v.nextID = beat, time.Time{}, rand.Text()
 	v.ahead.Store(now - time.Now().UnixMicro())
@@ -140,7 +146,7 @@ func (v *server) enter(last *epoch, records []epochRecord, beat heartbeat, now i
 func (v *server) advance(next *epoch) {
 	if last := v.epoch.Load(); last != nil {
 		last.next.Store(next)
-		v.changed.Store(true)
+		v.store.changed.Store(true)
 		defer v.store.spawn(func() { v.restoreCleared(next) })
 	}
 	v.epoch.Store(next)

@@ -53,16 +53,6 @@ func (h heartbeat) isLive(now int64) bool { return h.window > now }
 
 func isClear(op *store.Op) bool { return op.Verb == strategy.Reset || op.Verb == strategy.Unban }
 
-// setsUsage reports whether ops reset a key and then charge it, as an operator does to set its usage.
-func setsUsage(ops []store.Op) bool {
-	for i := 1; i < len(ops); i++ {
-		if ops[i-1].Verb == strategy.Reset && !ops[i].Verb.Amends() && IDOf(&ops[i-1]) == IDOf(&ops[i]) {
-			return true
-		}
-	}
-	return false
-}
-
 // clearedID names a Reset or an Unban of a key in every process.
 func clearedID(key string, verb strategy.Verb) int64 {
 	sum := sha256.Sum256(append([]byte(key), byte(verb)))
@@ -72,15 +62,19 @@ func clearedID(key string, verb strategy.Verb) int64 {
 // nextHeartbeat returns the heartbeat that goes with the jobs, or nil if none is due, and what the
 // server is known to have before it. A job that clears a key always has one, so that the two survive together.
 func (v *server) nextHeartbeat(q *queue, jobs []*job, now time.Time) (_ *job, known heartbeat) {
-	due, sets, cleared := false, false, []int64(nil)
+	due, cleared := false, []int64(nil)
 	for _, j := range jobs {
 		due = due || j.needsHeartbeat
 		// A key whose usage is set must not be listed, or other replicas would restore it as empty.
-		sets = sets || setsUsage(j.ops)
 		// A rule that resets on success does so too often to be listed. It lifts no ban, as an operator does.
 		listed := slices.ContainsFunc(j.ops, func(op store.Op) bool { return op.Verb == strategy.Unban })
 		for i := range j.ops {
-			if due = due || isClear(&j.ops[i]); listed && isClear(&j.ops[i]) {
+			if !isClear(&j.ops[i]) {
+				continue
+			}
+			due = true
+			v.store.idle.start(v.store)
+			if listed {
 				cleared = append(cleared, clearedID(j.keys[i], j.ops[i].Verb))
 			}
 		}
@@ -104,9 +98,6 @@ func (v *server) nextHeartbeat(q *queue, jobs []*job, now time.Time) (_ *job, kn
 	for _, id := range cleared {
 		add(clearedCounter, strategy.Op{Verb: strategy.Charge, Cost: 1, Receipt: id})
 	}
-	if sets || cleared != nil {
-		v.store.idle.start(v.store)
-	}
 	return beat, v.beat
 }
 
@@ -125,7 +116,8 @@ func (v *server) hear(x *sender, beat *job, e *epoch, known heartbeat) (survived
 	// A restart ends the epoch, so if that goes on and the window is gone, somebody has deleted it.
 	if flushed = known.isLive(now) && had.window != known.window; flushed {
 		v.store.logger().Warn("sluice: the store has been flushed, so its usage, bans and overrides start afresh")
-		v.advance(&epoch{epochRecord: e.epochRecord, server: v, flushed: true})
+		first := now + beat.results[0].Reset - markerLife
+		v.advance(&epoch{epochRecord: epochRecord{ID: e.ID, Start: now, Survived: first}, server: v, flushed: true})
 	} else if known.isLive(now) && had.last < known.last {
 		return had.last, false
 	}

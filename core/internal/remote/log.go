@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -237,20 +238,14 @@ func (l *log) follow(read func(context.Context) (driver.Page, error)) error {
 	return nil
 }
 
-// readWhole reads the removals among the last n records, and then those in force. What is
+// readWhole reads those of the last n records that have ended, and then those in force. What is
 // appended meanwhile comes after the page's version, and so is read again at the next poll.
 func (l *log) readWhole(n int) (driver.Page, error) {
 	whole, err := l.readLast(n)
 	if err != nil || whole.Version == "" {
 		return whole, err
 	}
-	removals := whole.Records[:0]
-	for _, r := range whole.Records {
-		if r.Remove {
-			removals = append(removals, r)
-		}
-	}
-	whole.Records = removals
+	whole.Records = slices.DeleteFunc(whole.Records, func(r driver.Record) bool { return !hasEnded(&r, whole.Now) })
 	for cursor := ""; ; {
 		page, err := l.call(func(ctx context.Context) (driver.Page, error) { return l.driver.ReadInForce(ctx, cursor) })
 		whole.Records, whole.Now, cursor = append(whole.Records, page.Records...), page.Now, page.Cursor

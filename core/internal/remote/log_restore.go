@@ -30,8 +30,9 @@ func fieldOf(r *driver.Record) field { return field{r.Topic, r.Key} }
 // knownRecords is the latest record of each field, on the server's clock.
 type knownRecords struct {
 	latest  map[field]driver.Record
-	sweepAt int    // a number of fields
-	epoch   *epoch // in which the server was last seen to have them all, or nil
+	sweepAt int       // a number of fields
+	readAt  time.Time // when the last of them was read
+	epoch   *epoch    // in which the server was last seen to have them all, or nil
 }
 
 func (k *knownRecords) isEmpty() bool { return len(k.latest) == 0 }
@@ -43,7 +44,10 @@ func (k *knownRecords) read(page *driver.Page, whole bool, e *epoch) {
 	for _, r := range page.Records {
 		k.latest[fieldOf(&r)] = r
 	}
-	if len(page.Records) > 0 && len(k.latest) > k.sweepAt {
+	if len(page.Records) == 0 {
+		return
+	}
+	if k.readAt = page.Now; len(k.latest) > k.sweepAt {
 		k.sweep(page.Now)
 	}
 }
@@ -52,7 +56,7 @@ func (k *knownRecords) read(page *driver.Page, whole bool, e *epoch) {
 func (k *knownRecords) sweep(now time.Time) {
 	var ended []driver.Record
 	for _, r := range k.latest {
-		if r.Remove || r.Life > 0 && r.At.Add(r.Life).Before(now) {
+		if hasEnded(&r, now) {
 			ended = append(ended, r)
 		}
 	}
@@ -61,6 +65,11 @@ func (k *knownRecords) sweep(now time.Time) {
 		delete(k.latest, fieldOf(&r))
 	}
 	k.sweepAt = 2*len(k.latest) + keptRemovals
+}
+
+// hasEnded reports whether all that r still does is to take the place of earlier records.
+func hasEnded(r *driver.Record, now time.Time) bool {
+	return r.Remove || r.Life > 0 && !r.At.Add(r.Life).After(now)
 }
 
 func byTime(a, b driver.Record) int { return a.At.Compare(b.At) }
@@ -82,10 +91,14 @@ func (l *log) epoch() *epoch {
 		q = l.queue()
 		q.awaitOpen()
 	}
-	if v := q.server(); v != nil {
-		return v.epoch.Load()
+	v := q.server()
+	if v == nil {
+		return nil
 	}
-	return nil
+	if v.epoch.Load() == nil {
+		_ = q.confirm() // If this fails too, so will the read.
+	}
+	return v.epoch.Load()
 }
 
 // restore appends again, with their own times, the records that the server has lost and
@@ -96,13 +109,12 @@ func (l *log) restore() (*epoch, error) {
 		return nil, err
 	}
 	e := l.epoch()
-	survived := l.known.epoch.survivedUntil(e)
-	if e == nil || survived == unknown {
+	// The time may have been rounded down.
+	if e == nil || l.known.readAt.Add(time.Millisecond).UnixMicro() <= l.known.epoch.survivedUntil(e) {
 		return e, nil
 	}
-	own := slices.DeleteFunc(slices.SortedFunc(maps.Values(l.known.latest), byTime), func(r driver.Record) bool {
-		return r.At.Add(time.Millisecond).UnixMicro() <= survived // a record's time may have been rounded down
-	})
+	l.store.reportLoss(e)
+	own := slices.SortedFunc(maps.Values(l.known.latest), byTime)
 	stored := knownRecords{sweepAt: math.MaxInt}
 	page := driver.Page{Gap: true}
 	for {
@@ -126,7 +138,6 @@ func (l *log) restore() (*epoch, error) {
 		if missing == nil {
 			return e, nil
 		}
-		l.store.reportLoss(e)
 		after := page.Version
 		if page, err = l.call(func(ctx context.Context) (driver.Page, error) { return l.driver.Append(ctx, after, missing) }); err != nil {
 			return nil, err

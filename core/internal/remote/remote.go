@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/store"
@@ -60,9 +61,10 @@ type Store struct {
 	stalls  stalls
 	writer  writer
 	seen    seen
-	servers sync.Map // from a marker's digest to *server
-	log     *log     // nil unless the driver has one
-	fleet   *Fleet   // nil unless the driver has one
+	servers sync.Map    // from a marker's digest to *server
+	changed atomic.Bool // One of them has had more than one epoch.
+	log     *log        // nil unless the driver has one
+	fleet   *Fleet      // nil unless the driver has one
 	secret  driver.Secret
 
 	ctx     context.Context // ends at Close

@@ -41,6 +41,8 @@ type sighting struct {
 	expires int64
 	// When this process last reset or unbanned the key, or 0.
 	resetAt, unbanAt int64
+	// slots has the identities of the slots that this process holds, and of a few that have lapsed.
+	slots map[int64]bool
 
 	recorded uint64 // on the clock of seen
 	epoch    *epoch // of the server, or nil
@@ -96,7 +98,7 @@ func (p *seenPart) update(c *call, k int, amends bool) *sighting {
 	if resetAt+unbanAt > 0 { // another process may remember the state that was cleared
 		var old strategy.State
 		old.Decode(c.Values[k], state.Kind)
-		expires = max(expires, old.Expires())
+		expires = max(expires, old.Expires(), c.epoch.outdatedAt(&op.Counter.Limit, unbanAt > 0))
 	}
 	sight := p.keys[IDOf(op)]
 	switch {
@@ -110,6 +112,9 @@ func (p *seenPart) update(c *call, k int, amends bool) *sighting {
 		p.keys[IDOf(op)], p.bytes = sight, p.bytes+sightingBytes
 	}
 	sight.resetAt, sight.unbanAt, sight.expires = max(sight.resetAt, resetAt), max(sight.unbanAt, unbanAt), max(sight.expires, expires)
+	if state.Kind == strategy.Concurrency {
+		sight.noteSlots(c, k)
+	}
 	// Of two calls that were out together, the later may be answered first.
 	if sight.recorded > c.sent && (c.Now < sight.at || c.Now == sight.at && !amends && state.Used < sight.used) {
 		return nil
@@ -119,6 +124,30 @@ func (p *seenPart) update(c *call, k int, amends bool) *sighting {
 	p.bytes += cap(sight.value)
 	sight.counter, sight.used, sight.at, sight.epoch = op.Counter, state.Used, c.Now, c.epoch
 	return sight
+}
+
+// noteSlots takes in the slots of the call's key k that this process has taken, renewed or released.
+func (s *sighting) noteSlots(c *call, k int) {
+	if log := c.States[k].Log; s.slots == nil || len(s.slots) > 2*len(log)+MaxWorkers*MaxBatchOps {
+		held := map[int64]bool{}
+		for _, slot := range log {
+			if s.slots[slot.Count] {
+				held[slot.Count] = true
+			}
+		}
+		s.slots = held
+	}
+	results := c.Results
+	for i := range c.Steps {
+		switch step := &c.Steps[i]; {
+		case step.Key != k:
+		case results[0].Spent:
+			s.slots[step.Receipt] = true
+		case step.Verb.Returns():
+			delete(s.slots, step.Receipt)
+		}
+		results = results[c.Steps[i].Times:]
+	}
 }
 
 // clearedAt returns the call's time if it has done the verb to key k, and otherwise 0.

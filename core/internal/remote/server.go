@@ -21,9 +21,8 @@ type server struct {
 	marker    store.Digest // of the keys that hold its epochs and its heartbeat
 	epochsKey string
 
-	epoch   atomic.Pointer[epoch]
-	changed atomic.Bool  // it has had more than one epoch
-	ahead   atomic.Int64 // how far its clock is of this process's
+	epoch atomic.Pointer[epoch]
+	ahead atomic.Int64 // how far its clock is of this process's
 
 	mu      sync.Mutex
 	nextID  string           // for the next epoch that this process begins, as the server remembers each
@@ -53,7 +52,7 @@ func (v *server) send(ctx context.Context, x *sender, jobs []*job, now time.Time
 	for _, begin := range [...]bool{false, true} {
 		e := v.epoch.Load()
 		if err == nil {
-			err = v.restoreFor(ctx, x.queue, jobs, e)
+			e, err = v.restoreFor(ctx, x.queue, jobs, e)
 		}
 		if err != nil {
 			break
@@ -76,19 +75,20 @@ func (j *job) metNewServer() bool { return j.err != nil && errors.Is(j.err, driv
 func (v *server) exec(ctx context.Context, x *sender, jobs []*job, e *epoch, begin bool, now time.Time) {
 	beat, known := v.nextHeartbeat(x.queue, jobs, now)
 	if beat == nil {
-		x.exec(ctx, jobs, e, begin)
+		if len(jobs) > 0 {
+			x.exec(ctx, jobs, e, begin)
+		}
 		return
 	}
 	x.exec(ctx, append(slices.Clip(jobs), beat), e, begin)
 	if beat.err != nil {
 		return
 	}
-	// If these fail, a later heartbeat finds the same.
 	switch survived, flushed := v.hear(x, beat, e, known); {
-	case flushed:
-		_ = v.findEpoch(ctx, x.queue, v.epoch.Load(), unknown)
+	case flushed: // If this fails, the next replica to start writes an epoch down.
+		_, _ = v.begin(ctx, x.queue, []epochRecord{v.epoch.Load().epochRecord}, "")
 	case survived != unknown: // a standby had been given the epoch with its copy of the data
-		_ = v.findEpoch(ctx, x.queue, e, survived)
+		_ = v.findEpoch(ctx, x.queue, e, survived) // If this fails, a later heartbeat finds the same.
 	}
 }
 
@@ -100,7 +100,10 @@ func (q *queue) confirm() error {
 	}
 	j := q.lookAt(heartbeatCounter, v.marker)
 	j.needsHeartbeat = true
-	_, err := newSender(q).send(j)
+	took, err := newSender(q).send(j)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.record(took, err) // After a failure, the driver looks for a standby that has taken over.
 	return err
 }
 
@@ -127,7 +130,7 @@ func (w *idleWatch) start(s *Store) {
 func (w *idleWatch) check(s *Store) {
 	for _, v := range s.servers.Range {
 		if q := s.queueOf(v.(*server).epochsKey); q.isReady() {
-			_ = q.confirm() // requests report an outage
+			_ = q.confirm() // Requests report an outage.
 		}
 	}
 	if s.log != nil {

@@ -173,8 +173,8 @@ func (q *queue) findServer() *server {
 		if owner == q {
 			found, _ := s.servers.LoadOrStore(marker, newServer(s, marker))
 			q.lastServer.Store(found.(*server))
-			return found.(*server)
+			break
 		}
 	}
-	return nil
+	return q.lastServer.Load() // If a standby has taken over, the calls that are left in this queue go there.
 }
