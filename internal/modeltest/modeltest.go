@@ -39,18 +39,40 @@ type Opener func(*testing.T) func() store.Store
 
 // Run plays the scenarios that the -model flags choose, and reports a shrunken form of
 // each that fails.
-func Run(t *testing.T, open Opener) { run(t, open, false) }
+func Run(t *testing.T, open Opener) { run(t, *seeds, generate, open.servers) }
 
 // RunWithRestarts is Run for a store that outlives its process. Every few steps, if no request
 // is in flight, it closes the replicas' stores, which must be [io.Closer]s, and opens them
 // again for new limiters. The model is not told, so a restart must change no answer.
-func RunWithRestarts(t *testing.T, open Opener) { run(t, open, true) }
+func RunWithRestarts(t *testing.T, open Opener) {
+	run(t, *seeds, func(seed uint64, steps int) scenario {
+		s := generate(seed, steps)
+		s.restarts = true
+		return s
+	}, open.servers)
+}
 
-func run(t *testing.T, open Opener, restarts bool) {
+func (open Opener) servers(t *testing.T) Servers { return Servers{Open: open(t)} }
+
+// Servers are those of one scenario, and the faults that they can have.
+type Servers struct {
+	// Open opens one replica's store.
+	Open func() store.Store
+	// BackUp saves the data, and Lose goes back to what was last saved, or else to nothing.
+	// Both return once the servers answer, and the bubble's clock must not move meanwhile.
+	BackUp, Lose func()
+}
+
+// RunWithLosses is [Run] with lost data among the steps, on a fifth as many scenarios.
+// No answer may change for a loss. start is called as an [Opener] is.
+func RunWithLosses(t *testing.T, start func(*testing.T) Servers) {
+	run(t, (*seeds+4)/5, generateWithLosses, start)
+}
+
+func run(t *testing.T, seeds uint64, generate func(seed uint64, steps int) scenario, open func(*testing.T) Servers) {
 	failures := 0
-	for seed := *firstSeed; seed < *firstSeed+*seeds && failures < maxFailures; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+seeds && failures < maxFailures; seed++ {
 		s := generate(seed, *length)
-		s.restarts = restarts
 		err := check(t, open, s)
 		if err == nil {
 			continue
@@ -73,7 +95,7 @@ func run(t *testing.T, open Opener, restarts bool) {
 
 // check plays s, and plays it again with its rules shuffled and its extra shadow rule.
 // Each must agree with the model, and the two with each other.
-func check(t *testing.T, open Opener, s scenario) error {
+func check(t *testing.T, open func(*testing.T) Servers, s scenario) error {
 	plain, err := playInBubble(t, open, s, s.rules)
 	if err != nil {
 		return err
@@ -102,7 +124,7 @@ func compare(plain, varied []result) error {
 	return nil
 }
 
-func playInBubble(t *testing.T, open Opener, s scenario, rules []rule) (results []result, err error) {
+func playInBubble(t *testing.T, open func(*testing.T) Servers, s scenario, rules []rule) (results []result, err error) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(storetest.Start))
 		results, err = play(open(t), s, rules)

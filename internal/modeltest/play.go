@@ -28,6 +28,8 @@ type player struct {
 	*model
 	gates   []*core.Gate  // One for each replica.
 	stores  []store.Store // Likewise.
+	servers Servers
+	lost    bool // The servers have lost data.
 	step    int
 	results []result
 
@@ -42,10 +44,10 @@ type player struct {
 }
 
 // play runs the scenario's timeline under rules, until the first disagreement with the model.
-func play(open func() store.Store, s scenario, rules []rule) ([]result, error) {
-	p := new(player)
+func play(servers Servers, s scenario, rules []rule) ([]result, error) {
+	p := &player{servers: servers}
 	for range s.replicas {
-		if err := p.addReplica(open(), rules); err != nil {
+		if err := p.addReplica(servers.Open(), rules); err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +63,7 @@ func play(open func() store.Store, s scenario, rules []rule) ([]result, error) {
 		p.step = i + 1
 		var err error
 		if s.restarts && p.step%restartEvery == 0 && len(p.flights) == 0 {
-			err = p.restart(open, rules)
+			err = p.restart(servers.Open, rules)
 		}
 		if err == nil {
 			err = errors.Join(p.do(step), p.peekErr)
@@ -145,6 +147,13 @@ func (p *player) do(s step) error {
 		}
 	case sleep:
 		wait(s.span)
+	case backUp:
+		p.servers.BackUp()
+	case lose:
+		wait(time.Microsecond) // No real clock stands still across a loss.
+		p.servers.Lose()
+		p.lost = true
+		wait(time.Microsecond)
 	case finish, settle:
 		if len(p.flights) == 0 {
 			return nil
@@ -174,6 +183,7 @@ func (p *player) avoidOverrideEnds() {
 
 func (p *player) send(s step) error {
 	p.avoidOverrideEnds()
+	p.revisit(s.request)
 	p.answer = answer{at: time.Now(), decisions: map[string]core.Decision{}}
 	pass, err := p.gates[s.replica].Enter(context.Background(), s.build())
 	if err != nil {
@@ -216,6 +226,7 @@ func (p *player) settle(f *flight, actual int64) error {
 }
 
 func (p *player) finish(f *flight, status int) error {
+	p.revisit(f.request)
 	f.pass.Done(status)
 	heard := p.charges
 	p.charges = nil
@@ -227,6 +238,7 @@ func (p *player) finish(f *flight, status int) error {
 }
 
 func (p *player) peek(r rule, req request) error {
+	p.revisit(req)
 	usage, err := p.gates[req.replica].Limiter().Peek(context.Background(), r.name, req.build())
 	if err != nil {
 		return err
@@ -241,6 +253,7 @@ func (p *player) peekBan(it *item) time.Time {
 }
 
 func (p *player) operate(r rule, s step) error {
+	p.revisit(s.request)
 	ctx, limiter, req := context.Background(), p.gates[s.replica].Limiter(), s.build()
 	if s.everyone {
 		req = nil

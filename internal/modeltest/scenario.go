@@ -137,6 +137,8 @@ const (
 	setLimit   action = "SetLimit"
 	clearLimit action = "ClearLimit"
 	deny       action = "Deny"
+	backUp     action = "the store makes a backup"
+	lose       action = "the store loses all that is not in a backup"
 )
 
 // A step is one line of a timeline. Its String method shows which fields each action uses.
@@ -173,6 +175,8 @@ func (s step) String() string {
 		return fmt.Sprintf("request %d in flight ends with %d", s.flight, s.status)
 	case settle:
 		return fmt.Sprintf("request %d in flight settles at %d", s.flight, s.cost)
+	case backUp, lose:
+		return string(s.action)
 	case deny:
 		return fmt.Sprintf("Deny %v for %v", s.request, s.span)
 	}

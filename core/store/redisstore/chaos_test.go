@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"net"
@@ -66,8 +67,12 @@ type record struct {
 	requests int
 	served   map[[2]string]*[fleetSize]int64 // by rule and user
 	doubt    map[string]int64                // by Redis key
-	running  [fleetSize]int
-	bytes    [fleetSize]int
+	// While a failover loses writes and they are restored, the manual lets a refund be undone, and
+	// a charge on a key that several replicas use be left out. These count such requests, by rule and user.
+	failingOver         bool
+	mayLack, mayBeExtra map[[2]string]int64
+	running             [fleetSize]int
+	bytes               [fleetSize]int
 }
 
 func (rec *record) do(f func()) {
@@ -140,6 +145,7 @@ func (c *lossyConn) Read(b []byte) (int, error) {
 type fleet struct {
 	t        *testing.T
 	servers  redistest.Cluster
+	sentinel *redistest.Sentinel // or nil
 	subjects []subject
 	replicas [fleetSize]*replica
 	gates    [fleetSize][]*core.Gate
@@ -165,13 +171,20 @@ func (f *fleet) gate(n int, rules ...core.Rule) *core.Gate {
 }
 
 func (f *fleet) connect() redis.UniversalClient {
+	if f.sentinel != nil {
+		options := f.sentinel.Options()
+		options.Dialer = f.dial
+		return closing(f.t, redis.NewFailoverClient(options))
+	}
 	return closing(f.t, redis.NewUniversalClient(&redis.UniversalOptions{Addrs: f.servers.Options().Addrs, Dialer: f.dial}))
 }
 
 func (f *fleet) join(n int) {
 	client := f.connect()
 	client.AddHook(around(f.noteDoubt))
-	f.replicas[n] = newReplica(f.t, client, impatient, perUser("slots", core.Concurrency(chaosSlots)))
+	config := impatient
+	config.Lease = 4 * time.Second // A slot whose release a failover has lost is held for that long.
+	f.replicas[n] = newReplica(f.t, client, config, perUser("slots", core.Concurrency(chaosSlots)))
 	for _, s := range f.subjects {
 		rule := perUser(s.name, s.limit)
 		rule.Refund = func(status int) bool { return status == http.StatusInternalServerError }
@@ -189,17 +202,49 @@ func (f *fleet) request(r *rand.Rand) {
 	}
 	name, status := fmt.Sprint(id), []int{200, 200, 200, 500}[r.IntN(4)]
 	pass, _ := f.gates[n][which].Enter(context.Background(), user(name))
+	key := [2]string{f.subjects[which].name, name}
 	f.do(func() {
-		key := [2]string{f.subjects[which].name, name}
 		if f.requests++; f.served[key] == nil {
 			f.served[key] = new([fleetSize]int64)
 		}
 		if pass.Allowed && status == 200 {
-			f.served[key][n]++
+			if f.served[key][n]++; f.failingOver && id%2 == 1 {
+				f.mayLack[key]++
+			}
 		}
 	})
 	time.Sleep(time.Duration(r.IntN(3)) * time.Millisecond)
 	pass.Done(status)
+	f.do(func() {
+		if f.failingOver && pass.Allowed && status != 200 {
+			f.mayBeExtra[key]++
+		}
+	})
+}
+
+// revisit has each replica decide on each key, and so restore what it knows.
+func (f *fleet) revisit() {
+	var keys [][2]string
+	f.do(func() { keys = slices.Collect(maps.Keys(f.served)) })
+	for _, r := range f.replicas {
+		for _, key := range keys {
+			redistest.Eventually(f.t, "a key can be read", func() bool {
+				_, err := r.limiter.Peek(context.Background(), key[0], user(key[1]))
+				return err == nil
+			})
+		}
+	}
+}
+
+// failOver cuts a standby off from its primary for a while, and then promotes it.
+func (f *fleet) failOver(r *rand.Rand, primary, standby *redistest.Server, promote func()) {
+	f.do(func() { f.failingOver = true })
+	standby.CatchUp(primary)
+	standby.CutOff()
+	time.Sleep(time.Duration(r.IntN(800)) * time.Millisecond)
+	promote()
+	f.revisit()
+	f.do(func() { f.failingOver = false })
 }
 
 func (f *fleet) holdSlot(n int) {
@@ -263,17 +308,34 @@ func (f *fleet) faults(r *rand.Rand) []func() {
 		time.Sleep(time.Duration(100+r.IntN(700)) * time.Millisecond)
 		server.Thaw()
 	}
-	kill := func() {
-		server := some()
-		server.Kill()
-		time.Sleep(time.Duration(r.IntN(500)) * time.Millisecond)
-		if server.Restart(); len(servers) > 1 {
-			server.AwaitCluster()
+	restart := func(start func(*redistest.Server)) func() {
+		return func() {
+			server := some()
+			server.Kill()
+			time.Sleep(time.Duration(r.IntN(500)) * time.Millisecond)
+			if start(server); len(servers) > 1 {
+				server.AwaitCluster()
+			}
+			time.Sleep(300 * time.Millisecond)
+			f.revisit()
 		}
 	}
+	kill, wipe := restart((*redistest.Server).Restart), restart((*redistest.Server).RestartEmpty)
 	lose := func() { f.losses.Store(1 + r.Int64N(8)) }
+	if s := f.sentinel; s != nil {
+		return []func(){freeze, wipe, lose, func() {
+			f.failOver(r, s.Primary, s.Replica, s.FailOver)
+			s.Rejoin()
+			servers[0] = s.Primary
+		}}
+	}
 	if len(servers) == 1 {
-		return []func(){freeze, freeze, kill, lose}
+		return []func(){freeze, freeze, kill, wipe, lose}
+	}
+	promote := func() {
+		at := r.IntN(len(servers))
+		standby := servers.AddReplica(f.t, servers[at])
+		f.failOver(r, servers[at], standby, func() { servers.Promote(at, standby) })
 	}
 	migrate := func() {
 		at := r.IntN(len(servers))
@@ -283,18 +345,21 @@ func (f *fleet) faults(r *rand.Rand) []func() {
 			servers.Migrate(slot, servers[at], servers[(at+1)%len(servers)], func() { time.Sleep(5 * time.Millisecond) })
 		}
 	}
-	return []func(){freeze, freeze, kill, lose, migrate, migrate}
+	return []func(){freeze, freeze, kill, wipe, promote, lose, migrate, migrate}
 }
 
 func (f *fleet) check() {
 	t, elapsed := f.t, time.Since(f.start)
 	f.losses.Store(0)
+	var noticed uint64
 	for n, r := range f.replicas {
 		r.awaitWriteBack()
+		noticed += r.store.Stats().Losses
 		if most := chaosRate * (1 + elapsed.Seconds()); float64(f.bytes[n]) > most {
 			t.Errorf("replica %d sent %d bytes, and may send %.0f", n, f.bytes[n], most)
 		}
 	}
+	want(t, "losses have been noticed", noticed > 0, true)
 	// One more replica reads the counts, and shows which key it has read.
 	var read atomic.Pointer[string]
 	client := f.connect()
@@ -317,11 +382,15 @@ func (f *fleet) check() {
 		}
 		used := (observer.used(s.name, key[1]) + s.weight/2) / s.weight
 		all, inDoubt := byReplica[0]+byReplica[1]+byReplica[2], f.doubt[*read.Load()]
-		if used < all-inDoubt || used > all+inDoubt {
-			t.Errorf("%v: Redis counts %d, with %v served and %d in doubt", key, used, *byReplica, inDoubt)
+		if used < all-inDoubt-f.mayLack[key] || used > all+inDoubt+f.mayBeExtra[key] {
+			t.Errorf("%v: Redis counts %d, with %v served, %d in doubt, and %d charges and %d refunds in a failover",
+				key, used, *byReplica, inDoubt, f.mayLack[key], f.mayBeExtra[key])
 		}
 		served, missing, extra, doubt = served+all, missing+max(all-used, 0), extra+max(used-all, 0), doubt+inDoubt
 		worst = max(worst, 100*all/s.most)
+	}
+	if f.sentinel != nil || len(f.servers) > 1 {
+		redistest.Eventually(t, "no slot is held", func() bool { return observer.used("slots", "u") == 0 })
 	}
 	want(t, "slots held", observer.used("slots", "u"), 0)
 	t.Logf("%v: %d requests on %d keys, %d served; Redis lacks %d and has %d too many, with %d in doubt; the most for a key was %d%% of its limit",
@@ -332,14 +401,19 @@ func (f *fleet) check() {
 func TestRandomFaults(t *testing.T) {
 	t.Parallel()
 	persistence := []string{"appendonly yes", "appendfsync no"}
-	for _, topology := range []string{"one server", "cluster"} {
+	for _, topology := range []string{"one server", "Sentinel", "cluster"} {
 		t.Run(topology, func(t *testing.T) {
 			t.Parallel()
 			f := &fleet{t: t, subjects: subjects()}
 			f.served, f.doubt = map[[2]string]*[fleetSize]int64{}, map[string]int64{}
-			if topology == "cluster" {
+			f.mayLack, f.mayBeExtra = map[[2]string]int64{}, map[[2]string]int64{}
+			switch topology {
+			case "cluster":
 				f.servers = redistest.StartCluster(t, persistence...)
-			} else {
+			case "Sentinel":
+				f.sentinel = redistest.StartSentinel(t)
+				f.servers = append(f.servers, f.sentinel.Primary)
+			default:
 				f.servers = append(f.servers, redistest.Start(t, persistence...))
 			}
 			for n := range fleetSize {

@@ -1,0 +1,245 @@
+package redisstore_test
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/metrics"
+	"github.com/sluice/sluice/core/store/redisstore"
+	"github.com/sluice/sluice/core/store/storetest"
+	"github.com/sluice/sluice/internal/redistest"
+)
+
+// These tests have a loss together with another event.
+
+// alone returns a story that has a server to itself.
+func alone(t *testing.T) (*redistest.Server, *story) {
+	t.Parallel()
+	server, m := onOneServer(t)
+	return server, &story{T: t, mishap: m, prefix: "sluice"}
+}
+
+// awaitHeartbeat waits until a replica's next request carries a heartbeat and polls for overrides.
+func awaitHeartbeat() { time.Sleep(450 * time.Millisecond) }
+
+func TestTwoLossesInARow(t *testing.T) {
+	server, s := alone(t)
+	a, b, idle := s.start(api(20)), s.start(api(20)), s.start(api(20))
+	s.must(a.limiter.Deny(t.Context(), "user:denied", 0))
+	idle.admitted("ada", 1)
+	idle.admitted("bob", 4)
+	idle.admitted("reset", 4)
+	a.admitted("ada", 2)
+	b.admitted("ada", 2)
+
+	server.Restart()
+	want(t, "used after the first", b.used("api", "ada"), 5)
+	s.must(b.limiter.Reset(t.Context(), "api", user("reset")))
+	a.admitted("ada", 1)
+	s.overridesOf(a)
+
+	server.Restart()
+	b.admitted("ada", 1)
+	b.used("api", "reset")
+	a.admitted("ada", 1)
+	want(t, "used after the second", idle.used("api", "ada"), 8)
+	want(t, "used by a key that has missed both", idle.used("api", "bob"), 4)
+	want(t, "used by a key that was reset between them", idle.used("api", "reset"), 0)
+	s.awaitOverrides(a, 1)
+	a.wantWarnings(2, 0)
+	b.wantWarnings(2, 0)
+	idle.wantWarnings(1, 0)
+
+	collector, registry := metrics.New(a.limiter, metrics.Config{}), prometheus.NewRegistry()
+	defer collector.Close()
+	registry.MustRegister(collector)
+	families, err := registry.Gather()
+	s.must(err)
+	var losses float64
+	for _, family := range families {
+		if family.GetName() == "sluice_store_data_losses_total" {
+			losses = family.GetMetric()[0].GetCounter().GetValue()
+		}
+	}
+	want(t, "the metric", losses, 2)
+}
+
+// The standby has a heartbeat that is later than the override, and lacks its restoration.
+func TestRestoredOverridesAreLostAgain(t *testing.T) {
+	server, s := alone(t)
+	a := s.start(api(20))
+	s.must(a.limiter.Deny(t.Context(), "user:denied", 0))
+	server.Restart()
+	other := s.start(api(20))
+	other.admitted("ada", 1)
+	server.Do("save")
+	s.awaitOverrides(a, 1)
+	server.Restart()
+	server.AwaitLoaded()
+	s.awaitOverrides(a, 1)
+}
+
+func TestOutageAroundALoss(t *testing.T) {
+	server, s := alone(t)
+	rules := []core.Rule{api(10), perUser("fixed", core.FixedWindow(10, year)), perUser("bucket", core.TokenBucket(10, year))}
+	a, b := s.start(rules...), s.start(rules...)
+	a.admitted("ada", 2)
+	b.admitted("ada", 2)
+	server.Kill()
+	want(t, "admitted in the outage", a.admitted("ada", 2)+b.admitted("ada", 3), 5)
+	server.Restart()
+	a.awaitWriteBack()
+	b.awaitWriteBack()
+	for _, rule := range rules {
+		want(t, rule.Name, a.used(rule.Name, "ada"), 9)
+	}
+	want(t, "admitted after", b.admitted("ada", 3), 1)
+	s.wantWarnings(a, b)
+}
+
+func TestFlushStartsAfresh(t *testing.T) {
+	for _, command := range []string{"flushall", "flushdb"} {
+		t.Run(command, func(t *testing.T) {
+			server, s := alone(t)
+			a, b := s.start(clearable()...), s.start(clearable()...)
+			s.restrict(a)
+			a.admitted("bob", 2)
+			b.admitted("bob", 2)
+			s.overridesOf(b)
+
+			server.Do(command)
+			awaitHeartbeat()
+			for _, r := range []*replica{a, b} {
+				want(t, "admitted", r.admitted("after", 1), 1)
+				want(t, "overrides", len(s.overridesOf(r)), 0)
+				r.wantWarnings(0, 1)
+			}
+			want(t, "the reason", a.enter("denied").Reason, "")
+
+			server.Restart()
+			for _, r := range []*replica{a, b} {
+				want(t, "used", r.used("api", "bob"), 0)
+				want(t, "banned", s.peek(r, "api").BannedUntil.IsZero(), true)
+				want(t, "overrides", len(s.overridesOf(r)), 0)
+				r.wantWarnings(1, 1)
+			}
+			want(t, "used since the flush", b.used("api", "after"), 2)
+		})
+	}
+}
+
+func TestFlushAfterALossEndsTheRestoring(t *testing.T) {
+	server, s := alone(t)
+	a := s.start(api(20))
+	a.admitted("ada", 2)
+	a.admitted("bob", 2)
+	server.Restart()
+	want(t, "used after the loss", a.used("api", "ada"), 2)
+	server.Do("flushall")
+	awaitHeartbeat()
+	want(t, "used after the flush", a.used("api", "bob"), 0)
+	a.wantWarnings(1, 1)
+}
+
+func TestOwnKeysExpire(t *testing.T) {
+	server, s := alone(t)
+	a := s.start(clearable()...)
+	s.restrict(a)
+	server.Restart()
+	s.clear(a)
+	keys, _ := server.Do("keys", "*").StringSlice()
+	for _, end := range []string{":epochs", ":heartbeat", ":cleared", ":restored"} {
+		want(t, "there is a key that ends in "+end, strings.Contains(strings.Join(keys, " ")+" ", end+" "), true)
+	}
+	for _, key := range keys {
+		if life, _ := server.Do("pttl", key).Int64(); life == -1 {
+			t.Errorf("%s never expires", key)
+		}
+	}
+}
+
+func TestLossAfterAMigration(t *testing.T) {
+	t.Parallel()
+	cluster, node, m := onCluster(t)
+	s := &story{T: t, mishap: m, prefix: "sluice"}
+	rules := []core.Rule{api(20), perUser("other", core.FixedWindow(20, year))}
+	a := s.start(rules...)
+	a.admitted(s.user, 3)
+	migrateAll(cluster, node)
+	lose := func(server *redistest.Server) { // A restart would keep the node out of the cluster for two seconds.
+		server.Do("flushall")
+		server.Do("script", "flush")
+	}
+	// settle has the replica learn the new map, and the epoch of each node.
+	settle := func() {
+		awaitHeartbeat()
+		for _, name := range strings.Fields("a b c d e f g h i j k l") {
+			a.used("unused", name)
+		}
+		s.reconnect(a)
+	}
+	settle()
+	lose(cluster[node])
+	settle()
+	want(t, "used once its former node has lost its data", a.used("api", s.user), 3)
+	lose(cluster[(node+1)%len(cluster)])
+	settle()
+	want(t, "used once its new node has", a.used("api", s.user), 3)
+	want(t, "used by a key that was last seen on the former node", a.used("other", s.user), 3)
+}
+
+// The second replica learns the key's usage from one answer. If it took all of
+// that to be recent, it would refuse in the outage, and ban the client.
+func TestClientMovesToAnotherReplicaBeforeAnOutage(t *testing.T) {
+	t.Parallel()
+	server := redistest.Shared(t)
+	rule := perUser("api", core.SlidingWindow(100, time.Minute))
+	rule.Ban = time.Hour
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(storetest.Start))
+		var away atomic.Bool
+		prefix := rand.Text()
+		start := func() *replica {
+			client := closing(t, redis.NewClient(&redis.Options{Addr: server.Addr}))
+			client.AddHook(around(func(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
+				if !away.Load() {
+					return send(ctx)
+				}
+				for _, cmd := range cmds {
+					cmd.SetErr(syscall.ECONNREFUSED)
+				}
+				return syscall.ECONNREFUSED
+			}))
+			client.AddHook(redistest.Clock(time.Now))
+			return newReplica(t, client, redisstore.Config{Prefix: prefix}, rule)
+		}
+		steady := func(r *replica, requests int, when string) {
+			for i := range requests {
+				time.Sleep(858 * time.Millisecond) // That makes 70 a minute.
+				if pass := r.enter("ada"); !pass.Allowed {
+					t.Fatalf("%s, request %d is refused: %s", when, i+1, pass.Reason)
+				}
+			}
+		}
+		first, second := start(), start()
+		steady(first, 140, "on the first replica")
+		steady(second, 1, "on the second")
+		away.Store(true)
+		steady(second, 42, "in the outage")
+		want(t, "degraded", second.store.Stats().Degraded, true)
+		away.Store(false)
+		steady(second, 35, "after the outage")
+		steady(first, 35, "back on the first")
+		want(t, "used", first.used("api", "ada"), 70)
+	})
+}
