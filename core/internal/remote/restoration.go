@@ -44,8 +44,8 @@ type restoration struct {
 	intact bool
 }
 
-// plan sets the writes for the values that the swap expects, and reports whether they change what the key has used, or its ban.
-func (r *restoration) plan(e *epoch) (changes bool) {
+// plan sets the writes for the values that the swap expects, and reports whether the server had lost any of the state.
+func (r *restoration) plan(e *epoch) (lost bool) {
 	limit, now := &r.Counter.Limit, r.swap.Now
 	var record restoredRecord
 	_ = json.Unmarshal([]byte(r.swap.Values[0]), &record) // Anything else reads as no record.
@@ -79,7 +79,10 @@ func (r *restoration) plan(e *epoch) (changes bool) {
 	value := current.Encode(nil, limit.Kind)
 	r.swap.Writes = append(r.swap.Writes, driver.Write{Value: value, Expires: current.Expires()})
 	used, ban := usage(string(value), limit, now)
-	return used != usedBefore || ban != banBefore
+	// Another replica may have restored it all already.
+	known, _ := usage(string(r.state.Encode(nil, limit.Kind)), limit, now)
+	survived, _ := usage(string(record.Survivor), limit, now)
+	return used != usedBefore || ban != banBefore || known > survived && r.usageAt > record.ResetAt
 }
 
 // past returns the part of the key's state that stems from before the loss.

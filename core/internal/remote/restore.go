@@ -159,9 +159,9 @@ func (v *server) restore(ctx context.Context, q *queue, todo []*restoration, e *
 		r.swap.Values, r.swap.Now = make([]string, len(r.swap.Keys)), v.now()
 	}
 	for len(todo) > 0 {
-		swaps, expected, changes := make([]*driver.Swap, len(todo)), make([][]string, len(todo)), make([]bool, len(todo))
+		swaps, expected, wasLost := make([]*driver.Swap, len(todo)), make([][]string, len(todo)), make([]bool, len(todo))
 		for i, r := range todo {
-			changes[i] = r.plan(e)
+			wasLost[i] = r.plan(e)
 			swaps[i], expected[i] = &r.swap, slices.Clone(r.swap.Values)
 		}
 		if err := v.store.volatile.Swap(ctx, q.shard, swaps); err != nil {
@@ -172,7 +172,7 @@ func (v *server) restore(ctx context.Context, q *queue, todo []*restoration, e *
 			if !slices.Equal(r.swap.Values, expected[i]) {
 				again = append(again, r)
 			} else if !r.intact {
-				v.restored(r, e, changes[i])
+				v.restored(r, e, wasLost[i])
 			}
 		}
 		todo = again
@@ -181,8 +181,8 @@ func (v *server) restore(ctx context.Context, q *queue, todo []*restoration, e *
 }
 
 // restored notes that the server has what this process saw of the key.
-func (v *server) restored(r *restoration, e *epoch, changed bool) {
-	if changed && !r.moved {
+func (v *server) restored(r *restoration, e *epoch, wasLost bool) {
+	if wasLost && !r.moved {
 		v.store.reportLoss(e)
 	}
 	p := v.store.seen.lock(IDOf(&r.Op))
