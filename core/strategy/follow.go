@@ -50,9 +50,10 @@ func Follow(s *State, l *Limit, op *Op, now int64, d *Decision, stored func() *S
 	if settled && l.Kind != Concurrency {
 		if exact := stored(); exact != nil {
 			exact.shift(l, now-d.Now)
-			log := append(s.Log[:0], exact.Log...)
+			log := s.Log[:0]
 			*s = *exact
 			s.Log = log
+			s.Log = append(s.Log, exact.Log...)
 			return
 		}
 	}

@@ -195,7 +195,11 @@ func (l *log) Recent(ctx context.Context) ([]driver.Record, error) {
 func (l *log) call(f func(context.Context) (driver.Page, error)) (driver.Page, error) {
 	ctx, cancel := l.store.callContext()
 	defer cancel()
-	return f(ctx)
+	page, err := f(ctx)
+	if err != nil && !errors.Is(err, driver.ErrForbidden) {
+		l.queue().checkIfIdle() // Otherwise only a request for one of its keys would find a promoted standby.
+	}
+	return page, err
 }
 
 func (l *log) readLast(n int) (driver.Page, error) {

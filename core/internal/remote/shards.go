@@ -130,6 +130,14 @@ func (q *queue) prepare() {
 	q.mu.Lock()
 	key := s.key(&store.Op{Counter: probeCounter, Key: q.key})
 	q.mu.Unlock()
+	if s.queueOf(key) != q { // The queue has had no job yet, as when a poll is the first to meet a promoted standby.
+		for client, owner := range s.samples {
+			if owner == q {
+				key = s.key(&store.Op{Counter: probeCounter, Key: client})
+				break
+			}
+		}
+	}
 	// The epoch is found meanwhile, which saves the first requests its round trips.
 	var finding sync.WaitGroup
 	defer finding.Wait()

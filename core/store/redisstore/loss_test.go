@@ -26,6 +26,7 @@ func TestLostData(t *testing.T) {
 				"bans and pauses":           bansAreRestored,
 				"strikes":                   strikesAreRestored,
 				"overrides":                 overridesAreRestored,
+				"an operator reads first":   operatorMeetsTheNewServerFirst,
 				"many overrides":            manyOverridesAreRestored,
 				"cleared by a closed one":   func(s *story) { clearedBeforeStaysSo(s, true) },
 				"cleared by an idle one":    func(s *story) { clearedBeforeStaysSo(s, false) },
@@ -190,6 +191,18 @@ func overridesAreRestored(s *story) {
 	s.overridesOf(b)
 	want(s, "the limit on the replica that knew the older one", s.peek(b, "api").Limit, core.SlidingWindow(5, year))
 	s.wantWarnings(a, b)
+}
+
+// In a cluster, no request has told the replica which keys the promoted node has.
+func operatorMeetsTheNewServerFirst(s *story) {
+	a := s.start(api(20))
+	s.awaitCut()
+	s.must(a.limiter.Deny(s.Context(), "user:denied", 0))
+	a.admitted(s.user, 3)
+	s.awaitMishap()
+	want(s, "overrides", len(s.overridesOf(a)), 1)
+	s.reconnect(a)
+	want(s, "used", a.used("api", s.user), 3)
 }
 
 func manyOverridesAreRestored(s *story) {
