@@ -100,7 +100,10 @@ func TestARefusedWriteIsAnOutage(t *testing.T) {
 func TestASilentConnectionIsReplaced(t *testing.T) {
 	t.Parallel()
 	db, w := fresh(t).onWire()
-	throughOutage(t, db.replica(impatient, api), db, w.silence, func() {})
+	throughOutage(t, db.replica(impatient, api), db, func() {
+		w.silence()
+		w.cut.Store(true) // or a new connection could end the outage before the test has seen it
+	}, func() { w.cut.Store(false) })
 }
 
 func TestAClosedConnectionIsNoOutage(t *testing.T) {

@@ -75,10 +75,10 @@ type wireConn struct {
 func (c *wireConn) Write(b []byte) (int, error) {
 	c.wire.writes.Add(1)
 	switch {
-	case c.failed.Load() || c.wire.cut.Load():
-		return 0, errWire
 	case c.born < c.wire.silenced.Load():
 		return len(b), nil
+	case c.failed.Load() || c.wire.cut.Load():
+		return 0, errWire
 	case bytes.Contains(b, []byte("excluded.state")):
 		if t := c.wire.onCommit.Load(); t != nil && bytes.Contains(b, []byte(t.text)) && c.wire.onCommit.CompareAndSwap(t, nil) {
 			c.failed.Store(true)
