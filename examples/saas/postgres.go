@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/store/pgstore"
+	"github.com/sluice/sluice/examples/internal/demo"
 )
 
 // postgres is the store that the -postgres flag names.
@@ -29,7 +30,7 @@ func (p *postgres) open(chosen store.Store) (_ store.Store, err error) {
 	if p.pool, err = pgxpool.New(context.Background(), p.url); err != nil {
 		return nil, fmt.Errorf("-postgres: %w", err)
 	}
-	p.counters = pgstore.New(p.pool, pgstore.Config{})
+	p.counters = pgstore.New(p.pool, pgstore.Config{Secret: demo.Secret()})
 	return p.counters, nil
 }
 

@@ -103,7 +103,7 @@ function fillNearest(row, client) {
   fillClient(row, client, {
     tone: share >= 0.8 ? "mild" : "",
     figure: share < 0.01 ? "<1%" : `${Math.floor((100 * client.used) / (client.capacity || 1))}%`,
-    facts: [`${brief(client.remaining)} of ${brief(client.capacity)} left`, `back in ${lasting(client.reset_seconds)}`],
+    facts: [`${brief(client.remaining)} of ${brief(client.capacity)} left`, `back in ${lasting(client.reset_seconds).replace(/d .*/, "d")}`],
     share,
   });
 }

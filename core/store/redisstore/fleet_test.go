@@ -110,14 +110,14 @@ func TestSealedNamesAreRestored(t *testing.T) {
 	server, config := redistest.Start(t), redisstore.Config{Secret: []byte("secret")}
 	start := func() *replica { return newReplica(t, server.Client(t), config, tenAnHour(core.FailLocal)) }
 	setter, witness := start(), start()
-	setter.setLimit("acme", 100, 0)
-	witness.awaitCapacity("acme", 100)
+	setter.setLimit("globex", 100, 0)
+	witness.awaitCapacity("globex", 100)
 	want(t, "Close", setter.store.Close(), nil)
 	server.Restart()
 	late := start()
 	redistest.Eventually(t, "a new replica can name the override", func() bool {
 		witness.enter("poller")
 		all, _ := late.limiter.Overrides(t.Context())
-		return len(all) == 1 && all[0].Client == "user=acme"
+		return len(all) == 1 && all[0].Client == "user=globex"
 	})
 }

@@ -38,9 +38,9 @@ func Main(app App, hints ...string) {
 	}
 }
 
-// secret returns what keeps clients' names private in the store. Every replica must have the same one.
+// Secret returns what keeps clients' names private in the store. Every replica must have the same one.
 // A real service has no default, and keeps its secret with its passwords.
-func secret() string { return cmp.Or(os.Getenv("LIMITS_SECRET"), "only for the examples") }
+func Secret() []byte { return []byte(cmp.Or(os.Getenv("LIMITS_SECRET"), "only for the examples")) }
 
 func run(app App, addr, redisURL, file string, hints []string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -51,7 +51,7 @@ func run(app App, addr, redisURL, file string, hints []string) (err error) {
 	case file != "" && redisURL != "":
 		return errors.New("-file and -redis each name a store; give only one")
 	case file != "":
-		saved, openErr := filestore.Open(file, filestore.Config{Secret: []byte(secret())})
+		saved, openErr := filestore.Open(file, filestore.Config{Secret: Secret()})
 		if openErr != nil {
 			return openErr
 		}
@@ -64,7 +64,7 @@ func run(app App, addr, redisURL, file string, hints []string) (err error) {
 		}
 		client := redis.NewClient(options)
 		defer client.Close()
-		shared := redisstore.New(client, redisstore.Config{Secret: []byte(secret())})
+		shared := redisstore.New(client, redisstore.Config{Secret: Secret()})
 		defer shared.Close()
 		counters = shared
 	}
