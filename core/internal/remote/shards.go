@@ -47,13 +47,22 @@ func (s *Store) samples(yield func(store.Digest, *queue) bool) {
 	}
 }
 
+// sample returns the first of the samples that is on the queue's shard.
+func (q *queue) sample() (_ store.Digest, found bool) {
+	for client, owner := range q.store.samples {
+		if owner == q {
+			return client, true
+		}
+	}
+	return store.Digest{}, false
+}
+
 // warmUp prepares each shard in the background, so that the first requests need one round
 // trip. A failure is left for them to find.
 func (s *Store) warmUp() {
-	for client, q := range s.samples {
+	for _, q := range s.samples {
 		q.mu.Lock()
-		if !q.open && !q.preparing {
-			q.key = client
+		if !q.open {
 			q.prepareIfDue()
 		}
 		q.mu.Unlock()
@@ -127,17 +136,13 @@ func (q *queue) prepare() {
 	s := q.store
 	ctx, cancel := s.callContext()
 	defer cancel()
+	sample, found := q.sample() // The queue may have had no job yet, as when a poll is the first to meet a promoted standby.
 	q.mu.Lock()
+	if found {
+		q.key = sample
+	}
 	key := s.key(&store.Op{Counter: probeCounter, Key: q.key})
 	q.mu.Unlock()
-	if s.queueOf(key) != q { // The queue has had no job yet, as when a poll is the first to meet a promoted standby.
-		for client, owner := range s.samples {
-			if owner == q {
-				key = s.key(&store.Op{Counter: probeCounter, Key: client})
-				break
-			}
-		}
-	}
 	// The epoch is found meanwhile, which saves the first requests its round trips.
 	var finding sync.WaitGroup
 	defer finding.Wait()
@@ -177,12 +182,9 @@ func (q *queue) findServer() *server {
 	if v := q.lastServer.Load(); s.volatile == nil || v != nil && s.queueOf(v.epochsKey) == q {
 		return v
 	}
-	for marker, owner := range s.samples {
-		if owner == q {
-			found, _ := s.servers.LoadOrStore(marker, newServer(s, marker))
-			q.lastServer.Store(found.(*server))
-			break
-		}
+	if marker, ok := q.sample(); ok {
+		found, _ := s.servers.LoadOrStore(marker, newServer(s, marker))
+		q.lastServer.Store(found.(*server))
 	}
 	return q.lastServer.Load() // If a standby has taken over, the calls that are left in this queue go there.
 }
