@@ -112,3 +112,11 @@ func TestTablesNameEveryReasonAndNoOther(t *testing.T) {
 		}
 	}
 }
+
+func TestNoPageHasAConflictMarker(t *testing.T) {
+	for name, page := range files(t, ".md") {
+		if marker := regexp.MustCompile(`(?m)^(<{7}|>{7}) `).FindString(page); marker != "" {
+			t.Errorf("%s has the line %q", name, marker)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,7 @@ type cluster struct {
 
 func newCluster(theirs *redis.ClusterClient, d *dialer) *cluster {
 	options := copyOptions(theirs.Options())
+	options.Addrs = slices.Clone(options.Addrs) // go-redis appends to it
 	options.ReadOnly, options.RouteByLatency, options.RouteRandomly = false, false, false
 	options.DisableRoutingPolicies, options.ContextTimeoutEnabled = true, true
 	options.MaintNotificationsConfig, options.Protocol = noNotifications(), 2

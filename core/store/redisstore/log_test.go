@@ -48,7 +48,7 @@ func TestOverridesOnEveryTopology(t *testing.T) {
 			a, b := newReplica(t, connect(t), config, tenAnHour(core.FailLocal)), newReplica(t, connect(t), config, tenAnHour(core.FailLocal))
 			for n := range int64(2) {
 				a.setLimit("acme", 100+n, 0)
-				b.awaitCapacity("acme", 100+n)
+				b.awaitCapacity("acme", 100 + n)
 			}
 			want(t, "on a later replica", newReplica(t, connect(t), config, tenAnHour(core.FailLocal)).enter("acme").Capacity, 101)
 		})
@@ -173,7 +173,7 @@ func TestReplicaFollowsAChangedPast(t *testing.T) {
 	})
 }
 
-func TestBoardExpiresWithItsLastNote(t *testing.T) {
+func TestLogExpiresWithItsLastRecord(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	client := server.Client(t)
@@ -221,7 +221,7 @@ func TestOverridesACL(t *testing.T) {
 }
 
 // The fixture has a command for each line, with tabs between its arguments.
-func TestBoardFormat1(t *testing.T) {
+func TestOverridesFormat1(t *testing.T) {
 	text, err := os.ReadFile("testdata/board1.txt")
 	want(t, "error", err, nil)
 	config := redisstore.Config{Secret: []byte("secret")}
