@@ -255,6 +255,19 @@ func TestWhatWasSetIsRestoredAfterARestart(t *testing.T) {
 	}
 }
 
+func TestWhatWasSetReplacesAHigherCountInASnapshot(t *testing.T) {
+	t.Parallel()
+	server, rule := redistest.Start(t), core.Rule{Name: "api", Limit: core.FixedWindow(20, day)}
+	setter, other := liveReplica(t, server, core.Config{}, rule), liveReplica(t, server, core.Config{}, rule)
+	other.admitted(client, 9, http.StatusOK)
+	other.must(server.Client(t).Save(t.Context()).Err())
+	setter.setUsed(3)
+	other.allows(client, 16) // This replica has the latest state, but cannot tell that the snapshot's is outdated.
+	server.Restart()
+	other.awaitUsed(4)
+	setter.awaitUsed(4)
+}
+
 func TestUsageInAnOutage(t *testing.T) {
 	t.Parallel()
 	server, b := redistest.Start(t), &books{t: t}
