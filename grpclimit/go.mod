@@ -5,7 +5,7 @@ go 1.26.0
 replace github.com/sluice/sluice => ../
 
 require (
-	github.com/sluice/sluice v0.0.0-20270102100447-194cf19f8c38
+	github.com/sluice/sluice v0.0.0-20270102113243-c905d2f0d067
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20240227224415-6ceb2ff114de
 	google.golang.org/grpc v1.63.0
 	google.golang.org/protobuf v1.34.2
