@@ -70,10 +70,13 @@ func (q *queue) trip(cause error) {
 	q.down = cause
 }
 
-func (q *queue) isDown() bool {
+func (q *queue) isDown() bool { return q.downFor() != nil }
+
+// downFor returns the error that has tripped the breaker, or nil.
+func (q *queue) downFor() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.down != nil
+	return q.down
 }
 
 // isReady reports whether a job would be sent at once.

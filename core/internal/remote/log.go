@@ -132,8 +132,8 @@ func (l *log) operate(ctx context.Context, f func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if l.queue().isDown() {
-		return s.errTimeout
+	if err := l.queue().downFor(); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, CallTimeout(s.Timeout), s.errTimeout)
 	defer cancel()

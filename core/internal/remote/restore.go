@@ -142,9 +142,16 @@ func (v *server) restoreCleared(e *epoch) {
 	}
 	ops = slices.DeleteFunc(ops, func(op store.Op) bool { return s.queueOf(s.key(&op)) != q })
 	for chunk := range slices.Chunk(ops, restoreChunk) {
-		// A call restores its keys first. After a failure, each is restored when it is next decided on.
-		if s.Apply(s.ctx, chunk, make([]strategy.Decision, len(chunk))) != nil {
-			return
+		// A call restores its keys first. If a probe has found the new epoch, the circuit breaker is still open.
+		for s.Apply(s.ctx, chunk, make([]strategy.Decision, len(chunk))) != nil {
+			select {
+			case <-s.ctx.Done():
+				return
+			case <-time.After(probeEvery):
+			}
+			if v.epoch.Load() != e { // The next epoch has begun again.
+				return
+			}
 		}
 	}
 }
