@@ -194,10 +194,14 @@ func (s *story) awaitMishap(replicas ...*replica) {
 
 // reconnect ends any outage of the replicas, through a key that the story does not use.
 func (s *story) reconnect(replicas ...*replica) {
-	for i := 0; s.outage && i < len(replicas); i++ {
+	for _, r := range replicas {
 		redistest.Eventually(s, "the replica has reconnected", func() bool {
-			_, err := replicas[i].limiter.Peek(s.Context(), "unused", user(s.user))
-			return err == nil && !replicas[i].store.Stats().Degraded
+			if s.outage {
+				if _, err := r.limiter.Peek(s.Context(), "unused", user(s.user)); err != nil {
+					return false
+				}
+			}
+			return !r.store.Stats().Degraded // Even an idle replica may have checked on a server while that was down.
 		})
 	}
 }
