@@ -48,7 +48,7 @@ func TestOverridesOnEveryTopology(t *testing.T) {
 			a, b := newReplica(t, connect(t), config, tenAnHour(core.FailLocal)), newReplica(t, connect(t), config, tenAnHour(core.FailLocal))
 			for n := range int64(2) {
 				a.setLimit("acme", 100+n, 0)
-				b.awaitCapacity("acme", 100 + n)
+				b.awaitCapacity("acme", 100+n)
 			}
 			want(t, "on a later replica", newReplica(t, connect(t), config, tenAnHour(core.FailLocal)).enter("acme").Capacity, 101)
 		})
