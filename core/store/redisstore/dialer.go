@@ -69,8 +69,9 @@ func (d *dialer) options(theirs *redis.Options) *redis.Options {
 	return o
 }
 
+// noNotifications names an endpoint type, or else go-redis would look the address up in DNS to choose one.
 func noNotifications() *maintnotifications.Config {
-	return &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return &maintnotifications.Config{Mode: maintnotifications.ModeDisabled, EndpointType: maintnotifications.EndpointTypeNone}
 }
 
 func (d *dialer) generation(addr string) *atomic.Uint64 {
