@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -115,7 +116,12 @@ func TestWriteBackInDoubtIsGivenUpAfterALongOutage(t *testing.T) {
 			}
 			return err
 		})))
-		w.outage(func() { r.serveInOutage(w, 2) })
+		w.outage(func() {
+			for i := range 6 {
+				r.admitted(fmt.Sprint(i/3), 1)
+				synctest.Wait() // A charge made during an attempt to write back would be counted apart.
+			}
+		})
 		time.Sleep(10 * time.Minute)
 		want(t, "in doubt", r.limiter.Stats().Shared.InDoubt, 2)
 		away.Store(false)
