@@ -18,29 +18,31 @@ func TestLostData(t *testing.T) {
 	for name, prepare := range mishaps {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			tell(t, prepare(t), map[string]func(*story){
-				"every strategy":            everyStrategyIsRestored,
-				"older state first":         func(s *story) { latestStateWins(s, 0, 1, 2) },
-				"later state first":         func(s *story) { latestStateWins(s, 2, 1, 0) },
-				"spent by a new replica":    laterUsageStays,
-				"bans and pauses":           bansAreRestored,
-				"strikes":                   strikesAreRestored,
-				"overrides":                 overridesAreRestored,
-				"an operator reads first":   operatorMeetsTheNewServerFirst,
-				"many overrides":            manyOverridesAreRestored,
-				"cleared by a closed one":   func(s *story) { clearedBeforeStaysSo(s, true) },
-				"cleared by an idle one":    func(s *story) { clearedBeforeStaysSo(s, false) },
-				"cleared by a new one":      clearedAfterStaysSo,
-				"unbanned by a new one":     unbanAfterKeepsUsage,
-				"ResetOn by an idle one":    resetOnStaysSo,
-				"ResetOn seen by another":   resetOnOutranksTheSurvivor,
-				"a short denial has lapsed": lapsedDenialStaysSo,
-				"refunds":                   refundsStillWork,
-				"slots":                     heldSlotsAreRestored,
-				"Advance":                   prefetchedQuotaIsRestored,
-			})
+			tell(t, prepare(t), stories)
 		})
 	}
+}
+
+var stories = map[string]func(*story){
+	"every strategy":            everyStrategyIsRestored,
+	"older state first":         func(s *story) { latestStateWins(s, 0, 1, 2) },
+	"later state first":         func(s *story) { latestStateWins(s, 2, 1, 0) },
+	"spent by a new replica":    laterUsageStays,
+	"bans and pauses":           bansAreRestored,
+	"strikes":                   strikesAreRestored,
+	"overrides":                 overridesAreRestored,
+	"an operator reads first":   operatorMeetsTheNewServerFirst,
+	"many overrides":            manyOverridesAreRestored,
+	"cleared by a closed one":   func(s *story) { clearedBeforeStaysSo(s, true) },
+	"cleared by an idle one":    func(s *story) { clearedBeforeStaysSo(s, false) },
+	"cleared by a new one":      clearedAfterStaysSo,
+	"unbanned by a new one":     unbanAfterKeepsUsage,
+	"ResetOn by an idle one":    resetOnStaysSo,
+	"ResetOn seen by another":   resetOnOutranksTheSurvivor,
+	"a short denial has lapsed": lapsedDenialStaysSo,
+	"refunds":                   refundsStillWork,
+	"slots":                     heldSlotsAreRestored,
+	"Advance":                   prefetchedQuotaIsRestored,
 }
 
 func api(n int64) core.Rule { return perUser("api", core.SlidingWindow(n, year)) }
@@ -384,8 +386,15 @@ func prefetchedQuotaIsRestored(s *story) {
 	admitted := a.admitted(s.user, 150)
 	s.awaitMishap(a)
 	redistest.Eventually(s, "the limit is used up", func() bool {
-		admitted += a.admitted(s.user, 50)
-		return admitted >= 400
+		more := a.admitted(s.user, 50)
+		admitted += more
+		return more == 0 && a.limiter.Stats().Shared.Backlog == 0
 	})
-	want(s, "admitted", admitted+a.admitted(s.user, 20), 400)
+	admitted += a.admitted(s.user, 20)
+	// The server may have died with a call out that drew quota or gave it back, which costs at most an eighth of the limit.
+	inDoubt := int(a.limiter.Stats().Shared.InDoubt)
+	if admitted > 400 || admitted < 400-inDoubt*400/8 {
+		s.Errorf("admitted %d of 400, with %d calls in doubt", admitted, inDoubt)
+	}
+	want(s, "used", a.used("api", s.user), 400)
 }
