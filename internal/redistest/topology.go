@@ -3,6 +3,7 @@ package redistest
 import (
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -76,6 +77,21 @@ func StartCluster(t testing.TB, config ...string) Cluster {
 
 func startNode(t testing.TB, config ...string) *Server {
 	return Start(t, append([]string{"cluster-enabled yes", "cluster-require-full-coverage no", "repl-diskless-sync-delay 0"}, config...)...)
+}
+
+// AddPrimary starts a node with no slots, and returns the cluster with it once every node knows it.
+func (c Cluster) AddPrimary(t testing.TB, config ...string) Cluster {
+	t.Helper()
+	added := startNode(t, config...)
+	id, _ := added.Do("cluster", "myid").Text()
+	for _, node := range c {
+		added.Do("cluster", "meet", "127.0.0.1", node.port())
+	}
+	for _, node := range c {
+		Eventually(t, "the node is known", func() bool { return node.says(id, "cluster", "nodes") })
+	}
+	added.AwaitCluster()
+	return append(slices.Clip(c), added)
 }
 
 // AddReplica starts a replica of primary, and returns once every node knows it.

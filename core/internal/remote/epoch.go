@@ -121,6 +121,9 @@ func (v *server) enter(last *epoch, records []epochRecord, beat heartbeat, now i
 	if last != v.epoch.Load() {
 		return
 	}
+	if last == nil && next.Empty { // It may have just joined a cluster, and then it has not lost the keys that move to it.
+		next.Survived = unknown
+	}
 	if last != nil {
 		// Nothing has changed if a call has only reached another server. After a
 		// flush, a new replica may have written its own epoch down before this one could.

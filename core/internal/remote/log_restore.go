@@ -109,8 +109,7 @@ func (l *log) restore() (*epoch, error) {
 		return nil, err
 	}
 	e := l.epoch()
-	// The time may have been rounded down.
-	if e == nil || l.known.readAt.Add(time.Millisecond).UnixMicro() <= l.known.epoch.survivedUntil(e) {
+	if e == nil || l.known.readAt.UnixMicro() < l.known.epoch.survivedUntil(e) {
 		return e, nil
 	}
 	l.store.reportLoss(e)

@@ -40,6 +40,7 @@ type restoration struct {
 	resetAt, unbanAt int64 // The reset and the unban that the server may lack, or 0.
 	expires          int64
 	moved            bool // The key was seen on another shard.
+	leftBehind       bool // Its value has not moved with it.
 	// intact says that the server has not lost the key. It is about to be cleared, and only the record is written.
 	intact bool
 }
@@ -49,7 +50,7 @@ func (r *restoration) plan(e *epoch) (lost bool) {
 	limit, now := &r.Counter.Limit, r.swap.Now
 	var record restoredRecord
 	_ = json.Unmarshal([]byte(r.swap.Values[0]), &record) // Anything else reads as no record.
-	if !r.intact && (record.Epoch != e.ID && !e.Empty || r.moved) {
+	if !r.intact && (record.Epoch != e.ID && (!e.Empty || r.moved) || r.leftBehind) {
 		record.Epoch, record.Survivor, record.Latest = e.ID, []byte(r.swap.Values[1]), nil
 	}
 	old := record.past(limit, now)

@@ -57,18 +57,18 @@ func (v *server) lost(op *store.Op, e *epoch, isolated bool) *restoration {
 		p.mu.Unlock()
 		return nil
 	}
+	// A key that has moved to another server may have been lost there too. If not, it
+	// has arrived with all that survived on the first, so only that one can have lost a reset.
 	survived, moved := sight.epoch.survivedUntil(e), sight.epoch.server != v
-	if moved && e.Start > sight.at && !e.flushed { // Either server may have lost it.
-		survived = min(survived, e.Survived)
-	}
+	lostSinceMoving := moved && !e.flushed && e.Start > sight.at && sight.at >= e.Survived
 	leftBehind := moved && isolated
-	if !leftBehind && sight.at < survived || sight.expires <= v.now() {
+	if sight.at < survived && !lostSinceMoving && !leftBehind || sight.expires <= v.now() {
 		p.mu.Unlock()
 		return nil
 	}
 	r := &restoration{
 		Op: store.Op{Counter: sight.counter, Key: op.Key}, seenIn: sight.epoch, expires: sight.expires,
-		usageAt: sight.at, banAt: sight.at, resetAt: sight.resetAt, unbanAt: sight.unbanAt, moved: moved,
+		usageAt: sight.at, banAt: sight.at, resetAt: sight.resetAt, unbanAt: sight.unbanAt, moved: moved, leftBehind: leftBehind,
 	}
 	kind := sight.counter.Limit.Kind
 	if r.state.Decode(string(sight.value), kind); kind == strategy.Concurrency {

@@ -35,6 +35,7 @@ type storedRecord struct {
 	Text   string `json:"text"`
 	Life   int64  `json:"life,omitempty"` // in milliseconds
 	Remove bool   `json:"remove,omitempty"`
+	Micros int64  `json:"micros,omitempty"` // to add to the entry's time
 }
 
 // splitVersion returns how many records had been appended at v, and the last one's id.
@@ -85,7 +86,7 @@ func (d *redisDriver) ReadInForce(ctx context.Context, cursor string) (driver.Pa
 func (d *redisDriver) Append(ctx context.Context, after driver.Version, records []driver.Record) (driver.Page, error) {
 	var args []any
 	for _, r := range records {
-		stored := storedRecord{ID: rand.Text()[:13], Topic: r.Topic, Text: r.Text, Remove: r.Remove}
+		stored := storedRecord{ID: rand.Text()[:13], Topic: r.Topic, Text: r.Text, Remove: r.Remove, Micros: r.At.UnixMicro() % 1000}
 		stored.Life = (r.Life + time.Millisecond - 1).Milliseconds()
 		if r.Key != (store.Digest{}) {
 			key := d.secret.Encrypt(r.Key)
@@ -136,7 +137,7 @@ func (d *redisDriver) runLog(ctx context.Context, args ...any) (page driver.Page
 		return page, "", errReply
 	}
 	now, err := strconv.ParseInt(texts[0], 10, 64)
-	page = driver.Page{Now: time.UnixMilli(now), Version: driver.Version(texts[1])}
+	page = driver.Page{Now: time.UnixMicro(now), Version: driver.Version(texts[1])}
 	if texts[2] != "0" {
 		page.Cursor = texts[2]
 	}
@@ -159,7 +160,7 @@ func (n *namer) parseEntry(entry string) (_ driver.Record, id string, _ error) {
 	key, keyErr := hex.DecodeString(stored.Key)
 	record := driver.Record{
 		Topic: stored.Topic, Text: stored.Text, Remove: stored.Remove,
-		Life: time.Duration(stored.Life) * time.Millisecond, At: time.UnixMilli(millis),
+		Life: time.Duration(stored.Life) * time.Millisecond, At: time.UnixMicro(millis*1000 + stored.Micros),
 	}
 	if copy(record.Key[:], key) > 0 {
 		record.Key = n.secret.Decrypt(record.Key)

@@ -4,7 +4,8 @@
 -- KEYS[2]  notes    a hash of the entries in force, by field
 -- KEYS[3]  ends     a sorted set of those fields, by when they end
 -- KEYS[4]  log      a list of the last entries
--- An entry is the time in milliseconds, a space, and the record's JSON.
+-- An entry is the time in milliseconds, a space, and the record's JSON. That may have the rest
+-- of the time as micros, which orders the records of one millisecond when they are restored.
 --
 -- ARGV[1]  'page' and a cursor: the reply has the next cursor and some entries in force.
 --          'last' and n: it has the last n entries of the log.
@@ -12,12 +13,12 @@
 --          'append' is as 'since', and first appends the records that follow. Each is an id, a field,
 --          a life in milliseconds or -1 to remove, a time or 0 for now, and JSON.
 --          'restore' is as 'append', but appends nothing if the version has changed.
--- reply    the time in milliseconds, the version, a cursor, and the entries
+-- reply    the time in microseconds, the version, a cursor, and the entries
 local LOG_LENGTH, LOG_LIFE, PAGE = 10000, 7 * 24 * 3600 * 1000, 1000
 local version_key, notes, ends, log = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local call, verb = redis.call, ARGV[1]
 local time = call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local now, micros = time[1] * 1000 + math.floor(time[2] / 1000), time[2] % 1000
 local version = call('MGET', version_key)[1] or ''
 local count = tonumber(string.match(version, '^%d+')) or 0
 
@@ -34,6 +35,12 @@ local function drop_lapsed()
 end
 
 local function append(id, field, life, at, json)
+  if at == 0 then
+    at = now
+    if micros > 0 then
+      json = string.sub(json, 1, -2) .. ',"micros":' .. whole(micros) .. '}'
+    end
+  end
   local entry = whole(at) .. ' ' .. json
   if life < 0 then
     call('HDEL', notes, field)
@@ -75,7 +82,7 @@ else
   if verb == 'append' or verb == 'restore' and version == ARGV[3] then
     drop_lapsed()
     for i = 4, #ARGV, 5 do
-      append(ARGV[i], ARGV[i + 1], tonumber(ARGV[i + 2]), ARGV[i + 3] == '0' and now or tonumber(ARGV[i + 3]), ARGV[i + 4])
+      append(ARGV[i], ARGV[i + 1], tonumber(ARGV[i + 2]), tonumber(ARGV[i + 3]), ARGV[i + 4])
     end
     save()
   end
@@ -86,5 +93,5 @@ else
 end
 table.insert(entries, 1, cursor)
 table.insert(entries, 1, version)
-table.insert(entries, 1, whole(now))
+table.insert(entries, 1, whole(now * 1000 + micros))
 return entries

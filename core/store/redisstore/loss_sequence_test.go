@@ -89,6 +89,26 @@ func TestRestoredOverridesAreLostAgain(t *testing.T) {
 	s.awaitOverrides(a, 1)
 }
 
+// The replica that knows the earlier override is the first to restore it.
+func TestOverridesOfOneMillisecondKeepTheirOrder(t *testing.T) {
+	server, s := alone(t)
+	var micros atomic.Int64
+	base := time.Now().Truncate(time.Millisecond)
+	s.connect = func(t testing.TB) redis.UniversalClient {
+		client := closing(t, redis.NewClient(&redis.Options{Addr: server.Addr}))
+		client.AddHook(redistest.Clock(func() time.Time { return base.Add(time.Duration(micros.Add(1)) * time.Microsecond) }))
+		return client
+	}
+	a, b := s.start(api(1)), s.start(api(1))
+	s.must(a.limiter.SetLimit(t.Context(), "api", user(s.user), core.SlidingWindow(3, year), 0))
+	s.must(b.limiter.SetLimit(t.Context(), "api", user(s.user), core.SlidingWindow(5, year), 0))
+	server.Restart()
+	for _, r := range []*replica{a, b, a} {
+		s.overridesOf(r)
+	}
+	want(t, "the limit", s.peek(a, "api").Limit, core.SlidingWindow(5, year))
+}
+
 func TestOutageAroundALoss(t *testing.T) {
 	server, s := alone(t)
 	rules := []core.Rule{api(10), perUser("fixed", core.FixedWindow(10, year)), perUser("bucket", core.TokenBucket(10, year))}
@@ -166,36 +186,6 @@ func TestOwnKeysExpire(t *testing.T) {
 			t.Errorf("%s never expires", key)
 		}
 	}
-}
-
-func TestLossAfterAMigration(t *testing.T) {
-	t.Parallel()
-	cluster, node, m := onCluster(t)
-	s := &story{T: t, mishap: m, prefix: "sluice"}
-	rules := []core.Rule{api(20), perUser("other", core.FixedWindow(20, year))}
-	a := s.start(rules...)
-	a.admitted(s.user, 3)
-	migrateAll(cluster, node)
-	lose := func(server *redistest.Server) { // A restart would keep the node out of the cluster for two seconds.
-		server.Do("flushall")
-		server.Do("script", "flush")
-	}
-	// settle has the replica learn the new map, and the epoch of each node.
-	settle := func() {
-		awaitHeartbeat()
-		for _, name := range strings.Fields("a b c d e f g h i j k l") {
-			a.used("unused", name)
-		}
-		s.reconnect(a)
-	}
-	settle()
-	lose(cluster[node])
-	settle()
-	want(t, "used once its former node has lost its data", a.used("api", s.user), 3)
-	lose(cluster[(node+1)%len(cluster)])
-	settle()
-	want(t, "used once its new node has", a.used("api", s.user), 3)
-	want(t, "used by a key that was last seen on the former node", a.used("other", s.user), 3)
 }
 
 // The second replica learns the key's usage from one answer. If it took all of

@@ -117,21 +117,20 @@ var mishaps = map[string]func(*testing.T) *mishap{
 	},
 	"slots migrate": func(t *testing.T) *mishap {
 		cluster, node, m := onCluster(t)
-		m.lossless, m.happen = true, func() { migrateAll(cluster, node) }
+		m.lossless, m.happen = true, func() { migrateAll(cluster, cluster[node], cluster[(node+1)%len(cluster)]) }
 		return m
 	},
 }
 
-// migrateAll moves every slot in which a node has keys to the next node.
-func migrateAll(cluster redistest.Cluster, node int) {
-	from := cluster[node]
+// migrateAll moves every slot in which a node has keys to another.
+func migrateAll(cluster redistest.Cluster, from, to *redistest.Server) {
 	for {
 		key, _ := from.Do("eval", "return redis.call('RANDOMKEY') or ''", 0).Text()
 		if key == "" {
 			return
 		}
 		slot, _ := from.Do("cluster", "keyslot", key).Int64()
-		cluster.Migrate(slot, from, cluster[(node+1)%len(cluster)], func() {})
+		cluster.Migrate(slot, from, to, func() {})
 	}
 }
 
