@@ -176,29 +176,18 @@ func (v *server) restore(ctx context.Context, q *queue, todo []*restoration, e *
 		}
 		var again []*restoration
 		for i, r := range todo {
-			if !slices.Equal(r.swap.Values, expected[i]) {
-				if !v.slotsAreOutdated(r) {
-					again = append(again, r)
-				}
-			} else if !r.intact {
+			switch done := slices.Equal(r.swap.Values, expected[i]); {
+			case done && !r.intact:
 				v.restored(r, e, wasLost[i])
+			case done:
+			// Another goroutine may have restored the key meanwhile, and then released one of its slots.
+			case r.intact || v.lost(&r.Op, e, r.leftBehind) != nil:
+				again = append(again, r)
 			}
 		}
 		todo = again
 	}
 	return nil
-}
-
-// slotsAreOutdated reports whether another goroutine has restored r's slots meanwhile. It may
-// have released one since, which a second restoration would hold until its lease ends.
-func (v *server) slotsAreOutdated(r *restoration) bool {
-	if r.intact || r.Counter.Limit.Kind != strategy.Concurrency {
-		return false
-	}
-	p := v.store.seen.lock(IDOf(&r.Op))
-	defer p.mu.Unlock()
-	sight := p.keys[IDOf(&r.Op)]
-	return sight == nil || sight.epoch != r.seenIn
 }
 
 // restored notes that the server has what this process saw of the key.
