@@ -104,3 +104,34 @@ func (b *bodyReader) release() {
 	}
 	*b = bodyReader{}
 }
+
+// known returns the checks that can refuse the request now. It completes them as far as it can without
+// the body and without the user's functions.
+func (r *resolver) known() (known []check) {
+	defer func(unsure *body.Error, shadow bool) { r.request.unsure, r.request.shadow = unsure, shadow }(r.request.unsure, r.request.shadow)
+	seen := map[*ruleState]bool{}
+	for _, c := range r.checks {
+		rule := c.rule
+		if rule == nil || c.conditional || c.exempt || rule.Shadow || seen[rule.state] {
+			continue
+		}
+		if !c.hasKey() && !rule.key.ReadsBody && !rule.key.Peeks && rule.key.Funcs == 0 {
+			r.readKey(&c, nil)
+		}
+		if c.hasKey() && c.quota == nil && rule.LimitFor == nil {
+			r.chooseLimit(&c)
+		}
+		if c.quota == nil || c.quota.IsUnlimited() || c.fault() != "" || r.origin.outer.Has(c.chargeID()) {
+			continue
+		}
+		if rule.Cost == nil { // Any other cost is 0 until it is known, and only a ban or a debt refuses a cost of 0.
+			c.cost = c.quota.Op.Cost
+		}
+		if c.quota.Needs&quota.NeedsRoute != 0 {
+			c.route = r.route()
+		}
+		seen[rule.state] = true
+		known = append(known, c)
+	}
+	return known
+}
