@@ -104,8 +104,13 @@ func TestCrowdGetsExactlyItsLimit(t *testing.T) {
 	r := newReplica(t, redistest.Start(t).Client(t), impatient, daily(2000))
 	var admitted atomic.Int64
 	together(20_000, func(int) { admitted.Add(int64(r.admitted("u", 1))) })
-	want(t, "admitted", admitted.Load(), 2000)
+	// If Redis itself gets no core, calls time out. Such a call holds its charge until its late answer has come.
+	short, late := 2000-admitted.Load(), int64(r.store.Stats().Errors)
+	if short < 0 || short > late {
+		t.Errorf("admitted %d of 2000, with %d late answers", admitted.Load(), late)
+	}
 	r.awaitWriteBack()
+	want(t, "admitted once those have come", int64(r.admitted("u", int(short)+10)), short)
 	want(t, "used", r.used("api", "u"), 2000)
 }
 
