@@ -58,7 +58,7 @@ type Handler struct {
 
 	traffic tally.Table[traffic]
 	refused refusedClients
-	nearest nearClients
+	nearest tally.Table[nearClients]
 	usages  usages
 	names   names
 	changes changeLog
@@ -87,6 +87,7 @@ func New(limiter *core.Limiter, config Config) (*Handler, error) {
 		}
 	}
 	h.traffic.InForce = limiter.RuleNames()
+	h.nearest.InForce = limiter.RuleNames()
 	if h.link.Fleet != nil {
 		h.publisher = h.link.Fleet.Publish(h.link.ID, h.summarizeForOthers)
 	}
@@ -115,7 +116,7 @@ func (h *Handler) observe(d core.Decision) {
 	if !d.Allowed {
 		h.refused.add(id, &d, now)
 	}
-	h.nearest.add(id, &d, now, h.started)
+	h.nearest.Get(d.Rule).add(id, &d, now, h.started)
 	if h.publisher != nil {
 		h.publisher.Wake()
 	}

@@ -377,6 +377,42 @@ func TestAFleetOfOneFindsTheNearestInACrowd(t *testing.T) {
 	})
 }
 
+func TestACrowdUnderOneRuleDoesNotHideAnothersClients(t *testing.T) {
+	onCluster(t, "secret", func(t *testing.T, c *cluster) {
+		under := func(name string, limit core.Limit) core.Rule {
+			return core.Rule{Name: name, Limit: limit, Key: core.ByUser(), When: func(r *core.Request) bool { return r.Plan == name }}
+		}
+		rules := []core.Rule{under("login", core.SlidingWindow(3, time.Hour)), under("monthly", core.Calendar(10, core.Month, time.UTC))}
+		serving, other := c.start("a", rules...), c.start("b", rules...)
+		serving.send(&core.Request{User: "acme", Plan: "monthly"}, 6)
+		serving.send(&core.Request{User: "globex", Plan: "monthly"}, 5)
+		serving.send(&core.Request{User: "initech", Plan: "monthly"}, 1)
+		for _, step := range []struct {
+			logins int
+			want   string
+		}{
+			{1, "0 user=acme, 1 user=globex, 3 user=initech"},
+			{2, "1 user=acme, 3 user=globex"},
+		} {
+			for i := range 300 {
+				serving.send(&core.Request{User: fmt.Sprint(i), Plan: "login"}, 1)
+			}
+			time.Sleep(shareTime)
+			for _, m := range []member{serving, other} {
+				var tenants []string
+				list := m.getFleet("").Nearest
+				for row, c := range list {
+					if c.Rule == "monthly" {
+						tenants = append(tenants, fmt.Sprint(row, " ", c.Client))
+					}
+				}
+				equal(t, "listed", len(list), maxListed)
+				equal(t, fmt.Sprint("the tenants' rows after ", step.logins, " logins each"), strings.Join(tenants, ", "), step.want)
+			}
+		}
+	})
+}
+
 func TestTwoPagesOfOneLimiterAreOneReplica(t *testing.T) {
 	onCluster(t, "secret", func(t *testing.T, c *cluster) {
 		a, b := c.start("a", perUser), c.start("b", perUser)

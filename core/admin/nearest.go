@@ -1,18 +1,20 @@
 package admin
 
 import (
-	"cmp"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/sluice/sluice/core"
 )
 
-const nearBuckets = 32
+const (
+	nearBuckets = 8
+	// nearShare is the share of its limit from which a client counts as near it.
+	nearShare = 0.5
+)
 
-// nearClients finds the clients that have used the largest share of a rate or a quota, in a fixed
+// nearClients finds the clients that have used the largest share of one rule's limit, in a fixed
 // number of entries. A client takes the place of the one in its bucket that has used least.
 type nearClients struct{ buckets [nearBuckets]nearBucket }
 
@@ -52,7 +54,7 @@ func (c *nearClients) add(id uint64, d *core.Decision, now int64, started time.T
 	share := float64(used) / float64(d.Capacity)
 	b := &c.buckets[id%nearBuckets]
 	// Requests of a busy key do not wait for each other while the key is far from its limit.
-	if share >= 0.5 {
+	if share >= nearShare {
 		b.mu.Lock()
 	} else if !b.mu.TryLock() {
 		return
@@ -95,22 +97,7 @@ func (b *nearBucket) placeFor(id uint64, share float64, now int64) int {
 	return found
 }
 
-// A nearClient is what a client had used after its last request to one replica.
-type nearClient struct {
-	client
-	Used     int64 `json:"used"`
-	Capacity int64 `json:"capacity"`
-	// ResetIn is in how many seconds the whole quota is back.
-	ResetIn int64 `json:"reset_in"`
-}
-
-func (c *nearClient) share() float64 { return float64(c.Used) / float64(max(c.Capacity, 1)) }
-
-func nearerFirst(a, b nearClient) int {
-	return cmp.Or(cmp.Compare(b.share(), a.share()), a.compare(&b.client))
-}
-
-// list returns the clients that have some usage, the nearest to their limit first.
+// list returns the clients that have some usage.
 func (c *nearClients) list(now int64) (list []nearClient) {
 	for i := range c.buckets {
 		b := &c.buckets[i]
@@ -123,31 +110,5 @@ func (c *nearClients) list(now int64) (list []nearClient) {
 			}
 		}
 	}
-	slices.SortFunc(list, nearerFirst)
-	return list
-}
-
-// mergeNearest returns each client's latest figures in the summaries, the nearest to their limit first.
-func mergeNearest(summaries []*summary, now int64) []nearClient {
-	var list []nearClient
-	index := map[clientID]int{}
-	for _, s := range summaries {
-		age := s.age(now)
-		for _, c := range s.Nearest {
-			if c.ResetIn <= age {
-				continue
-			}
-			i, known := index[c.id()]
-			if !known {
-				i = len(list)
-				index[c.id()] = i
-				list = append(list, nearClient{})
-			}
-			if merged := &list[i]; merged.merge(c.client, age) {
-				*merged = nearClient{merged.client, c.Used, c.Capacity, c.ResetIn - age}
-			}
-		}
-	}
-	slices.SortFunc(list, nearerFirst)
 	return list
 }

@@ -70,7 +70,7 @@ func (h *Handler) readOthers(ctx context.Context) (_ []*summary, problem string)
 
 // known returns what this replica knows of clients without a call: its own tables, and the summaries that it last read.
 func (h *Handler) known(now int64) []*summary {
-	own := &summary{Second: now, at: now, Refused: h.refused.list(now), Nearest: h.nearest.list(now)}
+	own := &summary{Second: now, at: now, Refused: h.refused.list(now), Nearest: h.nearClients(now)}
 	return append([]*summary{own}, h.others.last()...)
 }
 

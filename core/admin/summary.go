@@ -85,7 +85,7 @@ func (h *Handler) summarize(stats *core.Stats, now int64) *summary {
 		})
 	}
 	s.Refused = slices.DeleteFunc(h.refused.list(now), func(c refusedClient) bool { return !inForce[c.Rule] })
-	s.Nearest = slices.DeleteFunc(h.nearest.list(now), func(c nearClient) bool { return !inForce[c.Rule] })
+	s.Nearest = h.nearClients(now)
 	return s
 }
 
@@ -97,7 +97,7 @@ func (h *Handler) summarizeForOthers(quiet bool) (data []byte, idle bool) {
 	working := slices.ContainsFunc(s.Rules, func(r ruleSummary) bool { return r.Slots > 0 || r.Waiting > 0 })
 	s.Idle = quiet && !working && !s.Shared.Degraded
 	s.Refused = s.Refused[:min(len(s.Refused), maxSharedRefused)]
-	s.Nearest = s.Nearest[:min(len(s.Nearest), maxSharedNearest)]
+	s.Nearest = pickNearest(s.Nearest, maxSharedNearest)
 	if !h.link.Fleet.Seals() {
 		for i := range s.Refused {
 			s.Refused[i].conceal(ruleIn(&stats, s.Refused[i].Rule))

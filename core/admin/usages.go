@@ -34,7 +34,7 @@ type nearState struct {
 // A replica knows only what a client had used when its last request began. So the store is asked
 // for the present figures, which reflect settled costs, refunds, refills and operators' changes.
 func (h *Handler) nearestLimit(ctx context.Context, clients []nearClient, refused map[clientID]*refusedTotal, stats *core.Stats) []nearState {
-	clients = clients[:min(len(clients), maxLookedUp)]
+	clients = pickNearest(clients, maxLookedUp)
 	if stats.Shared == nil || !stats.Shared.Degraded {
 		var looking sync.WaitGroup // The store batches look-ups that are made together.
 		for i := range clients {
@@ -49,9 +49,8 @@ func (h *Handler) nearestLimit(ctx context.Context, clients []nearClient, refuse
 	clients = slices.DeleteFunc(clients, func(c nearClient) bool {
 		return c.Used <= 0 || c.Used >= c.Capacity && refused[c.id()] != nil
 	})
-	slices.SortFunc(clients, nearerFirst)
 	list := []nearState{}
-	for _, c := range clients[:min(len(clients), maxListed)] {
+	for _, c := range pickNearest(clients, maxListed) {
 		list = append(list, nearState{c.Rule, h.names.ofClient(&c.client), c.Used, c.Capacity, max(c.Capacity-c.Used, 0), c.ResetIn, c.SecondsAgo, c.query()})
 	}
 	return list
