@@ -25,6 +25,22 @@ func TestAdaptiveLimitIsShown(t *testing.T) {
 	})
 }
 
+func TestShedRequestsAreListedOnlyUnderAClientsKey(t *testing.T) {
+	for want, rule := range map[string]core.Rule{
+		`[]`:                             {Name: "load", Limit: core.Adaptive().Max(1), Wait: time.Millisecond},
+		`["load user=ada overloaded 2"]`: {Name: "load", Limit: core.Adaptive().Max(1), Wait: time.Millisecond, Key: core.ByUser()},
+		`["all everyone limit 2"]`:       {Name: "all", Limit: core.SlidingWindow(1, time.Hour), Key: core.Global()},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := start(t, core.Config{}, rule)
+			held, _ := r.gate.Enter(t.Context(), ada)
+			r.send(ada, 2)
+			held.Done(200)
+			equal(t, "most refused", r.listed(), want)
+		})
+	}
+}
+
 func TestAdaptiveLimitIsNeitherSharedNorAStop(t *testing.T) {
 	stores.Each(t, func(t *testing.T, open stores.Opener) {
 		r := start(t, core.Config{Store: open()}, core.Rule{Name: "load", Limit: core.Adaptive(), Key: core.Global()})

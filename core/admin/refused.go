@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/bounded"
+	"github.com/sluice/sluice/core/internal/keypart"
 )
 
 const (
@@ -106,6 +107,12 @@ func (e *entry) refusals() (n uint64) {
 	return n
 }
 
+// isShedCrowd reports whether the entry counts what an adaptive rule has shed under a key that all
+// clients share. That is no client to act on, and the shedding history has its routes and plans.
+func (e *entry) isShedCrowd() bool {
+	return e.reason == core.ReasonOverloaded && e.name == keypart.Label(nil)
+}
+
 // A refusedClient is a client's recent refusals under one rule, on one replica.
 type refusedClient struct {
 	client
@@ -134,7 +141,7 @@ func (c *refusedClients) list(now int64) (list []refusedClient) {
 		entries, minute := b.entries, b.minute
 		b.mu.Unlock()
 		for _, e := range entries {
-			if e.name == "" || e.refusals() == 0 {
+			if e.name == "" || e.refusals() == 0 || e.isShedCrowd() {
 				continue
 			}
 			listed := refusedClient{client: e.client(now), Reason: e.reason, Shadow: e.shadow, Cost: e.cost, Capacity: e.capacity}
