@@ -27,10 +27,11 @@ type fleetState struct {
 	Replicas []replicaState `json:"replicas"`
 
 	// The rest is the sum of the chosen replicas.
-	Rules   []fleetRule    `json:"rules"`
-	Denied  fleetRule      `json:"denied"`
-	Refused []refusedState `json:"most_refused"`
-	Nearest []nearState    `json:"nearest_limit"`
+	Rules    []fleetRule    `json:"rules"`
+	Denied   fleetRule      `json:"denied"`
+	Refused  []refusedState `json:"most_refused"`
+	Nearest  []nearState    `json:"nearest_limit"`
+	Shedding []shedState    `json:"shedding"`
 }
 
 type replicaState struct {
@@ -87,6 +88,7 @@ func (h *Handler) fleet(ctx context.Context, chosen string) (*fleetState, *probl
 	refused := addRefusals(summaries, now)
 	f.Refused = h.mostRefused(refused)
 	f.Nearest = h.nearestLimit(ctx, mergeNearest(summaries, now), refused, &stats)
+	f.Shedding = addShedding(summaries, now)
 	return f, nil
 }
 

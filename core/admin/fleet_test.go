@@ -434,6 +434,9 @@ func TestASummaryIsBounded(t *testing.T) {
 			counts := slices.Repeat(series{1 << 20}, historySeconds)
 			s.Rules = append(s.Rules, ruleSummary{Name: fmt.Sprint("rule ", i), AllowedBySecond: counts, RefusedBySecond: counts})
 		}
+		text := strings.Repeat("<", 128)
+		shed := slices.Repeat([]shedMinutes{{shedGroup{text, text}, minuteCounts{1}}}, maxShedGroups)
+		s.Rules[0].Adaptive = &shedSummary{Routes: slices.Repeat([]string{text}, maxShedRoutes), LimitBySecond: s.Rules[0].AllowedBySecond, Shed: shed}
 		long := client{Name: strings.Repeat("<", 256), Key: map[string]string{"user": strings.Repeat("<", 256)}}
 		s.Refused = slices.Repeat([]refusedClient{{client: long}}, maxSharedRefused)
 		data := s.encode()
@@ -444,5 +447,8 @@ func TestASummaryIsBounded(t *testing.T) {
 		equal(t, "some of the refused are left", len(read.Refused) > 0, true)
 		equal(t, "the rules are left", len(read.Rules) >= min(rules, 100), true)
 		equal(t, "the latest seconds are left", read.Rules[0].RefusedBySecond.sumOfLast(rateSeconds), rateSeconds<<20)
+		adaptive := read.Rules[0].Adaptive
+		equal(t, "shed requests", adaptive.Other.total(0)+uint64(len(adaptive.Shed)), maxShedGroups)
+		equal(t, "the present limit", adaptive.LimitBySecond.sumOfLast(1), 1<<20)
 	}
 }

@@ -116,20 +116,11 @@ func (e *entry) isShedCrowd() bool {
 // A refusedClient is a client's recent refusals under one rule, on one replica.
 type refusedClient struct {
 	client
-	// Minutes counts the refusals in each minute of the replica's clock, newest first.
-	Minutes  [historyMinutes]uint64 `json:"minutes"`
-	Reason   core.Reason            `json:"reason"`
-	Shadow   bool                   `json:"shadow,omitempty"`
-	Cost     int64                  `json:"cost"`
-	Capacity int64                  `json:"capacity"`
-}
-
-// refusals returns the refusals that still count once more minutes have begun.
-func (c *refusedClient) refusals(minutesLater int64) (n uint64) {
-	for _, count := range c.Minutes[:historyMinutes-min(minutesLater, historyMinutes)] {
-		n += count
-	}
-	return n
+	Minutes  minuteCounts `json:"minutes"`
+	Reason   core.Reason  `json:"reason"`
+	Shadow   bool         `json:"shadow,omitempty"`
+	Cost     int64        `json:"cost"`
+	Capacity int64        `json:"capacity"`
 }
 
 // list returns the clients that are worth showing, the most refused first.
@@ -152,7 +143,7 @@ func (c *refusedClients) list(now int64) (list []refusedClient) {
 		}
 	}
 	slices.SortFunc(list, func(a, b refusedClient) int {
-		return cmp.Or(cmp.Compare(b.refusals(0), a.refusals(0)), cmp.Compare(a.Digest, b.Digest))
+		return cmp.Or(cmp.Compare(b.Minutes.total(0), a.Minutes.total(0)), cmp.Compare(a.Digest, b.Digest))
 	})
 	return list
 }
@@ -193,7 +184,7 @@ func addRefusals(summaries []*summary, now int64) map[clientID]*refusedTotal {
 		age := s.age(now)
 		for i := range s.Refused {
 			c := &s.Refused[i]
-			n := c.refusals((s.Second%60 + age) / 60)
+			n := c.Minutes.total(s.minutesLater(now))
 			if n == 0 {
 				continue
 			}

@@ -26,7 +26,7 @@ type shedding struct {
 
 type shedHistory struct {
 	sampled int64 // The last sample is of this second.
-	limits  [historySeconds]int64
+	limits  [historySeconds]uint64
 	minutes [historyMinutes]shedMinute
 }
 
@@ -36,7 +36,14 @@ type shedMinute struct {
 	other  uint64
 }
 
-type shedGroup struct{ route, plan string }
+type shedGroup struct {
+	Route string `json:"route"`
+	Plan  string `json:"plan"`
+}
+
+func (g shedGroup) compare(other shedGroup) int {
+	return cmp.Or(cmp.Compare(g.Route, other.Route), cmp.Compare(g.Plan, other.Plan))
+}
 
 func (s *shedding) add(limiter *core.Limiter, d *core.Decision, now int64) {
 	if due := s.due.Load(); now >= due && mayBeAdaptive(d) && s.due.CompareAndSwap(due, now+1) {
@@ -76,7 +83,7 @@ func (s *shedding) sample(rules []core.RuleStats, now int64) {
 	for i := range rules {
 		if r := &rules[i]; r.Adaptive != nil {
 			history := s.history(r.Rule.Name)
-			history.file(r.Adaptive.Limit, now)
+			history.file(uint64(r.Adaptive.Limit), now)
 			kept[r.Rule.Name] = history
 		}
 	}
@@ -85,7 +92,7 @@ func (s *shedding) sample(rules []core.RuleStats, now int64) {
 
 // file records the limit at now. The seconds since the last sample had no traffic. They keep that
 // sample's limit, unless shedding has ended at some time among them.
-func (h *shedHistory) file(limit, now int64) {
+func (h *shedHistory) file(limit uint64, now int64) {
 	if now < h.sampled {
 		return
 	}
@@ -112,62 +119,46 @@ func (h *shedHistory) count(group shedGroup, minute int64) {
 	}
 }
 
-// shedState is an adaptive rule's last five minutes, in api/state.
-type shedState struct {
-	Rule   string `json:"rule"`
-	Shadow bool   `json:"shadow,omitempty"`
-	// Cause and Routes are set while the rule finds overload.
-	Cause  string   `json:"cause,omitempty"`
-	Routes []string `json:"routes,omitempty"`
-	// LimitBySecond ends with the present second. It has 0 where there was no limit.
-	LimitBySecond []int64     `json:"limit_by_second"`
-	Shed          []shedCount `json:"shed"` // The largest count is first.
-	ShedOther     uint64      `json:"shed_other,omitempty"`
-}
-
-type shedCount struct {
-	Route    string `json:"route"`
-	Plan     string `json:"plan"`
-	Requests uint64 `json:"requests"`
-}
-
-// state describes those of the rules that are adaptive.
-func (s *shedding) state(rules []core.RuleStats, now int64) []shedState {
+// summarize describes those of the rules that are adaptive, by name.
+func (s *shedding) summarize(rules []core.RuleStats, now int64) map[string]*shedSummary {
 	s.sample(rules, now)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	states := []shedState{}
+	summaries := map[string]*shedSummary{}
 	for i := range rules {
 		if r := &rules[i]; r.Adaptive != nil {
-			history := s.history(r.Rule.Name)
-			state := shedState{Rule: r.Rule.Name, Shadow: r.Rule.Shadow, Cause: r.Adaptive.Cause, Routes: r.Adaptive.Routes}
-			next := (history.sampled + 1) % historySeconds
-			state.LimitBySecond = slices.Concat(history.limits[next:], history.limits[:next])
-			state.Shed, state.ShedOther = history.totals(now / 60)
-			states = append(states, state)
+			summary := s.history(r.Rule.Name).summarize(now / 60)
+			summary.Cause = r.Adaptive.Cause
+			summary.Routes = r.Adaptive.Routes
+			summaries[r.Rule.Name] = summary
 		}
 	}
-	return states
+	return summaries
 }
 
-// totals adds up what has been shed in the five minutes that end with the given one.
-func (h *shedHistory) totals(minute int64) (counts []shedCount, other uint64) {
-	sums := map[shedGroup]uint64{}
+// summarize describes the five minutes that end with the given one.
+func (h *shedHistory) summarize(minute int64) *shedSummary {
+	next := (h.sampled + 1) % historySeconds
+	s := &shedSummary{LimitBySecond: trimmed(slices.Concat(h.limits[next:], h.limits[:next]))}
+	groups := map[shedGroup]minuteCounts{}
 	for _, m := range h.minutes {
-		if minute-m.minute >= historyMinutes {
+		age := max(minute-m.minute, 0)
+		if age >= historyMinutes {
 			continue
 		}
-		other += m.other
+		s.Other[age] += m.other
 		for group, n := range m.counts {
-			sums[group] += n
+			counts := groups[group]
+			counts[age] += n
+			groups[group] = counts
 		}
 	}
-	counts = make([]shedCount, 0, len(sums))
-	for group, n := range sums {
-		counts = append(counts, shedCount{group.route, group.plan, n})
+	for group, counts := range groups {
+		s.Shed = append(s.Shed, shedMinutes{group, counts})
 	}
-	slices.SortFunc(counts, func(a, b shedCount) int {
-		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Route, b.Route), cmp.Compare(a.Plan, b.Plan))
+	slices.SortFunc(s.Shed, func(a, b shedMinutes) int {
+		return cmp.Or(cmp.Compare(b.Minutes.total(0), a.Minutes.total(0)), a.compare(b.shedGroup))
 	})
-	return counts, other
+	s.keep(maxShedGroups)
+	return s
 }

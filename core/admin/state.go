@@ -18,8 +18,6 @@ type state struct {
 	Denied  trafficState   `json:"denied"`
 	Refused []refusedState `json:"most_refused"`
 	Changes []change       `json:"changes"`
-
-	Shedding []shedState `json:"shedding"`
 }
 
 type memoryState struct {
@@ -84,7 +82,6 @@ func (h *Handler) state() *state {
 		Denied:  h.traffic.Get("").state(now),
 		Changes: h.changes.recent(),
 	}
-	s.Shedding = h.shedding.state(stats.Rules, now)
 	for _, r := range stats.Rules {
 		s.Rules = append(s.Rules, describeRule(&r, h.traffic.Get(r.Rule.Name).state(now)))
 	}

@@ -1,10 +1,7 @@
 package admin
 
 import (
-	"encoding/base64"
-	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"slices"
 	"time"
 
@@ -49,9 +46,14 @@ type ruleSummary struct {
 	Refused         uint64 `json:"refused,omitempty"`
 	AllowedBySecond series `json:"allowed_by_second,omitempty"`
 	RefusedBySecond series `json:"refused_by_second,omitempty"`
+	// Adaptive is nil unless the rule is adaptive.
+	Adaptive *shedSummary `json:"adaptive,omitempty"`
 }
 
 func (s *summary) age(now int64) int64 { return max(now-s.at, 0) }
+
+// minutesLater returns how many minutes have begun on the replica's clock since the summary.
+func (s *summary) minutesLater(now int64) int64 { return (s.Second%60 + s.age(now)) / 60 }
 
 // ruleIn returns the named rule, or nil if it is not in force.
 func ruleIn(stats *core.Stats, name string) *core.Rule {
@@ -78,10 +80,11 @@ func (h *Handler) summarize(stats *core.Stats, now int64) *summary {
 		inForce[r.Name] = true
 	}
 	add(ruleSummary{})
+	adaptive := h.shedding.summarize(stats.Rules, now)
 	for _, r := range stats.Rules {
 		add(ruleSummary{
 			Name: r.Rule.Name, Limit: r.Rule.Limit.String(), Shadow: r.Rule.Shadow,
-			Slots: r.Slots, Waiting: r.Waiting, Shedding: r.Adaptive != nil && r.Adaptive.Shedding,
+			Slots: r.Slots, Waiting: r.Waiting, Shedding: r.Adaptive != nil && r.Adaptive.Shedding, Adaptive: adaptive[r.Rule.Name],
 		})
 	}
 	s.Refused = slices.DeleteFunc(h.refused.list(now), func(c refusedClient) bool { return !inForce[c.Rule] })
@@ -93,12 +96,17 @@ func (h *Handler) summarize(stats *core.Stats, now int64) *summary {
 func (h *Handler) summarizeForOthers(quiet bool) (data []byte, idle bool) {
 	stats := h.link.LastStats()
 	s := h.summarize(&stats, h.second())
-	// While work is in flight or a server is failing, the figures can change without a request.
-	working := slices.ContainsFunc(s.Rules, func(r ruleSummary) bool { return r.Slots > 0 || r.Waiting > 0 })
+	// While work is in flight, load is being shed or a server is failing, the figures can change without a request.
+	working := slices.ContainsFunc(s.Rules, func(r ruleSummary) bool { return r.Slots > 0 || r.Waiting > 0 || r.Shedding })
 	s.Idle = quiet && !working && !s.Shared.Degraded
 	s.Refused = s.Refused[:min(len(s.Refused), maxSharedRefused)]
 	s.Nearest = pickNearest(s.Nearest, maxSharedNearest)
 	if !h.link.Fleet.Seals() {
+		for i := range s.Rules {
+			if adaptive := s.Rules[i].Adaptive; adaptive != nil {
+				adaptive.conceal(&stats)
+			}
+		}
 		for i := range s.Refused {
 			s.Refused[i].conceal(ruleIn(&stats, s.Refused[i].Rule))
 		}
@@ -125,7 +133,8 @@ func (s *summary) encode() []byte {
 	}
 }
 
-// halveHistory drops the older half of each series that is longer than a rate needs, and reports whether there was one.
+// halveHistory drops the older half of each series that is longer than a rate needs, and half of
+// what the adaptive rules list. It reports whether there was anything to drop.
 func (s *summary) halveHistory() (found bool) {
 	for i := range s.Rules {
 		for _, counts := range []*series{&s.Rules[i].AllowedBySecond, &s.Rules[i].RefusedBySecond} {
@@ -133,6 +142,9 @@ func (s *summary) halveHistory() (found bool) {
 				*counts = (*counts)[len(*counts)/2:]
 				found = true
 			}
+		}
+		if adaptive := s.Rules[i].Adaptive; adaptive != nil && adaptive.halve() {
+			found = true
 		}
 	}
 	return found
@@ -150,54 +162,4 @@ func (h *Handler) decodeSummary(id string, data []byte, at time.Time) *summary {
 		return nil
 	}
 	return s
-}
-
-// A series has a count for each of the last seconds, oldest first. Its text is the counts as varints, in Base64.
-type series []uint64
-
-// trimmed returns counts without their leading zeros.
-func trimmed(counts []uint64) series {
-	for len(counts) > 0 && counts[0] == 0 {
-		counts = counts[1:]
-	}
-	return counts
-}
-
-// MarshalText implements [encoding.TextMarshaler].
-func (s series) MarshalText() ([]byte, error) {
-	var data []byte
-	for _, n := range s {
-		data = binary.AppendUvarint(data, n)
-	}
-	return base64.RawStdEncoding.AppendEncode(nil, data), nil
-}
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (s *series) UnmarshalText(text []byte) error {
-	data, err := base64.RawStdEncoding.AppendDecode(nil, text)
-	for *s = nil; err == nil && len(data) > 0; {
-		n, size := binary.Uvarint(data)
-		if size <= 0 {
-			return errors.New("a count is cut short")
-		}
-		*s = append(*s, n)
-		data = data[size:]
-	}
-	return err
-}
-
-// addTo adds the series, which ended age seconds ago, to counts that end now.
-func (s series) addTo(counts []uint64, age int64) {
-	start := int64(len(counts)-len(s)) - age
-	for i := max(-start, 0); i < int64(len(s)); i++ {
-		counts[start+i] += s[i]
-	}
-}
-
-// sumOfLast returns the sum of the last n seconds.
-func (s series) sumOfLast(n int64) (sum uint64) {
-	for _, count := range s[int64(len(s))-min(max(n, 0), int64(len(s))):] {
-		sum += count
-	}
-	return sum
 }

@@ -1,4 +1,4 @@
-// The adaptive rules: the history of each one's limit, and the routes and plans that it sheds.
+// The adaptive rules: the history of each one's limit, summed over the chosen replicas, and the routes and plans that it sheds.
 
 const shownGroups = 8; // pairs of a route and a plan
 
@@ -13,7 +13,9 @@ function fillShedding(row, rule) {
   $(".tag", row).className = `tag ${!rule.cause ? "good" : rule.shadow ? "shadow" : "bad"}`;
   setText($(".tag", row), !rule.cause ? "no overload" : rule.shadow ? "would shed" : "shedding");
   setText($(".cause", row), rule.cause ? `Limits ${(rule.routes ?? []).join(", ")} · cause: ${rule.cause}` : "");
-  setText($("figcaption b", row), limit ? `limit now ${whole(limit)}` : "no limit now");
+  const replicas = shownReplicas().length;
+  const where = replicas > 1 ? `, on ${rule.limited_replicas} of ${replicas} replicas` : "";
+  setText($("figcaption b", row), limit ? `limit now ${whole(limit)}${where}` : "no limit now");
   setText($(".scale", row), plotLimit($("svg", row), rule.limit_by_second));
   showShedGroups($("table", row), rule);
 }

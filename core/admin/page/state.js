@@ -22,7 +22,6 @@ function showState(state) {
   $("#degraded").hidden = !state.shared?.degraded;
   showForm();
   showRuleForm();
-  showShedding(state.shedding);
 }
 
 // showFleet shows the traffic of the chosen replicas, with the settings that this replica has for each rule.
@@ -32,6 +31,7 @@ function showFleet() {
   $("#roaming").hidden = !roamed || (fleet.shared && !fleet.problem);
   showHealth(rules);
   showList($("#rules ul"), $("#rule-row"), rules, (rule) => rule.name, fillRule);
+  showShedding(fleet.shedding);
   showClients();
   showReplicas();
 }
