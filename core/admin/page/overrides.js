@@ -96,7 +96,8 @@ function endOverride(row, override) {
 function restoreOverride({ action, query, client, limit, until }) {
   const left = Math.max(1, Math.round((Date.parse(until) - Date.now() - skew) / 1000));
   const duration = until && `${Math.floor(left / 3600)}h${Math.floor(left / 60) % 60}m${left % 60}s`.replace(/^0h(0m)?/, "");
-  return actOnOverride($("#overrides .outcome"), action, { ...query, limit, duration }, client, () => {});
+  const confirm = Boolean(query.digest); // One key goes back to the count that it had, so there is nothing to ask.
+  return actOnOverride($("#overrides .outcome"), action, { ...query, limit, duration, confirm }, client, () => {});
 }
 
 // targetOf returns what all changes of one key, rule or denial have in common.
