@@ -23,8 +23,8 @@ const patience = 30 * time.Second
 var browser *rod.Browser // nil if there is none
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait for the page's next refresh, so more can run than there are cores.
-	_ = flag.Set("test.parallel", "5") // the command line is parsed later, and overrules it
+	// needBrowser limits the tests that run at once. The command line is parsed later, and overrules this.
+	_ = flag.Set("test.parallel", "100")
 	program, err := findBrowser()
 	if err != nil && os.Getenv("SLUICE_REQUIRE_CHROMIUM") != "" {
 		log.Fatal(err)
@@ -32,6 +32,10 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
+	if programDir, err = os.MkdirTemp("", "browsertest"); err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = os.RemoveAll(programDir) }()
 	// Nothing is downloaded, and the browser resolves no name. As root it cannot have its sandbox.
 	process := launcher.New().Bin(program).Leakless(false).NoSandbox(os.Geteuid() == 0).
 		Set("disable-gpu").Set("disable-quic").Set("process-per-site").Set("disable-component-update").
@@ -58,8 +62,19 @@ func findBrowser() (string, error) {
 	return "", errors.New("there is no Chromium; run scripts/need-chromium, or name one in SLUICE_CHROMIUM")
 }
 
-// needBrowser skips t if there is no browser, and otherwise runs it beside the other tests.
+// running has a value for each test that has its turn. The tests mostly wait for the page's next
+// refresh, so more can run than there are cores.
+var running = make(chan struct{}, 5)
+
+// needBrowser skips t if there is no browser, and otherwise runs it in its turn, beside a few other tests.
 func needBrowser(t *testing.T) {
+	needBrowserAtOnce(t)
+	running <- struct{}{}
+	t.Cleanup(func() { <-running })
+}
+
+// needBrowserAtOnce is needBrowser for a long test, which would be left running alone if it had a late turn.
+func needBrowserAtOnce(t *testing.T) {
 	if browser == nil {
 		t.Skip("there is no Chromium; run scripts/need-chromium")
 	}
@@ -163,10 +178,25 @@ func (p tab) middle(selector string) (at proto.Point) {
 	return at
 }
 
+// click presses selector. A refresh may move it while the pointer is on its way, so a click that
+// misses is kept from the page, and made again.
 func (p tab) click(selector string) {
 	p.t.Helper()
-	p.check(p.Mouse.MoveTo(p.middle(selector)))
-	p.check(p.Mouse.Click(proto.InputMouseButtonLeft, 1))
+	p.await(func() (string, bool) {
+		p.check(p.Mouse.MoveTo(p.middle(selector)))
+		p.MustEval(`(s) => {
+			window.hit = false;
+			window.aim = new AbortController();
+			addEventListener("click", (event) => {
+				window.hit ||= Boolean(event.target.closest(s));
+				if (window.hit) return;
+				event.preventDefault();
+				event.stopPropagation();
+			}, { capture: true, signal: window.aim.signal });
+		}`, selector)
+		p.check(p.Mouse.Click(proto.InputMouseButtonLeft, 1))
+		return "clicks miss " + selector, p.MustEval(`() => (window.aim.abort(), window.hit)`).Bool()
+	})
 }
 
 // clickAgain is the second click of a double-click, wherever the pointer is.

@@ -10,7 +10,7 @@ import (
 
 func TestChatKeepsARefusedMessage(t *testing.T) {
 	needBrowser(t)
-	p := open(t, run(t, build(t, "chat")).url)
+	p := open(t, run(t, "chat").url)
 	p.sees("#log", "You are guest 1")
 	// Five are allowed in ten seconds, but a slow machine may take longer over them.
 	var text string
@@ -35,7 +35,7 @@ func TestChatKeepsARefusedMessage(t *testing.T) {
 
 func TestChatShowsWhyItWasClosed(t *testing.T) {
 	needBrowser(t)
-	p := open(t, run(t, build(t, "chat")).url)
+	p := open(t, run(t, "chat").url)
 	p.sees("#log", "You are guest 1")
 	p.MustEval(`() => {
 		for (let i = 1; i <= 20; i++) {

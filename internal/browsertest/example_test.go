@@ -7,21 +7,33 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime/debug"
-	"slices"
+	"sync"
 	"testing"
 )
 
-// build builds the named example, and returns the program's path.
-func build(t *testing.T, name string) string {
-	program := filepath.Join(t.TempDir(), name)
-	// With this binary's own flag, the packages are already in the build cache.
+// programDir holds the examples' programs while the tests run.
+var programDir string
+
+// programs builds each example once, and returns its path.
+var programs = map[string]func() (string, error){
+	"chat": sync.OnceValues(func() (string, error) { return build("chat") }),
+	"saas": sync.OnceValues(func() (string, error) { return build("saas") }),
+}
+
+func build(name string) (string, error) {
+	program := filepath.Join(programDir, name)
+	args := []string{"build", "-C", "../../examples/" + name, "-buildvcs=false", "-o", program}
+	// With this binary's own flags, the packages are already in the build cache.
 	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	command := exec.Command("go", "build", "-C", "../../examples/"+name, fmt.Sprint("-race=", race), "-buildvcs=false", "-o", program, ".")
-	if out, err := command.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
+	for _, setting := range info.Settings {
+		if setting.Key == "-race" || setting.Key == "-trimpath" {
+			args = append(args, setting.Key+"="+setting.Value)
+		}
 	}
-	return program
+	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s: %w: %s", name, err, out)
+	}
+	return program, nil
 }
 
 // An example is a running program, which is killed when its test ends.
@@ -30,7 +42,11 @@ type example struct {
 	url string
 }
 
-func run(t *testing.T, program string, flags ...string) example {
+func run(t *testing.T, name string, flags ...string) example {
+	program, err := programs[name]()
+	if err != nil {
+		t.Fatal(err)
+	}
 	command := exec.CommandContext(t.Context(), program, append(flags, "-addr", "127.0.0.1:0")...)
 	out, err := command.StdoutPipe()
 	if err == nil {

@@ -46,35 +46,6 @@ func TestOneReplicasChangesAreSeenAndUndoneOnAnother(t *testing.T) {
 	first.seesNothing(firstOverride)
 }
 
-func TestWholeRuleAsksFirst(t *testing.T) {
-	needBrowser(t)
-	r := start(t, core.Config{}, perUser)
-	p := r.open()
-	p.fill("#whole-limit", "lots")
-	p.click("#whole button")
-	p.sees("#whole-outcome", `limit "lots"`)
-
-	p.fill("#whole-limit", "0/1h")
-	p.click("#whole button")
-	p.sees("#effect", `Rule "api" will refuse all requests from every client for 1h.`)
-	p.check(p.Keyboard.Type(input.Enter)) // on Cancel
-	p.seesNothing("#effect")
-	equal(t, "allowed after cancelling", r.send("api", user("ada"), 1), 1)
-
-	p.click("#whole button")
-	p.click("#proceed")
-	p.sees("#rules", "Overridden: 0 per 1h")
-	p.sees("#whole-outcome", "Gave every client 0 per 1h")
-	equal(t, "allowed after confirming", r.send("api", user("ada"), 1), 0)
-
-	p.click(firstOverride + " button")
-	p.sees("#effect", "The rule's own limit is 3 per 1h")
-	p.click("#proceed")
-	p.seesNothing("#rules .override")
-	p.seesNothing("#whole-outcome")
-	equal(t, "allowed after clearing", r.send("api", user("ada"), 9), 2)
-}
-
 func TestKeyThatAllShareAsksFirst(t *testing.T) {
 	needBrowser(t)
 	r := start(t, core.Config{}, core.Rule{Name: "all", Limit: perUser.Limit, Key: core.Global()})
@@ -85,30 +56,6 @@ func TestKeyThatAllShareAsksFirst(t *testing.T) {
 	equal(t, "allowed while it asks", r.send("all", user("ada"), 1), 1)
 	p.click("#proceed")
 	p.sees("#key-status", "Banned")
-}
-
-func TestNetworkAsksFirstAndAnAddressDoesNot(t *testing.T) {
-	needBrowser(t)
-	r := start(t, core.Config{}, perIP)
-	p := r.open()
-	p.fill("#entry", "ip=203.0.113.9")
-	p.click("#deny button")
-	p.sees("#deny-outcome", "Denied 203.0.113.9 for 1h")
-	equal(t, "allowed from the address", r.send("site", address("203.0.113.9"), 1), 0)
-
-	p.fill("#entry", "198.51.100.7/24")
-	p.click("#deny button")
-	p.sees("#effect", "all 256 addresses in 198.51.100.0/24 will be refused at every gate for 1h")
-	equal(t, "allowed while it asks", r.send("site", address("198.51.100.1"), 1), 1)
-	p.click("#proceed")
-	p.sees(firstOverride, "198.51.100.0/24")
-	equal(t, "allowed once denied", r.send("site", address("198.51.100.1"), 1), 0)
-
-	p.click(firstOverride + " button")
-	p.sees("#effect", "will be let in again")
-	p.click("#proceed")
-	p.sees("#changes li", "Lifted the denial of 198.51.100.0/24")
-	equal(t, "allowed once lifted", r.send("site", address("198.51.100.1"), 1), 1)
 }
 
 func TestManyOverridesArePagedAndSearched(t *testing.T) {

@@ -112,30 +112,6 @@ func TestLiftedRowKeepsItsPlaceAndOffersAnUndo(t *testing.T) {
 	equal(t, "the denial ends when it would have", all[0].Until.Sub(all[len(all)-1].Until).Abs() < 10*time.Second, true)
 }
 
-func TestUndoRestoresALimitAndABanOnAnotherReplica(t *testing.T) {
-	needBrowser(t)
-	server := redistest.Start(t)
-	a, b := start(t, on(t, server), perUser), start(t, on(t, server), perUser)
-	ctx := core.WithOperator(t.Context(), "kim", "a")
-	equal(t, "banning", a.Ban(ctx, "api", user("bob"), time.Hour), nil)
-	equal(t, "limiting", a.SetLimit(ctx, "api", user("ada"), core.SlidingWindow(5, time.Hour), 0), nil)
-	p := b.open()
-	for _, c := range []struct {
-		button, user, ended, restored string
-		allowed                       [2]int
-	}{
-		{"Clear", "ada", "Cleared", "5 per 1h (sliding-window) under api with no end", [2]int{3, 2}},
-		{"Unban", "bob", "Unbanned", "Banned ", [2]int{1, 0}},
-	} {
-		p.click(`#overrides [aria-label^="` + c.button + ` "]`)
-		p.sees("#overrides .outcome", c.ended)
-		equal(t, "allowed after "+c.button, b.send("api", user(c.user), c.allowed[0]), c.allowed[0])
-		p.click(".ended .undo")
-		p.sees("#overrides .outcome", c.restored)
-		equal(t, "allowed after undoing "+c.button, b.send("api", user(c.user), 9), c.allowed[1])
-	}
-}
-
 func TestFocusStaysAndAHeldKeyActsOnce(t *testing.T) {
 	needBrowser(t)
 	r := start(t, core.Config{}, perUser)

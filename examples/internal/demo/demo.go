@@ -64,7 +64,8 @@ func run(app App, addr, redisURL, file string, hints []string) (err error) {
 		}
 		client := redis.NewClient(options)
 		defer client.Close()
-		shared := redisstore.New(client, redisstore.Config{Secret: Secret()})
+		// The store has a timeout of its own, which the URL may set with ?read_timeout=1s.
+		shared := redisstore.New(client, redisstore.Config{Secret: Secret(), Timeout: options.ReadTimeout})
 		defer shared.Close()
 		counters = shared
 	}
