@@ -129,7 +129,7 @@ func (s *shedding) summarize(rules []core.RuleStats, now int64) map[string]*shed
 		if r := &rules[i]; r.Adaptive != nil {
 			summary := s.history(r.Rule.Name).summarize(now / 60)
 			summary.Cause = r.Adaptive.Cause
-			summary.Routes = r.Adaptive.Routes
+			summary.Routes = slices.Clone(r.Adaptive.Routes)
 			summaries[r.Rule.Name] = summary
 		}
 	}

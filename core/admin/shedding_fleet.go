@@ -3,14 +3,15 @@ package admin
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/core"
 )
 
 const (
 	maxShedRoutes = 32
-	// hiddenPlan replaces a plan that could name a client, in a summary that is not sealed.
-	hiddenPlan = "(hidden)"
+	// hidden replaces a plan or a host that could name a client, in a summary that is not sealed.
+	hidden = "(hidden)"
 )
 
 // A shedSummary is an adaptive rule's last five minutes on one replica.
@@ -47,15 +48,27 @@ func (s *shedSummary) halve() bool {
 	return found
 }
 
-// conceal hides the plans that no rule in force lists.
+// conceal hides the plans that no rule in force lists, and the hosts of outbound calls.
 func (s *shedSummary) conceal(stats *core.Stats) {
+	for i, route := range s.Routes {
+		s.Routes[i] = concealHost(route)
+	}
 	for i := range s.Shed {
-		plan := s.Shed[i].Plan
-		listed := slices.ContainsFunc(stats.Rules, func(r core.RuleStats) bool { return r.Rule.Plans[plan] != (core.Limit{}) })
-		if plan != "" && !listed {
-			s.Shed[i].Plan = hiddenPlan
+		group := &s.Shed[i]
+		group.Route = concealHost(group.Route)
+		listed := slices.ContainsFunc(stats.Rules, func(r core.RuleStats) bool { return r.Rule.Plans[group.Plan] != (core.Limit{}) })
+		if group.Plan != "" && !listed {
+			group.Plan = hidden
 		}
 	}
+}
+
+// concealHost returns route if it is a router's pattern, which names no client.
+func concealHost(route string) string {
+	if route == "" || strings.Contains(route, "/") {
+		return route
+	}
+	return hidden
 }
 
 // shedState is an adaptive rule's last five minutes, in api/fleet.

@@ -65,8 +65,8 @@ func TestShedRoutesAndPlansAreCounted(t *testing.T) {
 
 func TestSheddingIsTheFleets(t *testing.T) {
 	for secret, want := range map[string]string{
-		"secret": "[{{/search free} 5} {{/export acme} 1}]",
-		"":       "[{{/search free} 5} {{/export (hidden)} 1}]",
+		"secret": "[{{/search free} 5} {{acme.example acme} 1}]",
+		"":       "[{{/search free} 5} {{(hidden) (hidden)} 1}]",
 	} {
 		onCluster(t, secret, func(t *testing.T, c *cluster) {
 			load := core.Rule{Name: "load", Limit: core.Adaptive().Max(1), Wait: time.Millisecond}
@@ -77,12 +77,12 @@ func TestSheddingIsTheFleets(t *testing.T) {
 				m.send(onRoute("/search", "free"), 2)
 				if m == b {
 					m.send(onRoute("/search", "free"), 1)
-					m.send(onRoute("/export", "acme"), 1)
+					m.send(onRoute("acme.example", "acme"), 1)
 				}
 				held.Done(200)
 			}
 			time.Sleep(time.Minute)
-			equal(t, "a plan that no rule lists is in a summary", strings.Contains(string(*b.lastPut.Load()), "acme"), false)
+			equal(t, "a host, or a plan that no rule lists, is in a summary", strings.Contains(string(*b.lastPut.Load()), "acme"), false)
 			both, alone := a.getFleet("").Shedding[0], a.getFleet("b").Shedding[0]
 			equal(t, "shed", fmt.Sprint(both.Shed), want)
 			equal(t, "replicas with a limit", both.Limited, 2)

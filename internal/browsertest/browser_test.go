@@ -35,7 +35,6 @@ func TestMain(m *testing.M) {
 	if programDir, err = os.MkdirTemp("", "browsertest"); err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = os.RemoveAll(programDir) }()
 	// Nothing is downloaded, and the browser resolves no name. As root it cannot have its sandbox.
 	process := launcher.New().Bin(program).Leakless(false).NoSandbox(os.Geteuid() == 0).
 		Set("disable-gpu").Set("disable-quic").Set("process-per-site").Set("disable-component-update").
@@ -44,6 +43,7 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatalf("starting %s: %v", program, err)
 	}
+	defer func() { _ = os.RemoveAll(programDir) }()
 	defer process.Cleanup()
 	defer process.Kill()
 	browser = rod.New().ControlURL(url).NoDefaultDevice().MustConnect()

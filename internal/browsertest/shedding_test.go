@@ -28,6 +28,7 @@ func TestSheddingShowsItsLimitRoutesAndPlans(t *testing.T) {
 	before := width()
 	p.await(func() (string, bool) { return "the plot does not grow", width() > before })
 	equal(t, "a priority is shown", strings.Contains(p.text("body"), "priority"), false)
+	equal(t, "rows of the most refused", len(p.MustElements("#refused li")), 0)
 
 	plain := start(t, core.Config{}, perUser).open()
 	equal(t, "the section without an adaptive rule", plain.text("#shedding"), "")

@@ -70,6 +70,8 @@ function fillReplica(row, replica) {
 }
 
 function showClients() {
+  const apart = fleet.shedding.length ? ", apart from load shedding" : "";
+  $("#refused ul").dataset.empty = `Nobody has been refused in the last 5 minutes${apart}.`;
   const idOf = (client) => [client.rule, client.query?.digest ?? client.client];
   showList($("#refused ul"), $("#client-row"), fleet.most_refused, idOf, fillRefused, holdsStill.refused());
   showList($("#nearest ul"), $("#client-row"), fleet.nearest_limit, idOf, fillNearest, holdsStill.nearest());
