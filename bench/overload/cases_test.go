@@ -116,3 +116,14 @@ func TestManyRoutesOnOnePool(t *testing.T) {
 		goodputOf(unlimited.goodput).check(t, s.simulate(t, byRoute, overload))
 	})
 }
+
+// The workers are shared as a processor is, and handlers go on after their client has left.
+// The routes with the longest work then answer nothing from which to learn their latency.
+func TestColdStartInOverloadLimitsRoutesThatNeverAnswer(t *testing.T) {
+	s := pool(5, 30*ms, steady(5, minute))
+	s.costs = []float64{0.2, 0.5, 1, 2, 3, 5}
+	s.sharing = true
+	s.leaves = true
+	s.deadline = 0.7
+	goodputOf(85).check(t, s.simulate(t, sluice, minute/3))
+}

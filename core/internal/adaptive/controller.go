@@ -156,7 +156,7 @@ func (c *Controller) setCounted(j *Job, counted bool) {
 // age alone would set a whole queue aside.
 func (c *Controller) setAsideStragglers(r *Route, overtaker *Job) {
 	oldest := r.active.first
-	if oldest == nil || r.samples == 0 || oldest.start >= overtaker.start {
+	if oldest == nil || !r.hasBaseline() || oldest.start >= overtaker.start {
 		return
 	}
 	before := overtaker.start - straggleLatencies*r.Baseline()*max(overtaker.latency(0)/overtaker.route.Baseline(), 1)
@@ -179,6 +179,12 @@ func (c *Controller) Advance(r *Route, now float64) {
 
 // watch learns from a route that is not limited, and looks for evidence of overload.
 func (c *Controller) watch(r *Route, now float64) {
+	// In an overload, a new route may never finish the sample that would give its baseline.
+	// It borrows the longest of the slow routes', or its requests would pile up unlimited.
+	borrows := r.samples == 0 && c.limit.size > 0
+	if borrows {
+		r.logBaseline = slices.MaxFunc(c.slow, byBaseline).logBaseline
+	}
 	s, ok := r.sample.read(now)
 	if !ok {
 		return
@@ -186,11 +192,13 @@ func (c *Controller) watch(r *Route, now float64) {
 	deserted := r.isDeserted()
 	tooSlow := s.final && c.MaxLatency > 0 && s.mean > c.MaxLatency
 	// Three requests in four must take twice the baseline, so that a tail does not mislead.
-	slow := r.samples > 0 && s.quartile > math.Ln2 || s.final && deserted || tooSlow
+	slow := (r.hasBaseline() || borrows) && s.quartile > math.Ln2 || s.final && deserted || tooSlow
 	if !slow && !s.final {
 		return
 	}
-	r.learn(s, slow, now)
+	if !borrows || !slow {
+		r.learn(s, slow, now)
+	}
 	joins := slow && !r.slow
 	c.setSlow(r, slow)
 	switch {

@@ -1,6 +1,9 @@
 package adaptive
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 const (
 	// The target latency is tolerance times the baseline, plus droop times the share
@@ -63,7 +66,8 @@ func (c *Controller) impose(cause Cause, now float64) {
 func (c *Controller) lift(now float64) {
 	c.limit = limit{}
 	c.lastEnded = nil
-	for _, r := range c.slow {
+	for _, r := range slices.Clone(c.slow) {
+		c.setSlow(r, r.samples > 0) // A borrowed baseline ends with the limit.
 		r.sample.restart(now, now)
 		r.leaving = 0 // The next limit needs new evidence.
 	}

@@ -1,6 +1,9 @@
 package adaptive
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // A Route is what a controller knows of one route. The zero Route is ready.
 type Route struct {
@@ -20,11 +23,16 @@ type Route struct {
 // Baseline returns the route's median latency when nothing queues. Until a whole sample
 // has given that, it goes by the requests that have ended, and is 0 if there are none.
 func (r *Route) Baseline() float64 {
-	if r.samples == 0 {
+	if !r.hasBaseline() {
 		return r.sample.medianSoFar()
 	}
 	return math.Exp(r.logBaseline)
 }
+
+// hasBaseline reports whether r has a baseline of its own, or is slow by one that it has borrowed.
+func (r *Route) hasBaseline() bool { return r.samples > 0 || r.slow }
+
+func byBaseline(a, b *Route) int { return cmp.Compare(a.logBaseline, b.logBaseline) }
 
 // Ceiling returns the limit that the rejections of r's calls have set, or 0.
 func (r *Route) Ceiling() float64 { return r.pushback.ceiling }
@@ -48,7 +56,7 @@ func (r *Route) noteOutcome(outcome Outcome, now float64) {
 func (r *Route) learn(s reading, slow bool, now float64) {
 	switch {
 	case r.samples == 0:
-		r.logBaseline = s.median
+		r.logBaseline += s.median
 		r.usual = s.peers
 		r.samples = 1
 	case !slow:
