@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 )
 
@@ -14,12 +15,12 @@ var quotedHeaders = [...]string{referer, userAgent, forwardedFor}
 //	192.0.2.1 - ann [17/May/2015:10:05:03 +0000] "GET / HTTP/1.1" 200 12 "-" "curl/8"
 //
 // Anything after the request may be missing.
-func (p *parser) readCommon(line []byte) Flaw { return p.readCommonWith(line, quotedHeaders[:]) }
+func readCommon(p *parser, line []byte) Flaw { return readCommonWith(p, line, quotedHeaders[:]) }
 
 // readTraefik reads the combined format, followed by a count, a router, a server and a duration:
 //
 //	… "curl/8" 17 "web@docker" "http://10.0.0.2:80" 3ms
-func (p *parser) readTraefik(line []byte) Flaw {
+func readTraefik(p *parser, line []byte) Flaw {
 	if !hasSuffix(line, "ms") {
 		return otherOutput
 	}
@@ -30,26 +31,22 @@ func (p *parser) readTraefik(line []byte) Flaw {
 	if !isNumber(count) || !hasSuffix(rest, `"`) {
 		return otherOutput
 	}
-	return p.readCommonWith(line, quotedHeaders[:2])
+	return readCommonWith(p, line, quotedHeaders[:2])
 }
 
-func (p *parser) readCommonWith(line []byte, headers []string) Flaw {
+func readCommonWith(p *parser, line []byte, headers []string) Flaw {
 	// Servers escape quotes in a user's name, so the first `] "` ends the time.
 	end := indexTimeEnd(line)
 	start := bytes.LastIndexByte(line[:max(end, 0)], '[')
 	if start <= 0 {
 		return otherOutput
 	}
-	switch flaw, hasClient := p.setTime(line[start+1:end]), p.setCommonClient(line[:start]); {
-	case flaw != "" && !hasClient:
+	timeFlaw, clientFlaw := p.setTime(line[start+1:end]), setCommonClient(p, line[:start])
+	if timeFlaw != "" && clientFlaw != "" {
 		return otherOutput
-	case flaw != "":
-		return flaw
-	case !hasClient:
-		return badPeer
 	}
-	rest, flaw := p.setQuotedLine(line[end:])
-	if flaw != "" {
+	rest, lineFlaw := p.setQuotedLine(line[end:])
+	if flaw := cmp.Or(timeFlaw, clientFlaw, lineFlaw); flaw != "" {
 		return flaw
 	}
 	status, rest := cutField(rest)
@@ -81,18 +78,18 @@ func indexTimeEnd(line []byte) int {
 
 // setCommonClient reads "client identity user", which a virtual host or the
 // prefix of an unknown collector may precede.
-func (p *parser) setCommonClient(text []byte) bool {
+func setCommonClient(p *parser, text []byte) Flaw {
 	var usual [3][]byte
 	if rest := cutFields(text, usual[:]); len(trimBlanks(rest)) == 0 && string(usual[1]) == "-" {
-		p.setCommonUser(usual[2])
+		setCommonUser(p, usual[2])
 		return p.setClient(usual[0])
 	}
 	words := bytes.Fields(text)
-	isClient := func(word []byte) bool { return new(request).setClient(word) }
+	isClient := func(word []byte) bool { return new(request).setClient(word) == "" }
 	// The identity is nearly always a dash, which marks the client best.
 	at := slices.IndexFunc(words, isClient)
 	if at < 0 {
-		return false
+		return badPeer
 	}
 	marked := false
 	for i := at; i+1 < len(words) && !marked; i++ {
@@ -105,7 +102,7 @@ func (p *parser) setCommonClient(text []byte) bool {
 		first--
 	}
 	user := words[min(at+2, len(words)):]
-	p.setCommonUser(bytes.Join(user, []byte(" ")))
+	setCommonUser(p, bytes.Join(user, []byte(" ")))
 	// An address with a port, before the client, is a virtual host.
 	isRival := func(word []byte) bool { return isClient(word) && bytes.Count(word, []byte(":")) != 1 }
 	p.origin.unsure = slices.ContainsFunc(words[:first], isRival) || len(user) > 1 && slices.ContainsFunc(user, isClient) ||
@@ -113,7 +110,7 @@ func (p *parser) setCommonClient(text []byte) bool {
 	return p.setClient(bytes.Join(words[first:at+1], []byte(" ")))
 }
 
-func (p *parser) setCommonUser(user []byte) {
+func setCommonUser(p *parser, user []byte) {
 	if !absent(user) && string(user) != `""` {
 		p.user = unescape(user)
 	}

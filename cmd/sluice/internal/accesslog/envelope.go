@@ -11,12 +11,21 @@ const (
 	maxService  = 64
 )
 
+// A wrapping says what a line was inside.
+type wrapping struct {
+	service string
+	// wrappers has a digit in base 16 for each, the innermost last: its place in the table, plus 1.
+	wrappers uint32
+}
+
 // An envelope is what a line's wrappers say, and the parts of lines that they have split.
 type envelope struct {
 	// The times, as text: a collector's, that of Go's log package, and old syslog's.
 	zonedTime, logTime, yearlessTime []byte
 	clock                            clock
-	service                          string // the last that was named
+	wrapping
+	lastService string  // It is kept so that a name is not allocated for each line.
+	fields      *fields // It reads the wrappers that are JSON.
 
 	parts         [2][]byte // of standard output and error
 	whole         []byte
@@ -25,10 +34,10 @@ type envelope struct {
 }
 
 // unwrap returns the line without its wrappers and colours. If that starts
-// with a brace, p.fields has read it.
-func (p *parser) unwrap(line []byte) ([]byte, Flaw) {
-	v := &p.envelope
-	v.zonedTime, v.logTime, v.yearlessTime, v.flaw = v.zonedTime[:0], v.logTime[:0], v.yearlessTime[:0], ""
+// with a brace, v.fields has read it.
+func (v *envelope) unwrap(line []byte) ([]byte, Flaw) {
+	v.zonedTime, v.logTime, v.yearlessTime = v.zonedTime[:0], v.logTime[:0], v.yearlessTime[:0]
+	v.wrapping, v.flaw = wrapping{}, ""
 	for depth := 0; ; depth++ {
 		// Files that have been joined have a byte order mark in the middle, and so may syslog's messages.
 		padded := trimBlanks(bytes.TrimPrefix(trimBlanks(withoutColour(line)), []byte("\ufeff")))
@@ -40,12 +49,12 @@ func (p *parser) unwrap(line []byte) ([]byte, Flaw) {
 			return nil, nothing
 		case string(line) == "{" || string(line) == "[" || hasPrefix(line, "[{"):
 			return nil, notJSONLines
-		case line[0] == '{' && !p.fields.readJSON(bytes.TrimSuffix(line, []byte(","))) && !p.fields.readEcho(line): // some formats end in a comma
+		case line[0] == '{' && !v.fields.readJSON(bytes.TrimSuffix(line, []byte(","))) && !v.fields.readEcho(line): // some formats end in a comma
 			return nil, badJSON
 		case depth == maxWrappers:
 			return line, ""
 		}
-		inner, ok := p.unwrapOne(padded) // a part may end in a space
+		inner, ok := v.unwrapOne(padded) // a part may end in a space
 		if !ok {
 			return line, ""
 		}
@@ -53,11 +62,11 @@ func (p *parser) unwrap(line []byte) ([]byte, Flaw) {
 	}
 }
 
-func (p *parser) unwrapOne(line []byte) ([]byte, bool) {
+func (v *envelope) unwrapOne(line []byte) ([]byte, bool) {
 	for i := range wrappers {
-		if inner, ok := wrappers[i].remove(p, line); ok {
+		if inner, ok := wrappers[i].remove(v, line); ok {
 			if wrappers[i].name != "" {
-				p.origin.wrappers = p.origin.wrappers*16 + uint32(i) + 1
+				v.wrappers = v.wrappers*16 + uint32(i) + 1
 			}
 			return inner, true
 		}
@@ -65,16 +74,18 @@ func (p *parser) unwrapOne(line []byte) ([]byte, bool) {
 	return nil, false
 }
 
-func (p *parser) setService(name []byte) {
-	v := &p.envelope
+func (v *envelope) setService(name []byte) {
 	if name = name[:min(len(name), maxService)]; absent(name) {
 		return
 	}
-	if string(name) != v.service {
-		v.service = string(name)
+	if string(name) != v.lastService {
+		v.lastService = string(name)
 	}
-	p.origin.service = v.service
+	v.service = v.lastService
 }
+
+// setTime keeps a copy of a collector's time, because the next wrapper may overwrite the text.
+func (v *envelope) setTime(text []byte) { v.zonedTime = append(v.zonedTime[:0], text...) }
 
 // join returns a copy of text after the stream's earlier parts, or nothing if more is to come.
 func (v *envelope) join(stream, text []byte, more bool) []byte {

@@ -2,9 +2,6 @@ package accesslog
 
 import (
 	"bytes"
-	"maps"
-	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/valyala/fastjson"
@@ -151,82 +148,3 @@ func (f *fields) offer(t *fieldTree, text []byte) {
 func (f *fields) has(place int) bool { return f.found[place].present }
 
 func (f *fields) text(place int) []byte { return bytes.TrimSpace(f.found[place].text) }
-
-// setFromFields makes the request of what p.fields has found.
-func (p *parser) setFromFields() Flaw {
-	f := p.fields
-	if len(f.unseen) > 0 {
-		maps.DeleteFunc(f.unseen, func(place int, _ string) bool { return f.has(place) })
-	}
-	hasTarget := f.has(requestField) || f.has(pathField)
-	p.remark = f.has(messageField) && !f.has(statusField)
-	// Caddy's errors and proxy messages repeat the request that they are about.
-	switch logger := f.text(loggerField); {
-	case hasPrefix(logger, "http.") && !hasPrefix(logger, "http.log.access"), p.remark && !f.has(methodField) && (!hasTarget || !f.has(ipField)):
-		return notAccess
-	case !f.has(ipField):
-		return noPeer
-	case !hasTarget:
-		return noTarget
-	}
-	stamp := f.text(timeField)
-	if date := f.text(dateField); len(date) > 0 && startsLike(stamp, "00:00:00") { // W3C's times are in UTC
-		stamp = slices.Concat(date, []byte("T"), stamp, []byte("Z"))
-	}
-	if flaw := p.setTime(stamp); flaw != "" {
-		return flaw
-	}
-	if !p.setClient(f.text(ipField)) {
-		return badPeer
-	}
-	client := f.found[ipField].choice
-	p.origin.dialect, p.origin.clientField = client.dialect, client.name
-	p.setDurationFromFields()
-	if flaw := p.setTargetFromFields(); flaw != "" {
-		return flaw
-	}
-	p.user, p.status = f.text(userField), parseStatus(bytes.TrimSuffix(f.text(statusField), []byte(".0")))
-	for i := range p.extras {
-		if f.named[i] || f.has(firstExtra+i) || f.inHeaders[i] && f.has(headersField) {
-			p.setExtra(i, f.text(firstExtra+i))
-		}
-	}
-	return ""
-}
-
-// setDurationFromFields leaves a time that the user has named as it is.
-func (p *parser) setDurationFromFields() {
-	f := p.fields
-	if stamp := f.found[timeField].choice; p.config.Fields["time"] != "" || stamp != nil && slices.Contains(startTimes, stamp.name) {
-		return
-	}
-	// Other programs have a field with the name of Caddy's, in other units.
-	if took := f.found[secondsField].choice; took != nil && (took.dialect == "" || took.dialect == p.origin.dialect) {
-		p.setDuration(f.text(secondsField), "s")
-	} else {
-		p.setDuration(f.text(nanosecondsField), "ns")
-	}
-}
-
-// setTargetFromFields prefers the request line, since nginx's $uri is the path after rewrites.
-func (p *parser) setTargetFromFields() Flaw {
-	f := p.fields
-	line, method, path := f.text(requestField), f.text(methodField), f.text(pathField)
-	switch {
-	case bytes.IndexByte(line, ' ') < 0:
-		if len(path) == 0 {
-			path = line
-		}
-	case !f.pathFirst:
-		return p.setLine(line)
-	case len(method) == 0:
-		method, _ = cutField(line)
-	}
-	if len(method) == 0 {
-		method, p.noMethod = []byte(http.MethodGet), true
-	}
-	if query := f.text(queryField); len(query) > 0 && len(path) > 0 && bytes.IndexByte(path, '?') < 0 {
-		path = slices.Concat(path, []byte("?"), bytes.TrimPrefix(query, []byte("?")))
-	}
-	return p.setTarget(method, path)
-}

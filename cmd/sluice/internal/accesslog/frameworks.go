@@ -2,14 +2,14 @@ package accesslog
 
 import (
 	"bytes"
+	"cmp"
 	"net/http"
-	"strconv"
 )
 
 // readGin reads a line of gin.Logger:
 //
 //	[GIN] 2026/03/02 - 09:00:00 | 200 | 13.8µs |  192.0.2.1 | POST     "/login?a"
-func (p *parser) readGin(line []byte) Flaw {
+func readGin(p *parser, line []byte) Flaw {
 	if !startsLike(line, "[GIN] 0000/") {
 		return otherOutput
 	}
@@ -29,19 +29,12 @@ func (p *parser) readGin(line []byte) Flaw {
 			return cutShort
 		}
 	}
-	if flaw := p.setTime(f[0]); flaw != "" {
-		return flaw
-	}
-	if !p.setClient(f[3]) {
-		return badPeer
-	}
-	p.setDuration(f[2], "")
 	p.status = parseStatus(f[1])
 	// Gin has decoded the path, which must not be decoded again.
 	if path, _, _ := bytes.Cut(target, []byte("?")); bytes.IndexByte(path, '%') >= 0 {
 		target = append(bytes.ReplaceAll(path, []byte("%"), []byte("%25")), target[len(path):]...)
 	}
-	return p.setTarget(method, target)
+	return cmp.Or(p.setEnd(f[0], f[2], ""), p.setClient(f[3]), p.setTarget(method, target))
 }
 
 // readChi reads a line of Chi's middleware.Logger, after the time of Go's log package:
@@ -49,7 +42,7 @@ func (p *parser) readGin(line []byte) Flaw {
 //	[host/x-000001] "POST http://example.com/login HTTP/1.1" from 192.0.2.1:4000 - 200 0B in 4.7µs
 //
 // It reads backwards, since a client can choose the request ID.
-func (p *parser) readChi(line []byte) Flaw {
+func readChi(p *parser, line []byte) Flaw {
 	if line[0] != '"' && line[0] != '[' || !hasSuffix(line, "s") {
 		return otherOutput
 	}
@@ -61,17 +54,10 @@ func (p *parser) readChi(line []byte) Flaw {
 	if !hasPrefix(method, `"`) || string(f[3]) != "from" || string(f[5]) != "-" || string(f[8]) != "in" {
 		return otherOutput
 	}
-	if flaw := p.setTime(nil); flaw != "" {
-		return flaw
-	}
-	p.setDuration(f[9], "")
-	if !p.setClient(client) {
-		return badPeer
-	}
 	if p.status = parseStatus(status); string(status) == "000" { // the handler wrote nothing
 		p.status = http.StatusOK
 	}
-	if flaw := p.setTarget(method[1:], target); flaw != "" {
+	if flaw := cmp.Or(p.setEnd(nil, f[9], ""), p.setClient(client), p.setTarget(method[1:], target)); flaw != "" {
 		return flaw
 	}
 	name := p.cutHost()
@@ -81,31 +67,4 @@ func (p *parser) readChi(line []byte) Flaw {
 	}
 	p.setHeader(host, name)
 	return ""
-}
-
-// readEcho finds the values in a line of Echo's Logger that is not valid JSON.
-// Some versions do not escape a quote or a backslash in what the client sends.
-func (f *fields) readEcho(line []byte) bool {
-	rest, ok := bytes.CutPrefix(line, []byte(`{"time":"`))
-	clear(f.found)
-	names := [...]string{"time", "id", "remote_ip", "host", "method", "uri", "user_agent", "status", "error"}
-	for i := 0; ok && i+1 < len(names); i++ {
-		var value []byte
-		value, rest, ok = bytes.Cut(rest, []byte(`,"`+names[i+1]+`":`))
-		if t := f.tree.find([]byte(names[i])); t != nil {
-			f.offer(t, bytes.TrimSuffix(bytes.TrimPrefix(value, []byte(`"`)), []byte(`"`)))
-		}
-	}
-	return ok
-}
-
-// cutGoString reads the quoted string that text starts with.
-func cutGoString(text []byte) (value, rest []byte, ok bool) {
-	value, rest, ok = cutQuoted(text)
-	if bytes.IndexByte(value, '\\') >= 0 {
-		if s, err := strconv.Unquote(string(text[:len(value)+2])); err == nil {
-			value = []byte(s)
-		}
-	}
-	return value, rest, ok
 }

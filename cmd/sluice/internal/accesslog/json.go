@@ -1,18 +1,11 @@
 package accesslog
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/valyala/fastjson"
 )
-
-// readJSON takes an object that was read when the line was searched for wrappers.
-func (p *parser) readJSON(line []byte) Flaw {
-	if line[0] != '{' {
-		return otherOutput
-	}
-	return p.setFromFields()
-}
 
 // readJSON finds the values in a line that starts with a brace, and reports whether it is valid.
 func (f *fields) readJSON(line []byte) bool {
@@ -27,6 +20,22 @@ func (f *fields) readJSON(line []byte) bool {
 		f.json = fastjson.Parser{}
 	}
 	return true
+}
+
+// readEcho finds the values in a line of Echo's Logger that is not valid JSON.
+// Some versions do not escape a quote or a backslash in what the client sends.
+func (f *fields) readEcho(line []byte) bool {
+	rest, ok := bytes.CutPrefix(line, []byte(`{"time":"`))
+	clear(f.found)
+	names := [...]string{"time", "id", "remote_ip", "host", "method", "uri", "user_agent", "status", "error"}
+	for i := 0; ok && i+1 < len(names); i++ {
+		var value []byte
+		value, rest, ok = bytes.Cut(rest, []byte(`,"`+names[i+1]+`":`))
+		if t := f.tree.find([]byte(names[i])); t != nil {
+			f.offer(t, bytes.TrimSuffix(bytes.TrimPrefix(value, []byte(`"`)), []byte(`"`)))
+		}
+	}
+	return ok
 }
 
 func (f *fields) walk(object *fastjson.Object, tree *fieldTree) {

@@ -53,21 +53,20 @@ type waiting struct {
 	count            *int64 // of its origin
 }
 
-// unpackers says how to read each kind of compressed file but gzip, by its first bytes.
-var unpackers = func() map[string]string {
-	advice := map[string]string{"\xfd7zX": "xz; pipe it through xzcat", "\x28\xb5\x2f\xfd": "zstd; pipe it through zstdcat", "PK\x03\x04": "zip; pipe it through funzip"}
-	for _, level := range "123456789" {
-		advice["BZh"+string(level)] = "bzip2; pipe it through bzcat"
-	}
-	return advice
-}()
+// unpackers says how to read each kind of compressed file but gzip, by its first three bytes.
+var unpackers = map[string]string{
+	"BZh":          "bzip2; pipe it through bzcat",
+	"\xfd7z":       "xz; pipe it through xzcat",
+	"\x28\xb5\x2f": "zstd; pipe it through zstdcat",
+	"PK\x03":       "zip; pipe it through funzip",
+}
 
 // NewLog starts to read a log, which may be gzipped, and reports to skips each
 // line that holds no request.
 func NewLog(name string, r io.Reader, config Config, skips *Skips) (*Log, error) {
 	buffered := bufio.NewReaderSize(r, bufferSize)
 	r = buffered
-	magic, err := buffered.Peek(4)
+	magic, err := buffered.Peek(3)
 	switch advice := unpackers[string(magic)]; {
 	case hasPrefix(magic, "\x1f\x8b"):
 		r, err = gzip.NewReader(buffered)

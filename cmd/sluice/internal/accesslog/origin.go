@@ -11,11 +11,9 @@ const maxServices = 32
 
 // An origin is how a line was read.
 type origin struct {
-	format, dialect string
-	clientField     string
-	service         string
-	// wrappers has a digit in base 16 for each, the innermost last: its place in the table, plus 1.
-	wrappers               uint32
+	wrapping
+	format, dialect        string
+	clientField            string
 	noZone, noYear, unsure bool
 }
 

@@ -7,7 +7,7 @@ import "bytes"
 //
 //	time=2026-03-02T09:00:00Z level=INFO msg=REQUEST method=GET uri=/ status=200 remote_ip=192.0.2.1
 //	INFO REQUEST method=GET uri=/ status=200 remote_ip=192.0.2.1
-func (p *parser) readPairs(line []byte) Flaw {
+func readPairs(p *parser, line []byte) Flaw {
 	if isDigit(line[0]) {
 		return otherOutput
 	}
@@ -33,7 +33,7 @@ func (p *parser) readPairs(line []byte) Flaw {
 	if !f.has(ipField) && !f.has(pathField) && !f.has(requestField) && !f.has(methodField) {
 		return otherOutput
 	}
-	return p.setFromFields()
+	return setFromFields(p)
 }
 
 // cutPair returns a nil key for a word of a message.

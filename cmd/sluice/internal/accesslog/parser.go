@@ -22,19 +22,20 @@ var formats = []struct {
 	name string
 	read func(*parser, []byte) Flaw
 }{
-	{"JSON", (*parser).readJSON},
-	{"Gin", (*parser).readGin},
-	{"Envoy", (*parser).readEnvoy},
-	{"Chi", (*parser).readChi},
-	{"AWS ALB", (*parser).readALB},
-	{"key=value", (*parser).readPairs},
-	{"HAProxy", (*parser).readHAProxy},
-	{"Traefik", (*parser).readTraefik},
-	{"common/combined", (*parser).readCommon},
-	{"W3C", (*parser).readW3C},
+	{"JSON", readJSON},
+	{"Gin", readGin},
+	{"Envoy", readEnvoy},
+	{"Chi", readChi},
+	{"AWS ALB", readALB},
+	{"key=value", readPairs},
+	{"HAProxy", readHAProxy},
+	{"Traefik", readTraefik},
+	{"common/combined", readCommon},
+	{"W3C", readW3C},
 }
 
-// A parser reads the lines of one log.
+// A parser reads the lines of one log. A format cuts a line into its parts, and gives each part to
+// a setter. Most setters return a flaw, and a format returns the first, with cmp.Or.
 type parser struct {
 	config Config
 	// recorded says of each extra whether a line has had a place for it.
@@ -52,22 +53,23 @@ type parser struct {
 
 func newParser(config Config) *parser {
 	config.Zone = cmp.Or(config.Zone, time.UTC)
+	fields := newFields(config)
 	return &parser{
 		config:   config,
 		recorded: make([]bool, len(config.Extras)),
-		fields:   newFields(config),
+		fields:   fields,
+		envelope: envelope{fields: fields},
 		request:  request{extras: make([][]byte, len(config.Extras))},
 	}
 }
 
 // parse reads a line's request or returns its flaw. It may change the line.
 func (p *parser) parse(line []byte) Flaw {
-	p.origin, p.inner = origin{}, nil
-	line, flaw := p.unwrap(line)
+	line, flaw := p.envelope.unwrap(line)
+	p.origin, p.inner = origin{wrapping: p.envelope.wrapping}, line
 	if flaw != "" {
 		return flaw
 	}
-	p.inner = line
 	clear(p.extras)
 	p.request = request{extras: p.extras}
 	for i := range formats {
@@ -111,29 +113,21 @@ func (p *parser) setTime(text []byte) Flaw {
 // maxDuration is how far a request is moved back from its end. An open socket would otherwise be too far out of order.
 const maxDuration = 4 * time.Minute
 
-// setDuration moves the time from the request's end to its start, which is when a limiter sees it.
-// A number with no unit has the given one.
-func (p *parser) setDuration(text []byte, unit string) {
-	if len(text) == 0 {
-		return
+// setEnd reads when a request ended and how long it took, and sets the time to its start, which is
+// when a limiter sees it. A number with no unit has the given one.
+func (p *parser) setEnd(end, took []byte, unit string) Flaw {
+	if flaw := p.setTime(end); flaw != "" || len(took) == 0 {
+		return flaw
 	}
-	d, err := time.ParseDuration(string(text))
+	d, err := time.ParseDuration(string(took))
 	if err != nil {
-		d, _ = time.ParseDuration(string(text) + unit) // what cannot be read is no time at all
+		d, _ = time.ParseDuration(string(took) + unit) // what cannot be read is no time at all
 	}
 	if p.time%1e6 == 0 { // the log has only whole seconds
 		d = d.Truncate(time.Second)
 	}
 	p.time -= min(max(d, 0), maxDuration).Microseconds()
-}
-
-// setQuotedLine reads the next text in quotes as the request line.
-func (p *parser) setQuotedLine(text []byte) (rest []byte, _ Flaw) {
-	line, rest, closed := cutQuoted(text)
-	if !closed {
-		return nil, cutShort
-	}
-	return rest, p.setLine(unescape(line))
+	return ""
 }
 
 // setHeader takes a value that may have escapes, if it is wanted.

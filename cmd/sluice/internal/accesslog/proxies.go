@@ -1,12 +1,15 @@
 package accesslog
 
-import "bytes"
+import (
+	"bytes"
+	"cmp"
+)
 
 // readEnvoy reads Envoy's default format, and Istio's, which has more fields
 // after the status, and the peer among those at the end:
 //
 //	[2026-03-02T09:00:00.120Z] "GET / HTTP/1.1" 200 - 30 12 4 3 "192.0.2.1" "curl/8" "id" "example.com" "10.0.0.2:80"
-func (p *parser) readEnvoy(line []byte) Flaw {
+func readEnvoy(p *parser, line []byte) Flaw {
 	// After the time of Go's log package, the brackets hold Chi's request ID.
 	if !startsLike(line, "["+isoShape) || len(p.envelope.logTime) > 0 {
 		return otherOutput
@@ -43,20 +46,19 @@ func (p *parser) readEnvoy(line []byte) Flaw {
 	var istio [4][]byte
 	cutFields(line[bytes.LastIndexByte(line, '"')+1:], istio[:])
 	switch {
-	case p.setClient(istio[3]):
+	case p.setClient(istio[3]) == "":
 		p.setHeader(forwardedFor, forwarded)
+		return p.setTime(stamp)
 	case absent(forwarded):
 		return noForwarded
-	case !p.setClient(forwarded):
-		return badPeer
 	}
-	return p.setTime(stamp)
+	return cmp.Or(p.setClient(forwarded), p.setTime(stamp))
 }
 
 // readHAProxy reads the formats of option httplog and httpslog:
 //
 //	192.0.2.1:4000 [02/Mar/2026:09:00:00.120] web app/s1 0/0/0/4/4 200 82 - - ---- 1/1/0/0/0 0/0 {captured} "GET / HTTP/1.1"
-func (p *parser) readHAProxy(line []byte) Flaw {
+func readHAProxy(p *parser, line []byte) Flaw {
 	client, rest := cutField(line)
 	if !startsLike(rest, " [00/") {
 		return otherOutput
@@ -67,24 +69,18 @@ func (p *parser) readHAProxy(line []byte) Flaw {
 	if !hasSuffix(stamp, "]") || bytes.Count(timers, []byte("/")) != 4 {
 		return otherOutput
 	}
-	if flaw := p.setTime(stamp[1 : len(stamp)-1]); flaw != "" {
-		return flaw
-	}
-	if !p.setClientWithPort(client) {
-		return badPeer
-	}
 	p.status = parseStatus(status)
 	_, flaw := p.setQuotedLine(rest)
 	if _, cut, ok := bytes.Cut(rest, []byte(`"`)); flaw == cutShort && ok { // HAProxy cuts a line at 1,024 bytes
-		return p.setLine(cut)
+		flaw = p.setLine(cut)
 	}
-	return flaw
+	return cmp.Or(p.setTime(stamp[1:len(stamp)-1]), p.setClientWithPort(client), flaw)
 }
 
 // readALB reads the log of an AWS Application Load Balancer:
 //
 //	https 2026-03-02T09:00:00.12Z app/a/1 192.0.2.1:4000 10.0.0.2:80 0.0 0.1 0.0 200 200 120 240 "GET https://example.com:443/ HTTP/1.1" "curl/8" …
-func (p *parser) readALB(line []byte) Flaw {
+func readALB(p *parser, line []byte) Flaw {
 	const clientLeft = 460
 	if !isLetter(line[0]) {
 		return otherOutput
@@ -95,17 +91,11 @@ func (p *parser) readALB(line []byte) Flaw {
 		return otherOutput
 	}
 	rest = cutFields(rest, f[3:])
-	if flaw := p.setTime(f[1]); flaw != "" {
-		return flaw
-	}
-	if !p.setClientWithPort(f[3]) {
-		return badPeer
-	}
 	if p.status = parseStatus(f[8]); p.status == clientLeft {
 		p.status = 0
 	}
 	rest, flaw := p.setQuotedLine(rest)
-	if flaw != "" {
+	if flaw = cmp.Or(p.setTime(f[1]), p.setClientWithPort(f[3]), flaw); flaw != "" {
 		return flaw
 	}
 	agent, rest, _ := cutQuoted(rest)

@@ -22,21 +22,23 @@ type request struct {
 }
 
 // setClient reads an address, or a forwarded list of them.
-func (r *request) setClient(text []byte) (ok bool) {
-	if r.peer, ok = parsePeer(text); ok {
-		return true
+func (r *request) setClient(text []byte) Flaw {
+	peer, ok := parsePeer(text)
+	if !ok && bytes.IndexByte(text, ',') >= 0 {
+		peer, _ = parsePeer(trimBlanks(text[bytes.LastIndexByte(text, ',')+1:]))
+		r.list, ok = text, peer.IsValid()
 	}
-	if i := bytes.LastIndexByte(text, ','); i >= 0 {
-		r.list = text
-		r.peer, _ = parsePeer(trimBlanks(text[i+1:]))
+	if !ok {
+		return badPeer
 	}
-	return r.peer.IsValid()
+	r.peer = peer
+	return ""
 }
 
 // setClientWithPort reads an address that always has a port, and may lack brackets.
-func (r *request) setClientWithPort(text []byte) bool {
+func (r *request) setClientWithPort(text []byte) Flaw {
 	if hasPrefix(text, "unix:") {
-		return true
+		return ""
 	}
 	return r.setClient(text[:max(bytes.LastIndexByte(text, ':'), 0)])
 }
@@ -86,6 +88,15 @@ func (r *request) setLine(line []byte) Flaw {
 		target = rest
 	}
 	return r.setTarget(method, bytes.Trim(target, " "))
+}
+
+// setQuotedLine reads the next text in quotes as the request line.
+func (r *request) setQuotedLine(text []byte) (rest []byte, _ Flaw) {
+	line, rest, closed := cutQuoted(text)
+	if !closed {
+		return nil, cutShort
+	}
+	return rest, r.setLine(unescape(line))
 }
 
 // setTarget takes the four forms of target that HTTP has.

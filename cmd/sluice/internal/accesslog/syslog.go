@@ -9,8 +9,8 @@ const months = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec "
 
 // unwrapSyslog also restores the colours of a message, which rsyslog saves with their
 // control characters in octal, as it does a terminal's carriage return.
-func (p *parser) unwrapSyslog(line []byte) ([]byte, bool) {
-	message, ok := p.cutSyslogHeader(line)
+func unwrapSyslog(v *envelope, line []byte) ([]byte, bool) {
+	message, ok := cutSyslogHeader(v, line)
 	if bytes.IndexByte(message, '#') >= 0 {
 		message = bytes.ReplaceAll(bytes.TrimSuffix(bytes.TrimSpace(message), []byte("#015")), []byte("#033["), []byte("\x1b["))
 	}
@@ -23,7 +23,7 @@ func (p *parser) unwrapSyslog(line []byte) ([]byte, bool) {
 //	<30>Mar  2 09:00:00 host app[7]: …
 //	<30>2026-03-02T09:00:00+01:00 host app[7]: …
 //	<30>1 2026-03-02T09:00:00Z host app 7 - [name a="b"] …
-func (p *parser) cutSyslogHeader(line []byte) ([]byte, bool) {
+func cutSyslogHeader(v *envelope, line []byte) ([]byte, bool) {
 	if line[0] == '<' {
 		priority, rest, _ := bytes.Cut(line[1:], []byte(">"))
 		if !isNumber(priority) {
@@ -31,22 +31,21 @@ func (p *parser) cutSyslogHeader(line []byte) ([]byte, bool) {
 		}
 		line = rest
 	}
-	v := &p.envelope
 	var f [7][]byte
 	switch {
 	case startsLike(line, "1 "+isoShape) || hasPrefix(line, "1 - "):
 		rest := cutFields(line, f[:6])
 		if !absent(f[1]) {
-			v.zonedTime = append(v.zonedTime[:0], f[1]...)
+			v.setTime(f[1])
 		}
-		p.setService(f[3])
+		v.setService(f[3])
 		return afterStructuredData(trimBlanks(rest)), true
 	case startsLike(line, isoShape):
 		rest := cutFields(line, f[:3])
-		if !p.setTag(f[2]) {
+		if !setTag(v, f[2]) {
 			return nil, false
 		}
-		v.zonedTime = append(v.zonedTime[:0], f[0]...)
+		v.setTime(f[0])
 		return rest, true
 	case len(line) > 4 && line[3] == ' ' && isLetter(line[0]) && strings.Contains(months, string(line[:4])):
 		rest := cutFields(line, f[:3])
@@ -55,8 +54,8 @@ func (p *parser) cutSyslogHeader(line []byte) ([]byte, bool) {
 		}
 		v.yearlessTime = append(v.yearlessTime[:0], line[:len(line)-len(rest)]...)
 		first, rest := cutField(rest)
-		if !p.setTag(first) { // it is the host
-			if tag, after := cutField(rest); p.setTag(tag) {
+		if !setTag(v, first) { // it is the host
+			if tag, after := cutField(rest); setTag(v, tag) {
 				rest = after
 			}
 		}
@@ -66,12 +65,12 @@ func (p *parser) cutSyslogHeader(line []byte) ([]byte, bool) {
 }
 
 // setTag takes "app:" or "app[7]:" for the service, and reports whether word is one.
-func (p *parser) setTag(word []byte) bool {
+func setTag(v *envelope, word []byte) bool {
 	if len(word) < 2 || bytes.IndexByte(word, ':') != len(word)-1 || bytes.ContainsAny(word, `"={`) {
 		return false
 	}
 	name, _, _ := bytes.Cut(word[:len(word)-1], []byte("["))
-	p.setService(name)
+	v.setService(name)
 	return true
 }
 

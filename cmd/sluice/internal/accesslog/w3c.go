@@ -15,9 +15,9 @@ type w3c struct {
 var w3cSpaces = strings.NewReplacer(",+", ", ", ";+", "; ", "%20", " ", `\x20`, " ")
 
 // readW3C reads a directive, or a row by the last #Fields directive.
-func (p *parser) readW3C(line []byte) Flaw {
+func readW3C(p *parser, line []byte) Flaw {
 	if line[0] == '#' {
-		return p.readDirective(line)
+		return readDirective(p, line)
 	}
 	if p.w3c.columns == nil {
 		return otherOutput
@@ -48,7 +48,7 @@ func (p *parser) readW3C(line []byte) Flaw {
 	if !f.has(dateField) {
 		f.found[dateField].text = p.w3c.date
 	}
-	flaw := p.setFromFields()
+	flaw := setFromFields(p)
 	for i, value := range p.extras {
 		if bytes.ContainsAny(value, `+%\`) {
 			p.extras[i] = []byte(w3cSpaces.Replace(string(value)))
@@ -57,7 +57,7 @@ func (p *parser) readW3C(line []byte) Flaw {
 	return flaw
 }
 
-func (p *parser) readDirective(line []byte) Flaw {
+func readDirective(p *parser, line []byte) Flaw {
 	name, rest, _ := bytes.Cut(line[1:], []byte(":"))
 	switch string(bytes.ToLower(name)) {
 	case "fields":

@@ -3,6 +3,7 @@ package accesslog
 import (
 	"bytes"
 	"encoding/hex"
+	"strconv"
 )
 
 func absent(value []byte) bool { return len(value) == 0 || string(value) == "-" }
@@ -85,6 +86,17 @@ func cutQuoted(text []byte) (quoted, rest []byte, closed bool) {
 			return text[:at], text[at+1:], true
 		}
 	}
+}
+
+// cutGoString reads the quoted string that text starts with.
+func cutGoString(text []byte) (value, rest []byte, ok bool) {
+	value, rest, ok = cutQuoted(text)
+	if bytes.IndexByte(value, '\\') >= 0 {
+		if s, err := strconv.Unquote(string(text[:len(value)+2])); err == nil {
+			value = []byte(s)
+		}
+	}
+	return value, rest, ok
 }
 
 // unescape undoes Apache's \" and \\, and both servers' \xHH.

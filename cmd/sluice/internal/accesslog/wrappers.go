@@ -10,16 +10,16 @@ import (
 // is inside, if the line is its own. The report mentions those that have a name.
 var wrappers = []struct {
 	name   string
-	remove func(*parser, []byte) (inner []byte, ok bool)
+	remove func(*envelope, []byte) (inner []byte, ok bool)
 }{
-	{"Docker JSON", (*parser).unwrapDocker},
-	{"journald JSON", (*parser).unwrapJournal},
-	{"Compose", (*parser).unwrapCompose},
-	{"kubectl", (*parser).unwrapKubectl},
-	{"CRI", (*parser).unwrapCRI},
-	{"syslog", (*parser).unwrapSyslog},
-	{"", (*parser).unwrapTimestamp},
-	{"", (*parser).unwrapGoLog},
+	{"Docker JSON", unwrapDocker},
+	{"journald JSON", unwrapJournal},
+	{"Compose", unwrapCompose},
+	{"kubectl", unwrapKubectl},
+	{"CRI", unwrapCRI},
+	{"syslog", unwrapSyslog},
+	{"", unwrapTimestamp},
+	{"", unwrapGoLog},
 }
 
 const (
@@ -29,26 +29,26 @@ const (
 )
 
 // unwrapDocker reads {"log":"…\n","stream":"stdout","time":"…"}.
-func (p *parser) unwrapDocker(line []byte) ([]byte, bool) {
-	if line[0] != '{' || !p.fields.has(logField) || !p.fields.has(streamField) || p.fields.has(ipField) {
+func unwrapDocker(v *envelope, line []byte) ([]byte, bool) {
+	if line[0] != '{' || !v.fields.has(logField) || !v.fields.has(streamField) || v.fields.has(ipField) {
 		return nil, false
 	}
-	v, text := &p.envelope, p.fields.found[logField].text
+	text := v.fields.found[logField].text
 	// A part has no newline, but some collectors remove them all.
 	ended := hasSuffix(text, "\n")
 	v.keepsNewlines = v.keepsNewlines || ended
-	v.zonedTime = append(v.zonedTime[:0], p.fields.text(timeField)...)
-	return v.join(p.fields.text(streamField), text, !ended && (v.keepsNewlines || len(text) >= dockerPart)), true
+	v.setTime(v.fields.text(timeField))
+	return v.join(v.fields.text(streamField), text, !ended && (v.keepsNewlines || len(text) >= dockerPart)), true
 }
 
 // unwrapJournal reads the output of journalctl -o json.
-func (p *parser) unwrapJournal(line []byte) ([]byte, bool) {
-	if line[0] != '{' || !p.fields.has(journalTimeField) {
+func unwrapJournal(v *envelope, line []byte) ([]byte, bool) {
+	if line[0] != '{' || !v.fields.has(journalTimeField) {
 		return nil, false
 	}
-	v, object := &p.envelope, p.fields.object
-	v.zonedTime = append(v.zonedTime[:0], p.fields.text(journalTimeField)...)
-	p.setService(object.GetStringBytes("SYSLOG_IDENTIFIER"))
+	object := v.fields.object
+	v.setTime(v.fields.text(journalTimeField))
+	v.setService(object.GetStringBytes("SYSLOG_IDENTIFIER"))
 	if message := object.Get("MESSAGE"); message != nil && message.Type() == fastjson.TypeNull {
 		v.flaw = noMessage
 		return nil, true
@@ -63,7 +63,7 @@ func (p *parser) unwrapJournal(line []byte) ([]byte, bool) {
 }
 
 // unwrapCompose reads "web-1  | …".
-func (p *parser) unwrapCompose(line []byte) ([]byte, bool) {
+func unwrapCompose(v *envelope, line []byte) ([]byte, bool) {
 	if !isLetter(line[0]) && !isDigit(line[0]) {
 		return nil, false
 	}
@@ -75,23 +75,23 @@ func (p *parser) unwrapCompose(line []byte) ([]byte, bool) {
 		name = service[:len(service)-1] // replicas are one service
 	}
 	name, _, _ = bytes.Cut(name, []byte(".")) // as are Swarm's
-	p.setService(name)
+	v.setService(name)
 	return rest[1:], true
 }
 
 // unwrapKubectl reads "[pod/web-5d4f/app] …", from kubectl logs --prefix.
-func (p *parser) unwrapKubectl(line []byte) ([]byte, bool) {
+func unwrapKubectl(v *envelope, line []byte) ([]byte, bool) {
 	// After the time of Go's log package, the brackets hold Chi's request ID.
-	if !hasPrefix(line, "[pod/") || len(p.envelope.logTime) > 0 {
+	if !hasPrefix(line, "[pod/") || len(v.logTime) > 0 {
 		return nil, false
 	}
 	name, rest, ok := bytes.Cut(line, []byte("]"))
-	p.setService(name[bytes.LastIndexByte(name, '/')+1:])
+	v.setService(name[bytes.LastIndexByte(name, '/')+1:])
 	return rest, ok
 }
 
 // unwrapCRI reads "2026-03-02T09:00:00.1Z stdout F …", in which P for F marks a part.
-func (p *parser) unwrapCRI(line []byte) ([]byte, bool) {
+func unwrapCRI(v *envelope, line []byte) ([]byte, bool) {
 	if !startsLike(line, isoShape) {
 		return nil, false
 	}
@@ -100,29 +100,28 @@ func (p *parser) unwrapCRI(line []byte) ([]byte, bool) {
 	if stream, tag := string(f[1]), string(f[2]); stream != "stdout" && stream != "stderr" || tag != "F" && tag != "P" {
 		return nil, false
 	}
-	v := &p.envelope
-	v.zonedTime = append(v.zonedTime[:0], f[0]...)
+	v.setTime(f[0])
 	return v.join(f[1], bytes.TrimRight(bytes.TrimPrefix(rest, []byte(" ")), "\r\n"), f[2][0] == 'P'), true
 }
 
 // unwrapTimestamp reads the time that docker logs -t and kubectl logs --timestamps put first.
-func (p *parser) unwrapTimestamp(line []byte) ([]byte, bool) {
+func unwrapTimestamp(v *envelope, line []byte) ([]byte, bool) {
 	if !startsLike(line, isoShape) {
 		return nil, false
 	}
 	stamp, rest := cutField(line)
-	p.envelope.zonedTime = append(p.envelope.zonedTime[:0], stamp...)
+	v.setTime(stamp)
 	return rest, len(rest) > 0
 }
 
 // unwrapGoLog reads what Go's log package puts first: "2026/03/02 09:00:00 main.go:12: …".
-func (p *parser) unwrapGoLog(line []byte) ([]byte, bool) {
+func unwrapGoLog(v *envelope, line []byte) ([]byte, bool) {
 	const shape = "0000/00/00 00:00:00"
 	if !startsLike(line, shape) {
 		return nil, false
 	}
 	rest := bytes.TrimLeft(line[len(shape):], ".0123456789")
-	p.envelope.logTime = append(p.envelope.logTime[:0], line[:len(line)-len(rest)]...)
+	v.logTime = append(v.logTime[:0], line[:len(line)-len(rest)]...)
 	if file, after := cutField(rest); hasSuffix(file, ":") && bytes.Contains(file, []byte(".go:")) {
 		rest = after
 	}
