@@ -34,6 +34,8 @@ type need struct {
 	peak   int64
 	client uint64
 	name   string
+	// weight is how many clients it stands for in a population.
+	weight int64
 }
 
 // A use is one request under a rule's own limit.
@@ -101,7 +103,7 @@ func (u *use) measure() {
 }
 
 // size includes the need itself, which may have left the census.
-func (n *need) size() int64 { return 160 + n.meter.size() + 4*int64(cap(n.visit.files)) }
+func (n *need) size() int64 { return 176 + n.meter.size() + 4*int64(cap(n.visit.files)) }
 
 func (d *demand) keeps(status int) bool {
 	return d.rule.Refund == nil || status == 0 || !d.rule.Refund(status)

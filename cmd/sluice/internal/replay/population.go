@@ -7,23 +7,10 @@ import (
 )
 
 // A population is the clients of a rule's own limit, the most demanding first.
-type population []member
-
-type member struct {
-	client             uint64
-	name               string
-	peak, uses, failed int64
-	traits             *traits // or nil
-	// weight is how many clients it stands for.
-	weight int64
-}
-
-func (n *need) member(client uint64, weight int64) member {
-	return member{client, n.name, n.peak, n.uses, n.failed, n.traits, weight}
-}
+type population []*need
 
 func (p population) sort() {
-	slices.SortFunc(p, func(a, b member) int {
+	slices.SortFunc(p, func(a, b *need) int {
 		if a.peak != b.peak {
 			return cmp.Compare(b.peak, a.peak)
 		}
@@ -31,32 +18,32 @@ func (p population) sort() {
 	})
 }
 
-func (p population) count() (n int64) {
-	for _, m := range p {
-		n += m.weight
+func (p population) count() (total int64) {
+	for _, c := range p {
+		total += c.weight
 	}
-	return n
+	return total
 }
 
 // over returns those that need more than count.
 func (p population) over(count int64) population {
-	i, _ := slices.BinarySearchFunc(p, count, func(m member, count int64) int { return cmp.Compare(count, m.peak) })
+	i, _ := slices.BinarySearchFunc(p, count, func(n *need, count int64) int { return cmp.Compare(count, n.peak) })
 	return p[:i]
 }
 
 // enough returns the least count that touches at most one in so many clients.
 func (p population) enough(oneIn int64) int64 {
 	spare := p.count() / oneIn
-	for _, m := range p {
-		if spare -= m.weight; spare < 0 {
-			return m.peak
+	for _, c := range p {
+		if spare -= c.weight; spare < 0 {
+			return c.peak
 		}
 	}
 	return 0
 }
 
 // isGuessing reports whether nearly all of the client's many requests have failed, as an attacker's do.
-func (m member) isGuessing() bool { return m.uses >= 10 && 10*m.failed >= 9*m.uses }
+func (n *need) isGuessing() bool { return n.uses >= 10 && 10*n.failed >= 9*n.uses }
 
 // ordinary returns the highest count that an ordinary client needs, which is at least pageView.
 // It leaves out the clients that are guessing, those beyond a threefold gap in the top quarter,
@@ -65,7 +52,7 @@ func (m member) isGuessing() bool { return m.uses >= 10 && 10*m.failed >= 9*m.us
 //
 // If there is such a gap further down, nothing says which side is ordinary. Then lower is the need below it.
 func (p population) ordinary(pageView int64) (most, lower int64) {
-	p = slices.DeleteFunc(slices.Clone(p), member.isGuessing)
+	p = slices.DeleteFunc(slices.Clone(p), (*need).isGuessing)
 	if len(p) == 0 {
 		return 0, 0
 	}

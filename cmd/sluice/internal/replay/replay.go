@@ -96,17 +96,13 @@ func Run(doc *policy.Document, logs []*accesslog.Log, skips *accesslog.Skips, co
 	result.Formats = accesslog.Formats(logs...)
 	result.Warnings = r.warnings(doc, logs, span, config.Disorder)
 	r.gate, r.store = nil, nil // to make room for the trials
-	notes := map[*tally][]string{}
-	for _, t := range r.tallies {
-		notes[t] = t.finish(r, config.Top)
+	for _, t := range r.byIndex {
+		t.finish(r, config.Top)
 	}
 	for i := range result.Rules {
 		if rule := &result.Rules[i]; rule.Judged {
 			t := r.tallies[rule.Name]
-			rule.Notes = append(rule.Notes, r.evidence.assumptions(&t.rule)...)
-			rule.Notes = append(rule.Notes, r.seen.notes(&t.rule)...)
-			rule.Notes = append(rule.Notes, notes[t]...)
-			rule.Figures = new(t.Figures)
+			rule.Notes, rule.Figures = append(rule.Notes, t.notes...), new(t.Figures)
 		}
 	}
 	for _, l := range logs {

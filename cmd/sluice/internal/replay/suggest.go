@@ -18,17 +18,19 @@ const (
 	fewClients = 20
 )
 
-// suggest fills in the suggested limit and the outliers. It returns the counts that must be tried, and notes.
-func (t *tally) suggest(p population, top int) (counts []int64, notes []string) {
+// suggest fills in the suggested limit and the outliers. It returns the counts that must be tried.
+func (t *tally) suggest(p population, top int) (counts []int64) {
 	t.For99, t.For999 = t.suggestion(p.enough(100)), t.suggestion(p.enough(1000))
 	most, lower := p.ordinary(t.demand.pageView)
 	switch {
 	case most == 0:
-		return nil, []string{"no limit is suggested, because nearly every request of every client has failed; replay a log with ordinary traffic"}
+		t.notes = append(t.notes, "no limit is suggested, because nearly every request of every client has failed; replay a log with ordinary traffic")
+		return nil
 	case lower > 0:
-		return []int64{p.withSpare(lower), p.withSpare(most)}, []string{fmt.Sprintf(
+		t.notes = append(t.notes, fmt.Sprintf(
 			"no limit is suggested, because %s of %s clients need over three times the %d that the others do, and may be attackers; choose from the table",
-			humanize.Comma(p.over(lower).count()), humanize.Comma(p.count()), lower)}
+			humanize.Comma(p.over(lower).count()), humanize.Comma(p.count()), lower))
+		return []int64{p.withSpare(lower), p.withSpare(most)}
 	}
 	t.Suggested = t.suggestion(p.withSpare(most))
 	outliers := p.over(most)
@@ -41,9 +43,9 @@ func (t *tally) suggest(p population, top int) (counts []int64, notes []string) 
 		t.JustOver = append(t.JustOver, outliers[i].outlier())
 	}
 	if p.count() < fewClients && len(t.rule.Key.Sources()) > 0 {
-		notes = append(notes, "it has few clients, so the suggestion is rough")
+		t.notes = append(t.notes, "it has few clients, so the suggestion is rough")
 	}
-	return []int64{t.Suggested.Count}, notes
+	return []int64{t.Suggested.Count}
 }
 
 // compare fills in the table of limits, which has the given counts and others that are worth trying.
@@ -96,8 +98,8 @@ func (t *tally) withCandidates(counts []int64, p population) []int64 {
 		roundCount(2 * first), roundCount(p[0].peak * 2 / 3), roundCount(first / 2), p.enough(4), roundCount(first / 4),
 	} {
 		var uses int64
-		for _, m := range p.over(n) {
-			uses += m.uses
+		for _, c := range p.over(n) {
+			uses += c.uses
 		}
 		idle := uses == 0 // the highest count shows as much
 		if len(counts) < maxCandidates && !idle && !slices.Contains(counts, n) && uses <= work {

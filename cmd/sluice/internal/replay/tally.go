@@ -3,7 +3,9 @@ package replay
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/sluice/sluice/core"
 )
@@ -17,6 +19,7 @@ type tally struct {
 	rule  core.Rule
 	index int // among the run's tallies
 	Figures
+	notes []string
 	// The demand and the needs belong to the stage that measures, until that has finished.
 	demand    *demand
 	clients   census[*need]
@@ -79,64 +82,64 @@ func (t *tally) agreeOnSample() {
 	}
 }
 
-// finish completes the figures, with top clients in each list, and returns notes on them.
-func (t *tally) finish(r *run, top int) (notes []string) {
+// finish completes the figures, with top clients in each list, and the notes on them.
+func (t *tally) finish(r *run, top int) {
+	t.notes = append(r.evidence.assumptions(&t.rule), r.seen.notes(&t.rule)...)
 	t.agreeOnSample()
 	t.Clients, t.ClientsRefused = t.clients.count(), t.refused.all.count()
 	if t.Estimated = t.clients.halvings > 0; t.Estimated {
 		t.Clients = max(t.Clients, t.ClientsRefused)
-		notes = append(notes, "it has too many clients to follow each, so the figures on clients and on other limits are estimates")
+		t.notes = append(t.notes, "it has too many clients to follow each, so the figures on clients and on other limits are estimates")
 	}
 	t.MostRefused, t.Outliers, t.JustOver, t.Candidates = t.refused.top(top), []Outlier{}, []Outlier{}, []Candidate{}
 	d := t.demand
 	switch {
 	case t.Matched == 0:
-		notes = append(notes, "it matches no request; check its routes against the log's paths and methods")
+		t.notes = append(t.notes, "it matches no request; check its routes against the log's paths and methods")
 	case t.rule.Refund != nil && t.rule.Refund(http.StatusOK) && d.uses > 0 && (d.failed == 0 || 100*d.kept <= d.uses):
-		notes = append(notes, "hardly any request has a status of failure; if a failed login answers 200 it is refunded, so call core.Outcome for it")
+		t.notes = append(t.notes, "hardly any request has a status of failure; if a failed login answers 200 it is refunded, so call core.Outcome for it")
 	}
 	p := t.population(r)
 	if len(p) == 0 {
-		return notes
+		return
 	}
-	counts, more := t.suggest(p, top)
-	if err := r.compare(t, p, counts); err != nil {
+	if err := r.compare(t, p, t.suggest(p, top)); err != nil {
 		t.Candidates = t.Candidates[:0]
-		more = append(more, fmt.Sprintf("no other limit could be tried: %v; set TMPDIR to a folder with room", err))
+		t.notes = append(t.notes, fmt.Sprintf("no other limit could be tried: %v; set TMPDIR to a folder with room", err))
 	}
-	return append(notes, more...)
 }
 
-func (t *tally) population(r *run) (p population) {
+// population returns the sampled clients, with the most refused ones if the sample is not everyone.
+func (t *tally) population(r *run) population {
 	for _, n := range t.demand.active {
 		t.demand.endVisit(n)
 	}
-	certain := map[uint64]*need{}
-	if t.Estimated {
-		for _, client := range t.refused.first(alwaysMeasured) {
-			certain[client] = &need{name: t.refused.offenders[client].Client}
-		}
-		err := r.history.each(func(req *request) {
-			if client, matches := req.clientOf(t.index); matches && certain[client] != nil && t.hasOwnLimit(r.plans[req.plan]) {
-				t.demand.raise(certain[client], &use{now: req.now, status: req.status})
-			}
-		})
-		if err != nil { // a trial reports it
-			clear(certain)
-		}
-	}
-	p = make(population, 0, len(certain)+len(t.clients.values))
-	for client, n := range certain {
-		if n.uses > 0 {
-			p = append(p, n.member(client, 1))
-		}
-	}
-	for client, n := range t.clients.values {
-		if n.uses > 0 && certain[client] == nil {
-			p = append(p, n.member(client, 1<<t.clients.halvings))
-		}
+	needs := t.clients.values
+	for _, n := range needs {
+		n.weight, n.meter = 1<<t.clients.halvings, nil
 	}
 	t.clients.values, t.demand.active = nil, nil // to make room for the trials
+	if t.Estimated {
+		maps.Copy(needs, t.measureMostRefused(r))
+	}
+	p := population(slices.DeleteFunc(slices.Collect(maps.Values(needs)), func(n *need) bool { return n.uses == 0 }))
 	p.sort()
 	return p
+}
+
+// measureMostRefused finds the needs of the most refused clients from the run's history.
+func (t *tally) measureMostRefused(r *run) map[uint64]*need {
+	needs := map[uint64]*need{}
+	for _, client := range t.refused.first(alwaysMeasured) {
+		needs[client] = &need{name: t.refused.offenders[client].Client, client: client, weight: 1}
+	}
+	err := r.history.each(func(req *request) {
+		if client, matches := req.clientOf(t.index); matches && needs[client] != nil && t.hasOwnLimit(r.plans[req.plan]) {
+			t.demand.raise(needs[client], &use{now: req.now, status: req.status})
+		}
+	})
+	if err != nil { // A trial reports the error.
+		return nil
+	}
+	return needs
 }

@@ -56,9 +56,9 @@ func (c *commonest[V]) value() V {
 	return c[best].value
 }
 
-func (m *member) outlier() Outlier {
-	o := Outlier{Client: m.name, Needs: m.peak}
-	if t := m.traits; t != nil {
+func (n *need) outlier() Outlier {
+	o := Outlier{Client: n.name, Needs: n.peak}
+	if t := n.traits; t != nil {
 		o.Path, o.Status, o.Agent = t.paths.value(), t.statuses.value(), t.agents.value()
 	}
 	return o

@@ -23,8 +23,8 @@ type outcome struct{ clients, requests int64 }
 // rule: their own, and in turn those that share a counter with any of these.
 func (r *run) affecting(t *tally, clients population) (*history, error) {
 	counters := make(map[charge]bool, len(clients))
-	for _, m := range clients {
-		counters[charge{t.index, m.client}] = true
+	for _, c := range clients {
+		counters[charge{t.index, c.client}] = true
 	}
 	for {
 		known := len(counters)
@@ -50,8 +50,8 @@ func (r *run) affecting(t *tally, clients population) (*history, error) {
 // try replays requests with another limit in t's rule, and adds up what that refuses to the clients.
 func (r *run) try(t *tally, limit core.Limit, clients population, requests *history) (outcome, error) {
 	weights, refused := make(map[uint64]int64, len(clients)), map[uint64]bool{}
-	for _, m := range clients {
-		weights[m.client] = m.weight
+	for _, c := range clients {
+		weights[c.client] = c.weight
 	}
 	var total outcome
 	current := new(request)
