@@ -50,8 +50,8 @@ type use struct {
 	isGet       bool
 }
 
-func newDemand(rule *core.Rule, maxBytes int64) *demand {
-	return &demand{rule: rule, scale: scaleOf(rule), sweepAt: minSweep, maxBytes: maxBytes}
+func newDemand(rule *core.Rule, all []core.Rule, maxBytes int64) *demand {
+	return &demand{rule: rule, scale: scaleOf(rule, all), sweepAt: minSweep, maxBytes: maxBytes}
 }
 
 // measureAll spends most of its time waiting for memory. So it touches the meters
@@ -118,8 +118,8 @@ func (d *demand) raise(n *need, u *use) int64 {
 	}
 	kept := d.keeps(u.status)
 	count := n.meter.add(u.now, kept)
-	if kept && d.rule.Refund != nil && d.rule.Ban > 0 { // using up the limit would start a ban
-		count++
+	if kept && d.rule.Refund != nil && d.rule.Ban > 0 { // Using up the limit would start a ban, so one more request must fit.
+		count = max(count, n.meter.add(u.now, false))
 	}
 	n.last, n.uses, n.peak = u.now, n.uses+1, max(n.peak, count)
 	if isFailure(u.status) {

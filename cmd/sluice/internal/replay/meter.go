@@ -31,7 +31,7 @@ type scale struct {
 
 // scaleOf returns the scale of a rule whose limit counts requests. Where no
 // count of the same strategy can be found, it is that of a sliding window.
-func scaleOf(rule *core.Rule) scale {
+func scaleOf(rule *core.Rule, all []core.Rule) scale {
 	l := rule.Limit
 	window := l.Window().Microseconds()
 	sliding := func() meter { return &slidingMeter{window: window} }
@@ -51,9 +51,9 @@ func scaleOf(rule *core.Rule) scale {
 		return bucket(l.BurstSize(), func(n, burst int64) core.Limit { return core.TokenBucket(n, l.Window()).Burst(burst) })
 	case l.Strategy() == "leaky-bucket":
 		s := bucket(l.QueueSize()+1, func(n, room int64) core.Limit { return core.LeakyBucket(n, l.Window()).Queue(room - 1) })
-		if room := s.newMeter; rule.Timeout > 0 { // a turn must also come in time
+		if room, wait := s.newMeter, longestWait(rule, all); wait > 0 {
 			s.newMeter = func() meter {
-				return bothMeters{room(), &bucketMeter{window: float64(window), span: float64(rule.Timeout.Microseconds()), deadline: true}}
+				return bothMeters{room(), &bucketMeter{window: float64(window), span: float64(wait.Microseconds()), deadline: true}}
 			}
 		}
 		return s
@@ -79,6 +79,18 @@ func scaleOf(rule *core.Rule) scale {
 		return s
 	}
 	return scale{func(n int64) core.Limit { return core.SlidingWindow(n, l.Window()) }, sliding, window}
+}
+
+// longestWait returns how long a request may queue under the rule, or 0 for no end. Any rule's timeout
+// may cut the wait short. It is taken to apply to every request, so a need errs on the high side.
+func longestWait(rule *core.Rule, all []core.Rule) time.Duration {
+	wait := rule.Wait
+	for _, other := range all {
+		if other.Timeout > 0 && (wait == 0 || other.Timeout < wait) && (!other.Shadow || other.Name == rule.Name) {
+			wait = other.Timeout
+		}
+	}
+	return wait
 }
 
 // roundUp does not take an error in the last digits for a fraction.

@@ -68,6 +68,9 @@ func TestSuggestionIsEnough(t *testing.T) {
 	for _, c := range []struct{ rule, suggested string }{
 		{"limit: 9/10s, strategy: token-bucket, burst: 2", "limit: %d/10s, strategy: token-bucket, burst: %d"},
 		{"limit: 9/10s, strategy: leaky-bucket", "limit: %d/10s, strategy: leaky-bucket, queue: %d"},
+		{"limit: 9/10s, strategy: leaky-bucket, wait: 1s", "limit: %d/10s, strategy: leaky-bucket, queue: %d, wait: 1s"},
+		{"limit: 9/10s, strategy: leaky-bucket}, {name: b, limit: unlimited, timeout: 1s", "limit: %d/10s, strategy: leaky-bucket, queue: %d}, {name: b, limit: unlimited, timeout: 1s"},
+		{"limit: 90/10s, strategy: token-bucket, burst: 2, refund: [2xx], ban: 1h", "limit: %d/10s, strategy: token-bucket, burst: %d, refund: [2xx], ban: 1h"},
 		{"limit: 9/10s, strategy: token-bucket, warm_up: 1m", "limit: %d/10s"},
 		{"limit: 9/10s, refund: [2xx], ban: 1h", "limit: %d/10s, refund: [2xx], ban: 1h"},
 		{"limit: 9/10s, strategy: fixed-window, reset_on: [2xx]", "limit: %d/10s, strategy: fixed-window, reset_on: [2xx]"},

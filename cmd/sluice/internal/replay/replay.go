@@ -134,7 +134,7 @@ func (r *run) prepare(doc *policy.Document, logs []*accesslog.Log, config Config
 			result.Notes = []string{}
 			judged.Rules = append(judged.Rules, rule)
 			if r.tallies[rule.Name] == nil {
-				r.tallies[rule.Name] = newTally(rule, len(r.byIndex), r.budget)
+				r.tallies[rule.Name] = newTally(rule, doc.Policy.Rules, len(r.byIndex), r.budget)
 				r.byIndex, r.plans = append(r.byIndex, r.tallies[rule.Name]), slices.AppendSeq(r.plans, maps.Keys(rule.Plans))
 			} else {
 				result.Notes = append(result.Notes, "it shares its counter, and so its figures, with the earlier rule of this name")

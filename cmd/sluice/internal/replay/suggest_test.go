@@ -137,7 +137,7 @@ func TestALongHistoryGoesToAFile(t *testing.T) {
 
 func TestMetersKeepToTheirBudget(t *testing.T) {
 	rule := core.Rule{Limit: core.SlidingWindow(5, time.Hour)}
-	d, random := newDemand(&rule, minSweep), rand.New(rand.NewPCG(7, 8))
+	d, random := newDemand(&rule, nil, minSweep), rand.New(rand.NewPCG(7, 8))
 	for range 2000 {
 		n := &need{client: random.Uint64()}
 		for range 100 {

@@ -27,9 +27,9 @@ type tally struct {
 	refused   ranking
 }
 
-func newTally(rule core.Rule, index int, b budget) *tally {
+func newTally(rule core.Rule, all []core.Rule, index int, b budget) *tally {
 	return &tally{
-		rule: rule, index: index, demand: newDemand(&rule, b.meters), unlimited: rule.Limit == core.Unlimited(),
+		rule: rule, index: index, demand: newDemand(&rule, all, b.meters), unlimited: rule.Limit == core.Unlimited(),
 		clients: newCensus[*need](b.clients), refused: newRanking(b.clients),
 	}
 }
