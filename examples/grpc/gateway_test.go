@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -13,6 +14,8 @@ import (
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/sluice/sluice/core"
 )
@@ -42,6 +45,23 @@ func newGateway() *runtime.ServeMux {
 	return mux
 }
 
+// A refusableStream gives the gateway a refusal's trailers in place of the header that it lacks.
+type refusableStream struct{ grpc.ClientStream }
+
+func (s refusableStream) Header() (metadata.MD, error) {
+	header, err := s.ClientStream.Header()
+	if header == nil && err == nil {
+		return s.Trailer(), nil
+	}
+	return header, err
+}
+
+var forwardRefusals = grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn,
+	method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	stream, err := open(ctx, desc, conn, method, options...)
+	return refusableStream{stream}, err
+})
+
 // checkHandler makes the calls that protoc-gen-grpc-gateway generates for a unary method.
 func checkHandler(mux *runtime.ServeMux, client grpc_health_v1.HealthClient) runtime.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request, _ map[string]string) {
@@ -62,6 +82,34 @@ func checkHandler(mux *runtime.ServeMux, client grpc_health_v1.HealthClient) run
 	}
 }
 
+// watchHandler makes the calls that are generated for a server stream, and ends the stream after one message.
+func watchHandler(mux *runtime.ServeMux, client grpc_health_v1.HealthClient) runtime.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request, _ map[string]string) {
+		_, marshaler := runtime.MarshalerForRequest(mux, r)
+		var stream grpc_health_v1.Health_WatchClient
+		var md runtime.ServerMetadata
+		ctx, err := runtime.AnnotateContext(r.Context(), mux, r, grpc_health_v1.Health_Watch_FullMethodName)
+		if err == nil {
+			stream, err = client.Watch(ctx, &grpc_health_v1.HealthCheckRequest{})
+		}
+		if err == nil {
+			md.HeaderMD, err = stream.Header()
+		}
+		if err != nil {
+			runtime.HTTPError(r.Context(), mux, marshaler, w, r, err)
+			return
+		}
+		received := false
+		runtime.ForwardResponseStream(runtime.NewServerMetadataContext(ctx, md), mux, marshaler, w, r, func() (proto.Message, error) {
+			if received {
+				return nil, io.EOF
+			}
+			received = true
+			return stream.Recv()
+		})
+	}
+}
+
 func TestAGatewayForwardsTheWaitAndTheQuota(t *testing.T) {
 	limiter, err := core.New(core.Config{TrustedProxies: []string{"127.0.0.1"}, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
@@ -72,15 +120,17 @@ func TestAGatewayForwardsTheWaitAndTheQuota(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	mux := newGateway()
-	if err := mux.HandlePath(http.MethodGet, "/health", checkHandler(mux, dial(t, grpcServer(gate)))); err != nil {
-		t.Fatal(err)
+	mux, client := newGateway(), dial(t, grpcServer(gate), forwardRefusals)
+	for path, handler := range map[string]runtime.HandlerFunc{"/check": checkHandler(mux, client), "/watch": watchHandler(mux, client)} {
+		if err := mux.HandlePath(http.MethodGet, path, handler); err != nil {
+			t.Fatal(err)
+		}
 	}
 	for _, c := range []struct {
-		client string
-		status int
-	}{{"192.0.2.1:1", 200}, {"192.0.2.1:1", 429}, {"192.0.2.2:1", 200}} {
-		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/health", nil)
+		client, path string
+		status       int
+	}{{"192.0.2.1:1", "/check", 200}, {"192.0.2.1:1", "/check", 429}, {"192.0.2.2:1", "/watch", 200}, {"192.0.2.2:1", "/watch", 429}} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, c.path, nil)
 		r.RemoteAddr = c.client
 		mux.ServeHTTP(w, r)
 		h := w.Result().Header

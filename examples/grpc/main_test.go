@@ -42,14 +42,14 @@ func httpDoor(t *testing.T, handler http.Handler, path string) door {
 }
 
 // dial starts the server, and returns a client of it.
-func dial(t *testing.T, server *grpc.Server) grpc_health_v1.HealthClient {
+func dial(t *testing.T, server *grpc.Server, options ...grpc.DialOption) grpc_health_v1.HealthClient {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient(listener.Addr().String(), append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
 	if err != nil {
 		t.Fatal(err)
 	}
