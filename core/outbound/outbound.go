@@ -30,8 +30,8 @@ import (
 // headers of GitHub, OpenAI, Anthropic, Discord and the IETF's drafts are known; for others, use
 // [PauseFor]. The answer is returned as it is, and nothing is sent again.
 //
-// A 503 or 529 pauses the host. Any other answer pauses the call's narrower keys, such as its token,
-// and pauses the host only if no rule has such a key.
+// A 503 or 529 pauses the host, or all of the call's keys if no rule counts by host. Any other answer
+// pauses the call's narrower keys, such as its token, and pauses the host only if no rule has such a key.
 func Transport(gate *core.Gate, base http.RoundTripper, options ...Option) http.RoundTripper {
 	if gate == nil {
 		panic("outbound: the gate is nil; make one with Limiter.Gate, and check its error")

@@ -43,6 +43,9 @@ var quotaParameters = []struct{ remaining, reset string }{
 	{"a", "w"}, // These are in draft -12.
 }
 
+// dateLayouts has HTTP's three forms of a date, two slips that servers make in the first, and RFC 3339.
+var dateLayouts = []string{http.TimeFormat, time.RFC850, time.ANSIC, "Mon, 02 Jan 2006 15:04:05 UTC", time.RFC1123Z, time.RFC3339}
+
 // askedPause returns how long the answer asks its caller to send nothing, or 0.
 func askedPause(resp *http.Response) time.Duration {
 	if d := retryAfter(resp); d > 0 {
@@ -66,7 +69,7 @@ func retryAfter(resp *http.Response) time.Duration {
 // untilHeadersReset returns the time until the last of the spent quotas in quotaHeaders resets, or 0.
 func untilHeadersReset(resp *http.Response) (longest time.Duration) {
 	for _, quota := range quotaHeaders {
-		text := resp.Header.Get(quota.remaining)
+		text := value(resp.Header, quota.remaining)
 		// A 429 says that nothing remains, unless a header says otherwise.
 		if isZero(text) || text == "" && resp.StatusCode == http.StatusTooManyRequests {
 			longest = max(longest, until(resp.Header, quota.resets...))
@@ -100,11 +103,17 @@ func untilFieldResets(lines []string) (longest time.Duration) {
 // until returns the wait in the first of the named headers that has one, or 0.
 func until(h http.Header, names ...string) time.Duration {
 	for _, name := range names {
-		if d := parseWait(strings.TrimSpace(h.Get(name)), h.Get("Date")); d > 0 {
+		if d := parseWait(value(h, name), h.Get("Date")); d > 0 {
 			return d
 		}
 	}
 	return 0
+}
+
+// value returns a header without any parameters, which the IETF's draft -06 tells a client to ignore.
+func value(h http.Header, name string) string {
+	text, _, _ := strings.Cut(h.Get(name), ";")
+	return strings.TrimSpace(text)
 }
 
 // parseWait reads seconds, a duration, a date, or an epoch in seconds or milliseconds. A date or an
@@ -131,11 +140,12 @@ func parseWait(text, sent string) time.Duration {
 	if d, err := time.ParseDuration(text); err == nil {
 		return seconds(d.Seconds())
 	}
-	date, err := http.ParseTime(text)
-	if err != nil {
-		date, _ = time.Parse(time.RFC3339, text) // The zero time is in the past.
+	for _, layout := range dateLayouts {
+		if date, err := time.Parse(layout, text); err == nil {
+			return seconds(date.Sub(now).Seconds())
+		}
 	}
-	return seconds(date.Sub(now).Seconds())
+	return 0
 }
 
 // number parses a decimal number with no sign. A number that is too large is infinite.

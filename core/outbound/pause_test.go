@@ -50,6 +50,8 @@ func TestVendorsAnswers(t *testing.T) {
 		{429, "Retry-After: 1700000020", "20s"},
 		{429, "Retry-After: 1699999990", "0s"},
 		{429, "Retry-After: 2\nRetry-After-Ms: 1500", "1.5s"},
+		{429, "Retry-After: Tue, 14 Nov 2023 22:13:40 UTC", "20s"},
+		{429, "Retry-After: Tue, 14 Nov 2023 23:13:40 +0100", "20s"},
 		{403, "", "0s"},
 		{429, "", "0s"},
 		{301, "Retry-After: 60", "0s"},
@@ -75,6 +77,7 @@ func TestVendorsAnswers(t *testing.T) {
 		{429, "anthropic-ratelimit-tokens-remaining: 0\nanthropic-ratelimit-tokens-reset: 2023-11-14T22:13:50Z\nRetry-After: 3", "3s"},
 
 		{200, "RateLimit-Remaining: 0\nRateLimit-Reset: 7", "7s"},
+		{200, "RateLimit-Remaining: 0;a=1\nRateLimit-Reset: 7;b=2", "7s"},
 		{200, "RateLimit: limit=100, remaining=0, reset=5", "5s"},
 		{200, "RateLimit: limit=100, remaining=1, reset=5", "0s"},
 		{200, `RateLimit: "day";r=5;t=900, "burst";r=0;t=8`, "8s"},
@@ -184,6 +187,7 @@ func TestWhoIsPaused(t *testing.T) {
 		"no host rule":        {[]core.Rule{all, token}, 429, "ada", "ada"},
 		"no narrower rule":    {[]core.Rule{host, all}, 429, "ada", "ada bob none"},
 		"a 503":               {[]core.Rule{host, token}, 503, "ada", "ada bob none"},
+		"a 503, no host rule": {[]core.Rule{token}, 503, "ada", "ada"},
 		"a 529":               {[]core.Rule{host, token}, 529, "ada", "ada bob none"},
 	} {
 		t.Run(name, func(t *testing.T) {
