@@ -211,6 +211,14 @@ func TestReportNamesClients(t *testing.T) {
 	wantAll(t, read(t, path), "Format: Gin in Compose", "<code>ip=198.51.100.2</code>", "and 1 more; raise --top", "and 2 more; raise --top")
 }
 
+func TestOnlyASuggestionCanBeNull(t *testing.T) {
+	policy := write(t, "limits.yaml", "rules: [{name: a, limit: 5/1m, routes: [/absent]}, {name: b, limit: adaptive}]")
+	text := succeed(t, `192.0.2.1 - - [02/Mar/2026:09:00:00 +0000] "GET / HTTP/1.1" 200`, "replay", "--json", policy)
+	if got := strings.Join(regexp.MustCompile(`\w+": null`).FindAllString(text, -1), " "); got != `suggested": null limit_for_99": null limit_for_99_9": null` {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestSuggestionCanBePasted(t *testing.T) {
 	const head = "rules:\n  - name: api\n    routes: [/api/*]\n    strategy: token-bucket\n"
 	path := filepath.Join(t.TempDir(), "report.html")

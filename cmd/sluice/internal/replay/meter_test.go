@@ -41,7 +41,8 @@ func TestSuggestionIsTheLeastThatRefusesNothing(t *testing.T) {
 		{"limit: N/10s, strategy: token-bucket", 10 * time.Second, 60},
 		{"limit: N/10s, strategy: token-bucket, refund: [2xx]", 10 * time.Second, 20},
 		{"limit: N/10s, strategy: token-bucket, burst: N0", 100 * time.Second, 100},
-		{"limit: N/10h, strategy: leaky-bucket, queue: 10000, timeout: 1h", 10 * time.Hour, 20},
+		{"limit: N/10h, strategy: leaky-bucket, queue: 10000, wait: 61m1s", 10 * time.Hour, 20},
+		{"limit: N/10h, strategy: leaky-bucket, queue: 10000}, {name: b, limit: unlimited, timeout: 1h", 10 * time.Hour, 20},
 		{"limit: N/10h, strategy: leaky-bucket, queue: 10000, timeout: 7h, refund: [2xx]", 10 * time.Hour, 20},
 		{"limit: N/hour, strategy: calendar, zone: Asia/Kolkata", time.Hour, 20},
 		{"limit: N/day, strategy: calendar, zone: Europe/Berlin", day, 20},
@@ -68,9 +69,6 @@ func TestSuggestionIsEnough(t *testing.T) {
 	for _, c := range []struct{ rule, suggested string }{
 		{"limit: 9/10s, strategy: token-bucket, burst: 2", "limit: %d/10s, strategy: token-bucket, burst: %d"},
 		{"limit: 9/10s, strategy: leaky-bucket", "limit: %d/10s, strategy: leaky-bucket, queue: %d"},
-		{"limit: 9/10s, strategy: leaky-bucket, wait: 1s", "limit: %d/10s, strategy: leaky-bucket, queue: %d, wait: 1s"},
-		{"limit: 9/10s, strategy: leaky-bucket}, {name: b, limit: unlimited, timeout: 1s", "limit: %d/10s, strategy: leaky-bucket, queue: %d}, {name: b, limit: unlimited, timeout: 1s"},
-		{"limit: 90/10s, strategy: token-bucket, burst: 2, refund: [2xx], ban: 1h", "limit: %d/10s, strategy: token-bucket, burst: %d, refund: [2xx], ban: 1h"},
 		{"limit: 9/10s, strategy: token-bucket, warm_up: 1m", "limit: %d/10s"},
 		{"limit: 9/10s, refund: [2xx], ban: 1h", "limit: %d/10s, refund: [2xx], ban: 1h"},
 		{"limit: 9/10s, strategy: fixed-window, reset_on: [2xx]", "limit: %d/10s, strategy: fixed-window, reset_on: [2xx]"},
@@ -90,6 +88,15 @@ func TestSuggestionIsEnough(t *testing.T) {
 				t.Fatalf("%s: %s refuses %d", c.rule, s.Limit, r.Refused)
 			}
 		}
+	}
+}
+
+func TestASuggestedBurstStartsNoBan(t *testing.T) {
+	const head = "rules:\n- name: a\n  strategy: token-bucket\n  refund: [2xx]\n  ban: 1h\n  "
+	log := logOf("0s 192.0.2.1 GET / 401", "1m 192.0.2.1 GET / 401", "30m 192.0.2.1 GET / 200")
+	s := replay(t, head+"limit: 30/1h\n  burst: 3", log, Config{}).Rules[0].For99
+	if r := replay(t, head+strings.ReplaceAll(s.YAML, "\n", "\n  "), log, Config{}); r.Refused != 0 {
+		t.Errorf("%s refuses %d", s.Limit, r.Refused)
 	}
 }
 
