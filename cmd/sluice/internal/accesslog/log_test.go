@@ -110,6 +110,14 @@ func TestOneInstantKeepsTheOrderOfWriting(t *testing.T) {
 	}
 }
 
+func TestAFineDurationKeepsTheOrderOfOneMillisecond(t *testing.T) {
+	const line = "time=2026-03-02T12:00:00.120Z remote_ip=192.0.2.1 status=200 uri=%s latency=%s\n"
+	got, _ := merge(t, readers(fmt.Sprintf(line+line+line, "/b", "20µs", "/c", "90µs", "/a", "5ms")))
+	if len(got) != 3 || got[0].Target != "/a" || got[1].Target != "/b" {
+		t.Errorf("got %s", targets(got))
+	}
+}
+
 func TestWrongDatesSpoilNothingElse(t *testing.T) {
 	var b strings.Builder
 	for i := range 2000 {

@@ -123,8 +123,12 @@ func (p *parser) setEnd(end, took []byte, unit string) Flaw {
 	if err != nil {
 		d, _ = time.ParseDuration(string(took) + unit) // what cannot be read is no time at all
 	}
-	if p.time%1e6 == 0 { // the log has only whole seconds
+	// A duration that is finer than the log's times would put requests out of order.
+	switch {
+	case p.time%1e6 == 0:
 		d = d.Truncate(time.Second)
+	case p.time%1e3 == 0:
+		d = d.Truncate(time.Millisecond)
 	}
 	p.time -= min(max(d, 0), maxDuration).Microseconds()
 	return ""
