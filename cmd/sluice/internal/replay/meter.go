@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/strategy"
 )
 
 // A meter follows one client's requests, as if none were refused. A gate says
@@ -35,6 +36,9 @@ func scaleOf(rule *core.Rule, all []core.Rule) scale {
 	l := rule.Limit
 	window := l.Window().Microseconds()
 	sliding := func() meter { return &slidingMeter{window: window} }
+	windows := func(endOf func(int64) int64) func() meter {
+		return func() meter { return &windowMeter{endOf: endOf} }
+	}
 	bucket := func(capacity int64, limit func(count, capacity int64) core.Limit) scale {
 		share := float64(max(capacity, 1)) / float64(max(l.Count(), 1))
 		span := share * float64(window)
@@ -58,23 +62,18 @@ func scaleOf(rule *core.Rule, all []core.Rule) scale {
 		}
 		return s
 	case l.Strategy() == "calendar":
-		return scale{
-			limit: func(n int64) core.Limit {
-				limit := core.Calendar(n, l.Period(), l.Zone())
-				if day := l.StartsOn(); day != 0 {
-					return limit.StartDay(day)
-				}
-				return limit
-			},
-			newMeter: func() meter {
-				return &calendarMeter{period: l.Period(), length: int64(l.Window().Seconds()), zone: l.Zone(), startDay: l.StartsOn()}
-			},
-			memory: 2 * window, // daylight saving makes some periods longer
+		limit := func(n int64) core.Limit {
+			if day := l.StartsOn(); day != 0 {
+				return core.Calendar(n, l.Period(), l.Zone()).StartDay(day)
+			}
+			return core.Calendar(n, l.Period(), l.Zone())
 		}
+		periods := strategy.Limit{Window: window, Zone: l.Zone(), StartDay: l.StartsOn()}
+		return scale{limit, windows(periods.Boundary), 2 * window} // daylight saving makes some periods longer
 	case l.Strategy() == "fixed-window":
 		s := scale{func(n int64) core.Limit { return core.FixedWindow(n, l.Window()) }, sliding, window}
 		if rule.ResetOn == nil { // a reset moves the windows, so then any span may be one
-			s.newMeter = func() meter { return &fixedMeter{window: window} }
+			s.newMeter = windows(func(start int64) int64 { return start + window })
 		}
 		return s
 	}
@@ -158,15 +157,19 @@ func (m *slidingMeter) trim(now, slice int64) (lingering int64) {
 	return lingering
 }
 
-type fixedMeter struct{ window, end, count int64 }
+// A windowMeter counts in windows that follow each other, as a fixed window and a calendar do.
+type windowMeter struct {
+	endOf      func(start int64) int64
+	end, count int64
+}
 
-func (*fixedMeter) size() int64 { return 24 }
+func (*windowMeter) size() int64 { return 24 }
 
-func (m *fixedMeter) touch() int64 { return m.count }
+func (m *windowMeter) touch() int64 { return m.count }
 
-func (m *fixedMeter) add(now int64, kept bool) int64 {
+func (m *windowMeter) add(now int64, kept bool) int64 {
 	if now >= m.end || m.count == 0 {
-		m.end, m.count = now+m.window, 0
+		m.end, m.count = m.endOf(now), 0
 	}
 	return next(&m.count, kept)
 }
@@ -178,39 +181,6 @@ func next(count *int64, kept bool) int64 {
 		*count = need
 	}
 	return need
-}
-
-type calendarMeter struct {
-	period         core.Period
-	length         int64 // in seconds
-	zone           *time.Location
-	startDay       int
-	current, count int64
-}
-
-func (*calendarMeter) size() int64 { return 48 }
-
-func (m *calendarMeter) touch() int64 { return m.count }
-
-func (m *calendarMeter) add(now int64, kept bool) int64 {
-	const mondayToEpoch = 3 * 24 * 60 * 60
-	t := time.UnixMicro(now).In(m.zone)
-	_, offset := t.Zone()
-	wall := t.Unix() + int64(offset) + mondayToEpoch
-	period := wall - wall%m.length
-	switch {
-	case m.period == core.Month:
-		period = int64(t.Year())*12 + int64(t.Month())
-		if last := time.Date(t.Year(), t.Month()+1, 0, 0, 0, 0, 0, time.UTC).Day(); t.Day() < min(m.startDay, last) {
-			period--
-		}
-	case m.period < core.Day:
-		period -= int64(offset) // an hour that is repeated counts twice
-	}
-	if period != m.current {
-		m.current, m.count = period, 0
-	}
-	return next(&m.count, kept)
 }
 
 // A bucketMeter finds the rate of a bucket that holds what it refills in span.
