@@ -103,7 +103,7 @@ func (u *use) measure() {
 }
 
 // size includes the need itself, which may have left the census.
-func (n *need) size() int64 { return 176 + n.meter.size() + 4*int64(cap(n.visit.files)) }
+func (n *need) size() int64 { return 160 + n.meter.size() + 4*int64(cap(n.visit.files)) }
 
 func (d *demand) keeps(status int) bool {
 	return d.rule.Refund == nil || status == 0 || !d.rule.Refund(status)

@@ -25,7 +25,7 @@ var assets = strings.Fields(".css .js .mjs .map .png .jpg .jpeg .gif .svg .ico .
 // A visit is a client's latest requests.
 type visit struct {
 	start, last      int64
-	requests, assets int
+	requests, assets int32
 	files            []uint32 // hashes of the different paths that it has fetched
 	need             int64    // the highest count that any of its requests has needed
 }
@@ -51,7 +51,7 @@ func (v *visit) add(u *use, need int64) {
 // isPageView reports whether the visit has fetched a page's assets, or different files in one burst.
 func (v *visit) isPageView() bool {
 	files := len(v.files)
-	return files > 1 && files <= maxPageView && (2*v.assets >= files || v.last-v.start <= burstLength && 10*files >= 9*v.requests)
+	return files > 1 && files <= maxPageView && (2*int(v.assets) >= files || v.last-v.start <= burstLength && 10*files >= 9*int(v.requests))
 }
 
 // endVisit raises the count that a page view needs, if the client's visit was one.
@@ -59,7 +59,7 @@ func (d *demand) endVisit(n *need) {
 	if v := &n.visit; v.need > d.pageView && v.isPageView() {
 		// The client's earlier requests are no part of the view. Each file may be fetched twice, or be missing.
 		alone, need := d.scale.newMeter(), int64(0)
-		for range len(v.files) + min(v.requests-len(v.files), len(v.files)) {
+		for range len(v.files) + min(int(v.requests)-len(v.files), len(v.files)) {
 			need = max(need, alone.add(v.start, true))
 		}
 		d.pageView = max(d.pageView, min(need, v.need))
