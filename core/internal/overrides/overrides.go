@@ -65,6 +65,8 @@ func Of(s store.Store, log diag.Log) *Table {
 	t := &Table{log: log, changes: map[id]*Change{}, networks: new(bart.Table[*Change])}
 	if shared := remote.Of(s); shared != nil {
 		t.secret = shared.Secret()
+	} else if sealer, ok := overridelog.Of(s).(driver.Sealer); ok {
+		t.secret = sealer.Secret()
 	}
 	if t.records = overridelog.Of(s); t.records != nil {
 		if first, ok := t.records.Subscribe(t).(*Table); ok {

@@ -211,7 +211,7 @@ func TestTheFileHasNoClientInClear(t *testing.T) {
 		s.Observe(func(d core.Decision) { digest = d.Key })
 		s.send(name, 1)
 		check(t, s.SetLimit(t.Context(), "daily", user(name), core.Unlimited(), 0))
-		check(t, s.Ban(t.Context(), "daily", user("b"+name), time.Hour))
+		check(t, s.Ban(core.WithOperator(t.Context(), "kim", ""), "daily", user("b"+name), time.Hour))
 		s.stop()
 		data := read(t, path)
 		if bytes.Contains(data, []byte(name[:7])) || bytes.Contains(data, []byte("a secret")) {

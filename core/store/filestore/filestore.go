@@ -28,8 +28,9 @@ type Config struct {
 	MaxBytes int64
 
 	// Secret encrypts the digests that stand for clients in the file. Without one,
-	// someone who can read the file can test a guess, such as an address. A file
-	// opens only with the Secret that it was made with.
+	// someone who can read the file can test a guess, such as an address. A Secret
+	// also seals the name of an override's client, which a restart otherwise loses.
+	// A file opens only with the Secret that it was made with.
 	Secret []byte
 
 	// Now is the store's clock, as in memstore.Config. If it reads earlier than the

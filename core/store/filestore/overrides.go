@@ -40,6 +40,9 @@ func newOverrides(secret driver.Secret, clock clock) *overrides {
 	return o
 }
 
+// Secret implements [driver.Sealer], so that an override keeps its client's name across a restart.
+func (o *overrides) Secret() driver.Secret { return o.secret }
+
 // Append implements [overridelog.Log].
 func (o *overrides) Append(ctx context.Context, r driver.Record) error {
 	o.mu.Lock()

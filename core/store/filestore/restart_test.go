@@ -87,9 +87,6 @@ func TestOverridesOutliveClose(t *testing.T) {
 				check(t, err)
 				all = append(all, some...)
 			}
-			for i := range all {
-				all[i].Client = "" // It is only ever in memory.
-			}
 			return all
 		}
 		before := list()
