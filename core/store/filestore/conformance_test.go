@@ -2,13 +2,25 @@ package filestore_test
 
 import (
 	"errors"
+	"flag"
 	"testing"
 
 	"github.com/sluice/sluice/core/store"
 	"github.com/sluice/sluice/core/store/filestore"
 	"github.com/sluice/sluice/core/store/storetest"
+	"github.com/sluice/sluice/internal/bulk"
 	"github.com/sluice/sluice/internal/modeltest"
 )
+
+func TestMain(m *testing.M) {
+	// The run without the race detector plays all of the model's scenarios.
+	if bulk.Size(false, true) {
+		if err := flag.Set("model.seeds", "5"); err != nil {
+			panic(err)
+		}
+	}
+	m.Run()
+}
 
 func TestConformance(t *testing.T) {
 	t.Parallel()

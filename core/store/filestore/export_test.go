@@ -16,3 +16,9 @@ func (s *Store) StopSaver() (save func() error) {
 	s.saver.stop = make(chan struct{})
 	return func() error { return s.saver.save(false) }
 }
+
+// SetCompactionStep lets a few keys take several saves to compact. The saver must have been stopped.
+func (s *Store) SetCompactionStep(bytes int64) { s.saver.keys.step = bytes }
+
+// IsCompacting reports whether the last save has left a compaction unfinished.
+func (s *Store) IsCompacting() bool { return s.saver.keys.compacting }

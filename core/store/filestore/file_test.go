@@ -54,6 +54,7 @@ func modeOf(t *testing.T, path string) os.FileMode {
 func used(t *testing.T, config filestore.Config) *service {
 	s := start(t, newPath(t), config, daily)
 	for round := range 3 {
+		s.store.StopSaver() // The file's layout must not depend on the machine's speed.
 		s.crowd(400*round, 400*(round+1))
 		for i := range 20 {
 			check(t, s.Deny(t.Context(), "user:denied"+strconv.Itoa(20*round+i), 0))
@@ -178,10 +179,10 @@ func TestAFileThatGoesWhileOpenIsReported(t *testing.T) {
 			s := start(t, newPath(t), filestore.Config{}, daily)
 			check(t, spoil(s.path))
 			s.send("ada", 1)
-			time.Sleep(time.Hour)
+			time.Sleep(20 * time.Minute)
 			s.wantUsed("daily", "ada", 1)
-			if lines := strings.Count(s.log.String(), "cannot be saved"); lines == 0 || lines > 65 || s.store.Close() == nil {
-				t.Errorf("%s: %d lines in the log in an hour, or no error from Close", name, lines)
+			if lines := strings.Count(s.log.String(), "cannot be saved"); lines == 0 || lines > 25 || s.store.Close() == nil {
+				t.Errorf("%s: %d lines in the log in 20 minutes, or no error from Close", name, lines)
 			}
 		})
 	}

@@ -27,6 +27,7 @@ const (
 type keyLog struct {
 	table  memory.Saved
 	secret driver.Secret
+	step   int64 // compactionStep, except in tests
 
 	saved, next uint64   // the file has the chunks in [saved, next)
 	keepFrom    uint64   // those before it are to be deleted
@@ -77,7 +78,7 @@ func (l *keyLog) collect(now int64, last bool) {
 	add := func(r memory.Record) { l.add(r, now) }
 	before := l.whole.bytes
 	complete := l.table.ExportChanges(add)
-	step := max(compactionStep, 2*(l.whole.bytes-before))
+	step := max(l.step, 2*(l.whole.bytes-before))
 
 	l.table.Sweep(now, last)
 	if !complete {

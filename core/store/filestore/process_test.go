@@ -6,12 +6,12 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sluice/sluice/core/store/filestore"
@@ -22,28 +22,21 @@ const childPath = "SLUICE_TEST_FILE"
 // child returns a command that runs this test again in another process, with path in childPath.
 func child(t *testing.T, path string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=2m")
-	cmd.Env = append(os.Environ(), childPath+"="+path)
+	cmd.Env = append(os.Environ(), childPath+"="+path, "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited a minute for %s", what)
-		}
-	}
-}
-
-func TestAKillLosesAtMostTwoSeconds(t *testing.T) {
+// The child saves without a pause, so the kill is likely to come during a save.
+func TestAKillLosesNothingThatWasSaved(t *testing.T) {
 	if path := os.Getenv(childPath); path != "" {
 		s := start(t, path, filestore.Config{}, daily)
+		save := s.store.StopSaver()
 		check(t, s.Ban(t.Context(), "daily", user("bob"), time.Hour))
 		check(t, s.Deny(t.Context(), "user:eve", 0))
-		for n := 1; ; n++ {
+		for {
 			s.send("ada", 1)
-			fmt.Println(n)
-			time.Sleep(5 * time.Millisecond)
+			check(t, save())
+			fmt.Println("saved")
 		}
 	}
 	t.Parallel()
@@ -52,27 +45,21 @@ func TestAKillLosesAtMostTwoSeconds(t *testing.T) {
 	pipe, err := cmd.StdoutPipe()
 	check(t, err)
 	check(t, cmd.Start())
-	counts := bufio.NewReader(pipe)
-	var old int64
-	for old < 100 {
-		_, err := fmt.Fscanln(counts, &old)
-		check(t, err)
+	var saved int64
+	for lines := bufio.NewScanner(pipe); lines.Scan(); {
+		if lines.Text() != "saved" {
+			t.Errorf("the child says: %s", lines.Text())
+		} else if saved++; saved == 10 {
+			check(t, cmd.Process.Signal(syscall.SIGKILL))
+		}
 	}
-	kill := time.After(2 * time.Second)
-	if _, err := filestore.Open(path, filestore.Config{}); !errors.Is(err, filestore.ErrInUse) {
-		t.Errorf("Open beside another process: %v, want ErrInUse", err)
-	}
-	<-kill
-	check(t, cmd.Process.Signal(syscall.SIGKILL))
-	rest, _ := io.ReadAll(counts)
 	if err := cmd.Wait(); err == nil || !strings.Contains(err.Error(), "killed") {
-		t.Fatalf("the child has ended with %v: %s", err, rest)
+		t.Fatalf("the child has ended with %v", err)
 	}
 
 	s := start(t, path, filestore.Config{}, daily)
-	most := old + int64(strings.Count(string(rest), "\n")) + 1
-	if used := s.peek("daily", "ada").Used; used < old || used > most {
-		t.Errorf("%d are used, want from %d, which are two seconds old, to %d", used, old, most)
+	if used := s.peek("daily", "ada").Used; used != saved && used != saved+1 {
+		t.Errorf("%d are used, want the %d that were saved, or one more", used, saved)
 	}
 	if s.send("bob", 1)+s.send("eve", 1) != 0 {
 		t.Error("the ban or the denial is lost")
@@ -82,6 +69,9 @@ func TestAKillLosesAtMostTwoSeconds(t *testing.T) {
 func TestASecondProcessIsRefused(t *testing.T) {
 	if path := os.Getenv(childPath); path != "" {
 		wantRefused(t, path, filestore.Config{}, "in use by another process")
+		if _, err := filestore.Open(path, filestore.Config{}); !errors.Is(err, filestore.ErrInUse) {
+			t.Errorf("Open: %v, want ErrInUse", err)
+		}
 		return
 	}
 	t.Parallel()
@@ -95,14 +85,17 @@ func TestASecondProcessIsRefused(t *testing.T) {
 
 // A limit on the size of files fails a write as a full disk does. It is the process's, so a child has it.
 func TestAFullDiskIsLoggedAndCountingGoesOn(t *testing.T) {
-	path := os.Getenv(childPath)
-	if path == "" {
-		t.Parallel()
-		if out, err := child(t, newPath(t)).CombinedOutput(); err != nil {
-			t.Errorf("%v: %s", err, out)
-		}
+	if path := os.Getenv(childPath); path != "" {
+		synctest.Test(t, func(t *testing.T) { testFullDisk(t, path) })
 		return
 	}
+	t.Parallel()
+	if out, err := child(t, newPath(t)).CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
+func testFullDisk(t *testing.T, path string) {
 	var roomy syscall.Rlimit
 	check(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &roomy))
 	setRoom := func(bytes uint64) {
@@ -118,23 +111,26 @@ func TestAFullDiskIsLoggedAndCountingGoesOn(t *testing.T) {
 	}
 	setRoom(roomy.Cur)
 	s := start(t, path, filestore.Config{}, daily)
+	wantSave := func(fails bool, logged string) {
+		time.Sleep(time.Second)
+		synctest.Wait()
+		if stats := s.Stats().Memory; stats.Degraded != fails || stats.Errors == 0 || !strings.Contains(s.log.String(), logged) {
+			t.Fatalf("the stats are %+v, and the log has %q; want Degraded %v and %q", stats, s.log.String(), fails, logged)
+		}
+	}
 	fill := func(from, to int) {
 		setRoom(uint64(len(read(t, path))))
 		s.crowd(from, to)
 		s.send("ada", 1)
-		await(t, "a save to fail", func() bool { return s.store.Stats().Degraded })
+		wantSave(true, "file too large")
 	}
 
 	fill(0, 5000)
-	await(t, "the log", func() bool { return strings.Contains(s.log.String(), "file too large") })
 	s.send("ada", 1)
 	check(t, s.Deny(t.Context(), "user:eve", 0))
 	s.wantUsed("daily", "ada", 2)
 	setRoom(roomy.Cur)
-	await(t, "a save to succeed", func() bool { return strings.Contains(s.log.String(), "being saved again") })
-	if stats := s.Stats().Memory; stats.Degraded || stats.Errors == 0 {
-		t.Errorf("the limiter's stats are %+v", stats)
-	}
+	wantSave(false, "being saved again")
 
 	fill(5000, 25_000)
 	if err := s.store.Close(); err == nil {

@@ -38,7 +38,7 @@ type saver struct {
 func newSaver(f *file, table memory.Saved, clock clock) *saver {
 	return &saver{
 		file: f, clock: clock, overrides: newOverrides(f.secret, clock),
-		keys: keyLog{table: table, secret: f.secret, whole: extent{expires: never}},
+		keys: keyLog{table: table, secret: f.secret, step: compactionStep, whole: extent{expires: never}},
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 }

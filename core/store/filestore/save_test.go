@@ -44,6 +44,21 @@ func TestEachChangeIsSavedWithinASecond(t *testing.T) {
 	})
 }
 
+func TestSteadyTrafficDoesNotPutOffASave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const perSecond = 5
+		s := start(t, newPath(t), filestore.Config{}, daily)
+		for sent := int64(1); sent <= 4*perSecond; sent++ {
+			s.send("ada", 1)
+			time.Sleep(time.Second / perSecond)
+			synctest.Wait()
+			if saved := s.afterKill().peek("daily", "ada").Used; saved < sent-perSecond {
+				t.Fatalf("%d of %d requests are saved, which is over a second behind", saved, sent)
+			}
+		}
+	})
+}
+
 func TestNoRequestWaitsForTheDisk(t *testing.T) {
 	t.Parallel()
 	s := start(t, newPath(t), filestore.Config{}, daily)
@@ -116,10 +131,11 @@ func TestSavingIsInProportionToChange(t *testing.T) {
 // A kill between any two saves finds every count, also in the midst of a compaction.
 func TestCompactionKeepsEveryCount(t *testing.T) {
 	t.Parallel()
-	keys := bulk.Size(120_000, 3000) // The larger takes several saves to compact.
+	keys := bulk.Size(12_000, 1500)
 	s := start(t, newPath(t), filestore.Config{}, daily)
 	save, random, counts := s.store.StopSaver(), rand.New(rand.NewPCG(3, 4)), make([]int64, keys)
-	shrank, last := false, 0
+	s.store.SetCompactionStep(1)
+	shrank, midway, last := false, false, 0
 	for round := range 12 {
 		for i := range counts {
 			switch {
@@ -133,14 +149,15 @@ func TestCompactionKeepsEveryCount(t *testing.T) {
 		check(t, save())
 		size := bytesIn(t, s.path, "keys")
 		shrank, last = shrank || size < last, size
+		midway = midway || s.store.IsCompacting()
 		after := s.afterKill()
 		for i := round; i < keys; i += 12 {
 			after.wantUsed("daily", strconv.Itoa(i), counts[i])
 		}
 		after.stop()
 	}
-	if !shrank {
-		t.Error("the log was never compacted")
+	if !shrank || !midway {
+		t.Errorf("that the log has shrunk is %v, and that a kill has come during a compaction is %v", shrank, midway)
 	}
 }
 
