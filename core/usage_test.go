@@ -212,7 +212,7 @@ func TestSetUsedAndChargeUsedWithAdvance(t *testing.T) {
 
 // liveReplica returns a replica on a server that the test may stop.
 func liveReplica(t *testing.T, server *redistest.Server, config core.Config, rules ...core.Rule) door {
-	s := redisstore.New(server.Client(t), redisstore.Config{Timeout: 2 * time.Second})
+	s := redisstore.New(server.Client(t), redisstore.Config{Timeout: 30 * time.Second}) // A busy machine must not look like an outage.
 	t.Cleanup(func() { _ = s.Close() }) // The server may be gone.
 	config.Store = s
 	return newDoor(t, config, rules...)
@@ -221,7 +221,7 @@ func liveReplica(t *testing.T, server *redistest.Server, config core.Config, rul
 // awaitUsed waits until the store answers that the client has used so much under the rule "api".
 func (d door) awaitUsed(want int64) {
 	d.t.Helper()
-	for deadline := time.Now().Add(15 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
 		u, err := d.Limiter().Peek(d.t.Context(), "api", client)
 		if err == nil && u.Used == want {
 			return

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -15,6 +16,7 @@ import (
 // postgres is the store that the -postgres flag names.
 type postgres struct {
 	url      string
+	timeout  time.Duration // or 0 for the store's default
 	pool     *pgxpool.Pool
 	counters *pgstore.Store
 }
@@ -30,7 +32,7 @@ func (p *postgres) open(chosen store.Store) (_ store.Store, err error) {
 	if p.pool, err = pgxpool.New(context.Background(), p.url); err != nil {
 		return nil, fmt.Errorf("-postgres: %w", err)
 	}
-	p.counters = pgstore.New(p.pool, pgstore.Config{Secret: demo.Secret()})
+	p.counters = pgstore.New(p.pool, pgstore.Config{Secret: demo.Secret(), Timeout: p.timeout})
 	return p.counters, nil
 }
 

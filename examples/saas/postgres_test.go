@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,7 +23,7 @@ func TestAQuotaInPostgresOutlivesADeploy(t *testing.T) {
 	defer func() { c.must(server.Stop()) }()
 
 	deploy := func() (stop func()) {
-		pg := postgres{url: server.URL}
+		pg := postgres{url: server.URL, timeout: time.Minute} // A busy machine must not look like an outage.
 		counters, err := pg.open(nil)
 		c.must(err)
 		s, err := open(filepath.Join(t.TempDir(), "saas.db"))
@@ -39,14 +38,6 @@ func TestAQuotaInPostgresOutlivesADeploy(t *testing.T) {
 	stop()
 
 	defer deploy()()
-	// A busy machine may miss the store's timeout at first, and the request is then counted in memory.
-	for began := time.Now(); time.Since(began) < 30*time.Second; time.Sleep(100 * time.Millisecond) {
-		response := httptest.NewRecorder()
-		c.replicas[0].ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/rate_limit", nil))
-		if response.Code == http.StatusOK {
-			break
-		}
-	}
 	c.send(1, "GET /issues", 429)
 }
 

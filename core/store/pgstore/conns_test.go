@@ -114,7 +114,8 @@ func TestASilentHostIsPassedOver(t *testing.T) {
 		t.Skip("there is no second loopback address:", err)
 	}
 	defer silent.Close()
-	r := connect(t, strings.Replace(db.url, shared.Addr, silent.Addr().String()+","+shared.Addr, 1)).replica(impatient, api)
+	url := strings.Replace(db.url, shared.Addr, silent.Addr().String()+","+shared.Addr, 1)
+	r := connect(t, url, func(config *pgxpool.Config) { config.ConnConfig.ConnectTimeout = 0 }).replica(impatient, api)
 	want(t, "admitted", r.admitted("u", 4), 4)
 	r.awaitWriteBack()
 	want(t, "used", db.used("u"), 4)
@@ -122,9 +123,10 @@ func TestASilentHostIsPassedOver(t *testing.T) {
 
 func TestThroughPgBouncer(t *testing.T) {
 	t.Parallel()
-	server := own(t, primary)
-	bouncer := own(t, func(ctx context.Context) (*pgtest.Server, error) { return server.StartBouncer(ctx, 3) })
-	db, direct := connect(t, bouncer.URL+"&pool_max_conns=8"), connect(t, server.URL) // with pgx's default of prepared statements
+	direct, name := fresh(t), newName()
+	direct.exec("CREATE DATABASE " + name) // PgBouncer refuses a search path.
+	bouncer := own(t, func(ctx context.Context) (*pgtest.Server, error) { return shared.StartBouncer(ctx, 3) })
+	db := connect(t, bouncer.URL+"&pool_max_conns=8&dbname="+name) // with pgx's default of prepared statements
 	testExact(t, db)
 
 	r := db.replica(pgstore.Config{}, api)
@@ -137,7 +139,8 @@ func TestThroughPgBouncer(t *testing.T) {
 		want(t, "settings and statements left in a session", value[int](service,
 			`SELECT (SELECT count(*) FROM pg_settings WHERE source = 'session' AND name LIKE '%timeout') + (SELECT count(*) FROM pg_prepared_statements)`), 0)
 	}
-	want(t, "advisory locks", value[int](direct, "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"), 0)
+	want(t, "advisory locks", value[int](direct,
+		"SELECT count(*) FROM pg_locks JOIN pg_database ON oid = database WHERE locktype = 'advisory' AND datname = $1", name), 0)
 
 	throughOutage(t, r, db, bouncer.Halt, func() { must(t, bouncer.Resume(t.Context())) })
 }

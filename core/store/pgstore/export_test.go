@@ -1,6 +1,7 @@
 package pgstore
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -13,7 +14,9 @@ const (
 )
 
 // NewDriver returns a driver that reads time.Now in place of the server's clock. The caller must close it.
+// Its default Timeout is long, or the server would end the transaction of a test that a busy machine has held up.
 func NewDriver(pool *pgxpool.Pool, config Config) *pgDriver {
+	config.Timeout = cmp.Or(config.Timeout, time.Minute)
 	d := newDriver(pool.Config(), config)
 	d.clock = time.Now
 	return d

@@ -40,12 +40,21 @@ func TestMain(m *testing.M) {
 	shared, sharedErr = pgtest.Start(context.Background(), "max_connections=200")
 	status := m.Run()
 	if shared != nil {
-		if err := errors.Join(shared.Stop(), goleak.Find()); err != nil {
+		if err := errors.Join(shared.Stop(), findLeaks()); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			status = 1
 		}
 	}
 	os.Exit(status)
+}
+
+// findLeaks gives pgx time to finish closing the connections that have broken.
+func findLeaks() error {
+	for deadline := time.Now().Add(patient); ; {
+		if err := goleak.Find(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
 }
 
 // need skips t if err says that a program is not installed, unless SLUICE_REQUIRE_POSTGRES is set.
@@ -66,8 +75,6 @@ func own(t *testing.T, start func(context.Context) (*pgtest.Server, error)) *pgt
 	return server
 }
 
-func primary(ctx context.Context) (*pgtest.Server, error) { return pgtest.Start(ctx) }
-
 // A database is a pool, and a URL to make more like it. The pool's size is four, unless the URL sets another.
 type database struct {
 	*pgxpool.Pool
@@ -82,6 +89,7 @@ func connect(t *testing.T, url string, changes ...func(*pgxpool.Config)) *databa
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = 4
 	}
+	config.ConnConfig.ConnectTimeout = patient
 	for _, change := range changes {
 		change(config)
 	}
@@ -91,12 +99,20 @@ func connect(t *testing.T, url string, changes ...func(*pgxpool.Config)) *databa
 	return &database{pool, t, url}
 }
 
-// fresh returns an empty schema on the shared server. Its name is also the connections' application_name.
+func newName() string { return "t" + strings.ToLower(rand.Text()) }
+
+// fresh returns an empty schema on the shared server.
 func fresh(t *testing.T) *database {
 	t.Helper()
 	need(t, sharedErr)
-	name := "t" + strings.ToLower(rand.Text())
-	db := connect(t, shared.URL+"&search_path="+name+"&application_name="+name)
+	return freshOn(t, shared)
+}
+
+// freshOn returns an empty schema, whose name is also the connections' application_name.
+func freshOn(t *testing.T, server *pgtest.Server) *database {
+	t.Helper()
+	name := newName()
+	db := connect(t, server.URL+"&search_path="+name+"&application_name="+name)
 	db.exec("CREATE SCHEMA " + name)
 	return db
 }

@@ -1,6 +1,7 @@
 package pgstore_test
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/http"
@@ -11,7 +12,9 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/store/driver"
 	"github.com/sluice/sluice/core/store/pgstore"
+	"github.com/sluice/sluice/core/store/remotestore"
 	"github.com/sluice/sluice/core/strategy"
+	"github.com/sluice/sluice/internal/pgtest"
 )
 
 // throughOutage checks that a replica keeps to the limit between fail and mend, and that db then learns what it has served.
@@ -50,16 +53,35 @@ func TestALockIsAnOutage(t *testing.T) {
 	}
 }
 
-func TestARestartIsAnOutage(t *testing.T) {
+// The faults take turns on one server, which the last of them leaves stopped.
+func TestAServersFaultIsAnOutage(t *testing.T) {
 	t.Parallel()
-	server := own(t, primary)
-	db := connect(t, server.URL)
-	throughOutage(t, db.replica(pgstore.Config{}, api), db, server.Halt, func() { must(t, server.Resume(t.Context())) })
+	server := own(t, func(ctx context.Context) (*pgtest.Server, error) { return pgtest.Start(ctx) })
+	t.Run("read-only", func(t *testing.T) { testReadOnly(t, freshOn(t, server)) })
+	t.Run("restart", func(t *testing.T) {
+		db := freshOn(t, server)
+		throughOutage(t, db.replica(pgstore.Config{}, api), db, server.Halt, func() { must(t, server.Resume(t.Context())) })
+	})
+	t.Run("failover", func(t *testing.T) { testFailover(t, server) })
 }
 
-func TestAFailoverIsAnOutage(t *testing.T) {
-	t.Parallel()
-	first := own(t, primary)
+func testReadOnly(t *testing.T, db *database) {
+	setReadOnly := func(to string) func() {
+		return func() {
+			db.exec("ALTER SYSTEM SET default_transaction_read_only = " + to)
+			db.exec("SELECT pg_reload_conf()")
+			eventually(t, "the setting applies", func() bool {
+				db.Reset() // A new session has the setting only once every old one has been told.
+				return value[string](db, "SHOW transaction_read_only") == to
+			})
+		}
+	}
+	r := db.replica(pgstore.Config{}, api)
+	throughOutage(t, r, db, setReadOnly("on"), setReadOnly("off"))
+	wantText(t, &r.log, "read only")
+}
+
+func testFailover(t *testing.T, first *pgtest.Server) {
 	second := own(t, first.StartStandby)
 	old, standby := connect(t, first.URL), connect(t, second.URL)
 	// The standby comes first, so the store has to pass over it.
@@ -71,21 +93,6 @@ func TestAFailoverIsAnOutage(t *testing.T) {
 		})
 		first.Halt()
 	}, func() { standby.exec("SELECT pg_promote()") })
-}
-
-func TestAReadOnlyServerIsAnOutage(t *testing.T) {
-	t.Parallel()
-	db := connect(t, own(t, primary).URL)
-	setReadOnly := func(to string) func() {
-		return func() {
-			db.exec("ALTER SYSTEM SET default_transaction_read_only = " + to)
-			db.exec("SELECT pg_reload_conf()")
-			eventually(t, "the setting applies", func() bool { return value[string](db, "SHOW transaction_read_only") == to })
-		}
-	}
-	r := db.replica(pgstore.Config{}, api)
-	throughOutage(t, r, db, setReadOnly("on"), setReadOnly("off"))
-	wantText(t, &r.log, "read only")
 }
 
 // A write that the server refuses, as it does when its disk is full, has not run.
@@ -198,13 +205,14 @@ func TestAReplicaThatStopsHalfwayLosesItsLocks(t *testing.T) {
 	t.Parallel()
 	direct := fresh(t)
 	db, w := direct.onWire()
-	other, stopped := direct.replica(pgstore.Config{}, api), db.replica(impatient, api)
-	want(t, "admitted before", other.admitted("u", 1), 1)
-	stopped.enter("v")
-	stopped.awaitWriteBack()
+	// Only the server is impatient with this replica, so its call is sure to get as far as the COMMIT.
+	stopped := remotestore.New(pgstore.NewDriver(db.Pool, impatient), remotestore.Config{Timeout: patient})
+	defer stopped.Close()
+	op := spend(hourly("api", 10), "u")
 	w.failCommit(func(socket net.Conn, _ []byte) { t.Cleanup(func() { _ = socket.Close() }) })
-	stopped.enter("u")
-	want(t, "the fault is still to come", w.onCommit.Load() != nil, false)
-	want(t, "admitted by the other", other.admitted("u", 10), 9)
-	want(t, "its errors", other.store.Stats().Errors, 0)
+	_, err := apply(stopped, op)
+	wantText(t, err, errWire.Error())
+	results, err := apply(direct.open(pgstore.Config{}), op)
+	must(t, err)
+	want(t, "used, as another replica sees it", results[0].Used, 1)
 }

@@ -40,13 +40,12 @@ func TestReplicasThatStartTogetherMakeTheTables(t *testing.T) {
 
 func TestTablesAreMadeOnceTheDatabaseIsUp(t *testing.T) {
 	t.Parallel()
-	server := own(t, primary)
-	server.Halt()
-	db := connect(t, server.URL)
+	db, w := fresh(t).onWire()
+	w.cut.Store(true)
 	r := db.replica(pgstore.Config{}, api)
 	want(t, "admitted while it is down", r.admitted("u", 4), 4)
 	r.awaitOutage()
-	must(t, server.Resume(t.Context()))
+	w.cut.Store(false)
 	r.awaitWriteBack()
 	want(t, "tables", db.tables(), "sluice_counters sluice_format sluice_override_log sluice_overrides sluice_summaries")
 	want(t, "used", db.used("u"), 4)
