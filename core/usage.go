@@ -22,6 +22,7 @@ type Usage struct {
 	// Limit is the rule's limit for the request's plan.
 	Limit Limit
 	// Capacity is the most that can be left. Capacity and Remaining are math.MaxInt64 for [Unlimited].
+	// Used is 0 under that limit and under a limit of 0, though the store keeps any earlier count.
 	Capacity, Used, Remaining int64
 	// Reset is when the whole quota is back. X-RateLimit-Reset rounds it up.
 	Reset time.Time

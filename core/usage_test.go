@@ -128,6 +128,8 @@ func TestSetUsedFollowsTheLimitInForce(t *testing.T) {
 			d.setUsed(used)
 			if override.Count() == 50 {
 				d.hasUsed(used)
+			} else {
+				d.hasUsed(0)
 			}
 			d.must(d.Limiter().ClearLimit(t.Context(), "api", client))
 			d.hasUsed(used)
