@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// maxConns is enough to hide the wait for the network and the disk. With more, each
-	// transaction has fewer requests to share its cost, and the store is no faster.
+	// maxConns, for requests, is enough to hide the wait for the network and the disk. With more,
+	// each transaction has fewer requests to share its cost, and the store is no faster.
 	maxConns = 2
 
 	// hostTimeout bounds the attempt to reach one host, unless the pool has a connect_timeout.
@@ -42,12 +42,12 @@ type conn struct {
 }
 
 // newConns changes config, which must be a copy.
-func newConns(config *pgxpool.Config) *conns {
+func newConns(config *pgxpool.Config, size int32) *conns {
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, hostTimeout)
 	if config.ConnConfig.ValidateConnect == nil {
 		config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
-	p := &conns{config: config, free: make(chan *conn, min(max(config.MaxConns/4, 1), maxConns))}
+	p := &conns{config: config, free: make(chan *conn, size)}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	for range p.size() {
 		p.free <- new(conn)

@@ -31,7 +31,7 @@ func countConns(opened, closed *atomic.Int64) func(*pgxpool.Config) {
 
 func TestTheServiceKeepsItsPool(t *testing.T) {
 	t.Parallel()
-	for size, most := range map[int]int64{1: 1, 4: 1, 8: 2, 100: 2} {
+	for size, most := range map[int]int64{1: 2, 4: 2, 8: 3, 100: 3} {
 		var opened, closed atomic.Int64
 		admin := fresh(t)
 		db := admin.with(fmt.Sprint("&pool_max_conns=", size), countConns(&opened, &closed))

@@ -17,12 +17,9 @@ const minIdleTimeout = time.Second
 // A pgDriver applies calls in transactions: it locks and reads their rows, has the calls
 // work out the new states, and writes those.
 type pgDriver struct {
-	conns       *conns
-	tables      tables
-	secret      driver.Secret
-	idleTimeout time.Duration
-	sweeper     sweeper
-	clock       func() time.Time // replaces the server's in tests; or nil
+	runner
+	secret  driver.Secret
+	sweeper *sweeper
 }
 
 var _ interface {
@@ -34,11 +31,15 @@ var _ interface {
 	driver.Sealer
 } = (*pgDriver)(nil)
 
-func newDriver(pool *pgxpool.Config, config Config) *pgDriver {
-	d := &pgDriver{tables: newTables(config), secret: driver.NewSecret(config.Secret), idleTimeout: max(config.Timeout, minIdleTimeout)}
-	d.conns = newConns(pool)
-	d.sweeper.init(d)
-	return d
+func newDriver(pool *pgxpool.Config, config Config, clock func() time.Time) *pgDriver {
+	newRunner := func(size int32) runner {
+		return runner{conns: newConns(pool, size), tables: newTables(config), idleTimeout: max(config.Timeout, minIdleTimeout), clock: clock}
+	}
+	return &pgDriver{
+		runner:  newRunner(min(max(pool.MaxConns/4, 1), maxConns)),
+		secret:  driver.NewSecret(config.Secret),
+		sweeper: newSweeper(newRunner(1)),
+	}
 }
 
 // Key implements [driver.Driver]. A key is DIGEST:COUNTER. The digest comes first,
@@ -105,7 +106,7 @@ func apply(call *driver.Call, rows *rowSet) {
 
 // Close closes the store's connections. Nothing is lost if one was broken, so it reports no error.
 func (d *pgDriver) Close() error {
-	d.sweeper.stop()
+	d.sweeper.close()
 	d.conns.close()
 	return nil
 }

@@ -17,9 +17,7 @@ const (
 // Its default Timeout is long, or the server would end the transaction of a test that a busy machine has held up.
 func NewDriver(pool *pgxpool.Pool, config Config) *pgDriver {
 	config.Timeout = cmp.Or(config.Timeout, time.Minute)
-	d := newDriver(pool.Config(), config)
-	d.clock = time.Now
-	return d
+	return newDriver(pool.Config(), config, time.Now)
 }
 
 // NewOnProcessClock is New with the driver of NewDriver.

@@ -46,7 +46,7 @@ func TestExpiredSummariesAreDeleted(t *testing.T) {
 	want(t, "rows", value[string](db, "SELECT string_agg(replica, ' ') FROM sluice_summaries"), "live")
 }
 
-// The store has one connection here, which a summary must not keep from requests.
+// The store has one connection for requests here, which a summary must not keep from them.
 func TestLockedSummariesAreNoOutage(t *testing.T) {
 	t.Parallel()
 	db := fresh(t)

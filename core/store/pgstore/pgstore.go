@@ -48,7 +48,7 @@ type Store struct{ *remoteStore }
 type remoteStore = remotestore.Store
 
 // New returns a store that connects as pool does, and calls pool's BeforeConnect, AfterConnect
-// and BeforeClose. It has a connection of its own, or two if pool may have eight or more.
+// and BeforeClose. It has two connections of its own, or three if pool may have eight or more.
 // So the service keeps its whole pool, and limits hold while that is exhausted.
 //
 // The store connects in the background, so a service can start while PostgreSQL is down. It
@@ -58,7 +58,7 @@ func New(pool *pgxpool.Pool, config Config) *Store {
 	if pool == nil {
 		panic("pgstore: the pool is nil; pass one from pgxpool.New")
 	}
-	return newStore(newDriver(pool.Config(), config), config)
+	return newStore(newDriver(pool.Config(), config, nil), config)
 }
 
 func newStore(d *pgDriver, config Config) *Store {

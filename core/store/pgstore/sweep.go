@@ -28,11 +28,14 @@ const (
 
 // A sweeper deletes expired rows. It walks round the table by key, since an index on the expiry
 // would have to be written at every decision. Only a decision starts it, so an idle store sends nothing.
+//
+// It has a connection of its own, because no LIMIT bounds the time of a step. A step also passes over every
+// deleted row that has not been vacuumed, and when a month ends, that can be the whole table.
 type sweeper struct {
-	driver *pgDriver
+	runner runner
 	cursor string // the last key that it has looked at; only the running sweep uses it
 
-	ctx    context.Context // ends at stop
+	ctx    context.Context // ends at close
 	cancel context.CancelFunc
 	done   sync.WaitGroup
 
@@ -41,13 +44,14 @@ type sweeper struct {
 	due     time.Time
 }
 
-func (s *sweeper) init(d *pgDriver) {
-	s.driver = d
+func newSweeper(r runner) *sweeper {
+	s := &sweeper{runner: r}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	// Each process starts somewhere else, so that those which live briefly still cover the table.
 	var start [3]byte
 	rand.Read(start[:])
 	s.cursor = base64.RawURLEncoding.EncodeToString(start[:])
+	return s
 }
 
 func (s *sweeper) startIfDue() {
@@ -77,7 +81,7 @@ func (s *sweeper) step() bool {
 	read := func(columns [][]byte) {
 		seen, last, deleted = number(columns[0]), string(columns[1]), number(columns[2])
 	}
-	_, err := s.driver.run(ctx, transaction{write: func(b *batch, now int64) {
+	_, err := s.runner.run(ctx, transaction{write: func(b *batch, now int64) {
 		b.query(sweepSQL, read, text(s.cursor), bigint(sweepRows), bigint(now))
 	}})
 	if err != nil {
@@ -92,9 +96,10 @@ func (s *sweeper) step() bool {
 	return deleted > seen/10
 }
 
-func (s *sweeper) stop() {
+func (s *sweeper) close() {
 	s.mu.Lock()
 	s.cancel()
 	s.mu.Unlock()
 	s.done.Wait()
+	s.runner.conns.close()
 }

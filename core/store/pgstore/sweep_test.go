@@ -1,10 +1,15 @@
 package pgstore_test
 
 import (
+	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/store/pgstore"
@@ -38,6 +43,43 @@ func TestExpiredRowsAreRemovedInBoundedSteps(t *testing.T) {
 	if most := value[int](db, "SELECT count(*) FROM deletions GROUP BY xid ORDER BY 1 DESC LIMIT 1"); most > pgstore.SweepRows {
 		t.Errorf("one transaction deleted %d rows", most)
 	}
+}
+
+func TestASlowSweepHoldsUpNoRequest(t *testing.T) {
+	t.Parallel()
+	db, w := fresh(t).onWire()
+	var sweeping atomic.Bool
+	w.onSweep = func() {
+		sweeping.Store(true)
+		<-t.Context().Done()
+	}
+	r := db.replica(pgstore.Config{}, api)
+	eventually(t, "a sweep has begun", func() bool {
+		r.enter("v")
+		return sweeping.Load()
+	})
+	want(t, "admitted", r.admitted("u", 12), 10)
+	want(t, "errors", r.store.Stats().Errors, 0)
+}
+
+// After a failover, the old primary may keep its connections open and refuse their writes.
+func TestTheSweepLeavesAServerThatHasBecomeReadOnly(t *testing.T) {
+	t.Parallel()
+	db := fresh(t)
+	db.exec(pgstore.SQL(pgstore.Config{}) + "INSERT INTO sluice_counters VALUES ('expired', '', 1)")
+	var opened atomic.Int64
+	r := db.with("", func(config *pgxpool.Config) {
+		config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) (err error) {
+			if opened.Add(1) == 2 { // The first is for requests.
+				_, err = conn.Exec(ctx, "SET default_transaction_read_only = on")
+			}
+			return err
+		}
+	}).replica(pgstore.Config{}, api)
+	eventually(t, "the expired row has gone", func() bool {
+		r.usage(api.Name, "u")
+		return db.rows() == 0
+	})
 }
 
 func TestARowLastsAsLongAsItsCountOrItsBan(t *testing.T) {

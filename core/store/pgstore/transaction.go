@@ -39,6 +39,14 @@ func codeOf(err error) string {
 	return ""
 }
 
+// A runner runs transactions on a set of connections.
+type runner struct {
+	conns       *conns
+	tables      tables
+	idleTimeout time.Duration
+	clock       func() time.Time // replaces the server's in tests; or nil
+}
+
 // A transaction is two round trips, or one if it has no write.
 type transaction struct {
 	// read queues the statements that lock and read. It is called again if the transaction has to start over.
@@ -49,56 +57,63 @@ type transaction struct {
 
 // run runs tx, and returns the server's time after its reads. The error wraps
 // [driver.ErrNotSent] unless the transaction may have committed.
-func (d *pgDriver) run(ctx context.Context, tx transaction) (now int64, _ error) {
-	c, now, err := d.start(ctx, tx)
+func (r *runner) run(ctx context.Context, tx transaction) (now int64, _ error) {
+	c, now, err := r.start(ctx, tx)
 	if err != nil {
 		return 0, driver.Mark(err, driver.ErrNotSent)
 	}
-	defer d.finish(ctx, c)
-	changes := batch{tables: d.tables}
+	defer r.finish(ctx, c)
+	changes := batch{tables: r.tables}
 	if tx.write != nil {
 		tx.write(&changes, now)
 	}
 	if len(changes.readers) == 0 {
 		return now, nil // a rollback does not wait for the disk
 	}
-	return now, commit(ctx, c.PgConn(), &changes)
+	err = commit(ctx, c.PgConn(), &changes)
+	r.dropIfReadOnly(c, err)
+	return now, err
 }
 
 // start makes the first round trip. Nothing has been committed by then, so it tries a new
 // connection if the server has closed the old one, or has become a standby.
-func (d *pgDriver) start(ctx context.Context, tx transaction) (*conn, int64, error) {
+func (r *runner) start(ctx context.Context, tx transaction) (*conn, int64, error) {
 	for fresh := false; ; fresh = true {
-		c, err := d.conns.acquire(ctx, fresh)
+		c, err := r.conns.acquire(ctx, fresh)
 		if err != nil {
 			return nil, 0, err
 		}
-		now, err := d.read(ctx, c.PgConn(), tx)
+		now, err := r.read(ctx, c.PgConn(), tx)
 		if codeOf(err) == undefinedTable {
 			rollBack(ctx, c.PgConn())
-			if err = d.tables.create(ctx, c.PgConn()); err == nil {
-				now, err = d.read(ctx, c.PgConn(), tx)
+			if err = r.tables.create(ctx, c.PgConn()); err == nil {
+				now, err = r.read(ctx, c.PgConn(), tx)
 			}
 		}
 		if err == nil {
 			return c, now, nil
 		}
-		if codeOf(err) == readOnlyTransaction {
-			d.conns.disconnect(c)
-		}
+		r.dropIfReadOnly(c, err)
 		stale := c.Conn == nil || c.IsClosed()
-		d.finish(ctx, c)
+		r.finish(ctx, c)
 		if fresh || !stale || ctx.Err() != nil {
 			return nil, 0, err
 		}
 	}
 }
 
-func (d *pgDriver) read(ctx context.Context, conn *pgconn.PgConn, tx transaction) (now int64, _ error) {
-	b := batch{tables: d.tables}
+// dropIfReadOnly closes c if err says that its server takes no writes, so that the next connection looks for the primary.
+func (r *runner) dropIfReadOnly(c *conn, err error) {
+	if codeOf(err) == readOnlyTransaction {
+		r.conns.disconnect(c)
+	}
+}
+
+func (r *runner) read(ctx context.Context, conn *pgconn.PgConn, tx transaction) (now int64, _ error) {
+	b := batch{tables: r.tables}
 	left, found := timeLeft(ctx), int64(format)
 	b.exec(beginSQL)
-	b.exec(settingsSQL, text(setting(left/2)), text(setting(left)), text(setting(d.idleTimeout)))
+	b.exec(settingsSQL, text(setting(left/2)), text(setting(left)), text(setting(r.idleTimeout)))
 	b.query(formatSQL, func(columns [][]byte) { found = number(columns[0]) })
 	if tx.read != nil {
 		tx.read(&b)
@@ -109,10 +124,10 @@ func (d *pgDriver) read(ctx context.Context, conn *pgconn.PgConn, tx transaction
 	}
 	_, err := b.send(ctx, conn)
 	if found != format { // which explains any error of the later statements
-		return 0, d.tables.formatError(found)
+		return 0, r.tables.formatError(found)
 	}
-	if d.clock != nil {
-		now = d.clock().UnixMicro()
+	if r.clock != nil {
+		now = r.clock().UnixMicro()
 	}
 	return now, err
 }
@@ -133,11 +148,11 @@ func commit(ctx context.Context, conn *pgconn.PgConn, changes *batch) error {
 }
 
 // finish rolls back what has not been committed, and releases c.
-func (d *pgDriver) finish(ctx context.Context, c *conn) {
+func (r *runner) finish(ctx context.Context, c *conn) {
 	if c.Conn != nil {
 		rollBack(ctx, c.PgConn())
 	}
-	d.conns.release(c)
+	r.conns.release(c)
 }
 
 func rollBack(ctx context.Context, conn *pgconn.PgConn) {

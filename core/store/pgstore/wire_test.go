@@ -18,6 +18,7 @@ type wire struct {
 	// silenced counts the calls of silence. A connection that is older than the last sends nothing.
 	silenced atomic.Int64
 	onCommit atomic.Pointer[trap]
+	onSweep  func() // is called before each step of a sweep is sent, unless it is nil
 }
 
 // A trap takes the place of the next write that commits counters and holds the text.
@@ -79,6 +80,8 @@ func (c *wireConn) Write(b []byte) (int, error) {
 		return len(b), nil
 	case c.failed.Load() || c.wire.cut.Load():
 		return 0, errWire
+	case c.wire.onSweep != nil && bytes.Contains(b, []byte("WITH page")):
+		c.wire.onSweep()
 	case bytes.Contains(b, []byte("excluded.state")):
 		if t := c.wire.onCommit.Load(); t != nil && bytes.Contains(b, []byte(t.text)) && c.wire.onCommit.CompareAndSwap(t, nil) {
 			c.failed.Store(true)
