@@ -214,7 +214,8 @@ func TestSetUsedAndChargeUsedWithAdvance(t *testing.T) {
 
 // liveReplica returns a replica on a server that the test may stop.
 func liveReplica(t *testing.T, server *redistest.Server, config core.Config, rules ...core.Rule) door {
-	s := redisstore.New(server.Client(t), redisstore.Config{Timeout: 30 * time.Second}) // A busy machine must not look like an outage.
+	// A busy machine must not look like an outage.
+	s := redisstore.New(server.Client(t), redisstore.Config{Timeout: 30 * time.Second})
 	t.Cleanup(func() { _ = s.Close() }) // The server may be gone.
 	config.Store = s
 	return newDoor(t, config, rules...)
