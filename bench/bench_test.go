@@ -22,7 +22,7 @@ import (
 func small(out io.Writer) *bench {
 	return &bench{
 		sections: sectionNames(), rounds: 1, duration: time.Millisecond, out: out, progressOut: io.Discard,
-		clients: 200, setUpClients: 200, manyKeys: 1000, redisKeys: 20, callers: 8, maxBytes: 64 << 10, redisTimeout: time.Minute,
+		clients: 200, setUpClients: 200, manyKeys: 1000, redisKeys: 20, callers: 8, lapSize: 2, maxBytes: 64 << 10, redisTimeout: time.Minute,
 	}
 }
 

@@ -39,6 +39,8 @@ type bench struct {
 
 	// The sizes that the targets name. Tests make them small.
 	clients, setUpClients, manyKeys, redisKeys, callers int
+	// lapSize batches of requests make a lap. One has its allocations counted, and the rest are timed.
+	lapSize int
 	// Zero leaves these settings of Sluice's stores at their defaults.
 	maxBytes     int64
 	redisTimeout time.Duration
@@ -64,7 +66,7 @@ var sections = []section{
 }
 
 func main() {
-	b := bench{out: os.Stdout, progressOut: os.Stderr, clients: 100_000, setUpClients: 5000, manyKeys: 1_000_000, redisKeys: 10_000, callers: 256}
+	b := bench{out: os.Stdout, progressOut: os.Stderr, clients: 100_000, setUpClients: 5000, manyKeys: 1_000_000, redisKeys: 10_000, callers: 256, lapSize: 64}
 	chosen := flag.String("sections", strings.Join(sectionNames(), ","), "the `sections` to run")
 	flag.StringVar(&b.only, "only", "", "run only the contestants whose name has one of these comma-separated `texts`, as for a profile")
 	flag.IntVar(&b.rounds, "rounds", 5, "the `number` of rounds")

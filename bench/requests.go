@@ -19,8 +19,6 @@ const (
 
 	// batchSize requests are made before the clock starts. They stay in the cache.
 	batchSize = 64
-	// lapSize batches make a lap. One has its allocations counted, and the rest are timed.
-	lapSize = 64
 
 	clientLimit = 100
 )
@@ -66,7 +64,7 @@ func (b *bench) requests(ctx context.Context, r *report) error {
 	r.print("Added to a request", fmt.Sprintf("One rule by IP, with headers, on one goroutine beside a heap of 32 MiB, less the cost of the router "+
 		"and a handler that sets Content-Type. Of %s, each has made a request before, and they make %s in random order. "+
 		"A peer with no middleware for a router goes through `echo.WrapMiddleware`, or a wrapper for Gin that allocates nothing.",
-		plural(b.clients, "client"), plural(b.laps(b.clients, clientLimit)*lapSize*batchSize, "request")), times, counts)
+		plural(b.clients, "client"), plural(b.laps(b.clients, clientLimit)*b.lapSize*batchSize, "request")), times, counts)
 	return nil
 }
 
@@ -142,7 +140,7 @@ func (b *bench) timeTraffic(c *contestant, router router, t traffic) (_ figures,
 		limit = plenty
 	}
 	laps, batch := b.laps(t.clients, limit), make([]*exchange, max(t.goroutines, 1)*batchSize)
-	steps := lapSize * batchSize / len(batch)
+	steps := max(b.lapSize*batchSize/len(batch), 2)
 	for range laps {
 		for i := range steps {
 			measure := timed
@@ -165,7 +163,7 @@ func (b *bench) laps(clients, limit int) int {
 	if clients == 1 {
 		requests /= 2
 	}
-	return max(min(requests, clients*(limit/4))/(lapSize*batchSize), 1)
+	return max(min(requests, clients*(limit/4))/(b.lapSize*batchSize), 1)
 }
 
 // serveBatch fills batch with requests, serves them inside measure, and checks that all

@@ -31,7 +31,8 @@ func (b *bench) setUps(ctx context.Context, r *report) error {
 // settings repeats the set-ups on every router, with few and many clients and goroutines.
 func (b *bench) settings(ctx context.Context, r *report) error {
 	defer runtime.KeepAlive(ballast())
-	const fewClients, manyGoroutines = 10, 16
+	const fewClients = 10
+	manyGoroutines := min(16, b.callers)
 	brief := *b
 	brief.duration /= 10
 	rows := [][]string{{"Times less"}}

@@ -1,7 +1,7 @@
 // Package bulk sizes tests that repeat their work many times.
 //
 // The race detector makes such a test about ten times slower, and learns little from
-// the repeats. So `make test` runs a package whose tests import this one twice: with
+// the repeats. So `make test` runs the tests of a file that calls [Size] twice: with
 // the detector at the small size, and without it at the full size.
 package bulk
 
