@@ -7,6 +7,9 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .PHONY: test test-newest test-install lint newest pin bench redis postgres nginx chromium promtool
 
+# A test binary with the race detector would otherwise sleep for a second as it exits.
+test test-newest: export GORACE := atexit_sleep_ms=0
+
 # A missing server or browser is a failure here, not a skip.
 test test-newest: export SLUICE_REQUIRE_REDIS := 1
 test test-newest: export SLUICE_REQUIRE_POSTGRES := 1

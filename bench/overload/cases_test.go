@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 // The tests in this file are ordinary services that adaptive limiters are apt to get wrong.
@@ -49,6 +50,7 @@ func TestSlowRequestsAmongQuickOnesAreServed(t *testing.T) {
 
 // The requests take 10 ms, except for one in fifty that takes 2 s.
 func TestRefusalsEndAfterASpike(t *testing.T) {
+	bulk.Only(t)
 	s := pool(20, 50*ms, steady(0.37, minute/2), steady(3, 20), steady(0.37, recovery+minute))
 	s.work = humps(0.02, 200, 0.1)
 	s.deadline = 30
@@ -66,6 +68,7 @@ func TestHungRequestsDoNotBlockOthers(t *testing.T) {
 // Handlers stop when their client leaves, so no request seems to take longer than the deadline.
 // The deadline is only four baselines, and a refusal must come before it.
 func TestDeadlineDoesNotBecomeTheBaseline(t *testing.T) {
+	bulk.Only(t)
 	for name, s := range map[string]*service{
 		"warm": surge(2, 3*minute, 8, 250*ms),
 		"5x":   surge(5, 3*minute, 8, 250*ms),
@@ -103,6 +106,7 @@ func TestCachedRouteIsServedThroughAStall(t *testing.T) {
 }
 
 func TestManyRoutesOnOnePool(t *testing.T) {
+	bulk.Only(t)
 	const overload = 90
 	s := surge(2, overload, 8, 100*ms)
 	s.costs = slices.Repeat([]float64{1}, 20)
@@ -120,6 +124,7 @@ func TestManyRoutesOnOnePool(t *testing.T) {
 // The workers are shared as a processor is, and handlers go on after their client has left.
 // The routes with the longest work then answer nothing from which to learn their latency.
 func TestColdStartInOverloadLimitsRoutesThatNeverAnswer(t *testing.T) {
+	bulk.Only(t)
 	s := pool(5, 30*ms, steady(5, minute))
 	s.costs = []float64{0.2, 0.5, 1, 2, 3, 5}
 	s.sharing = true

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/internal/bulk"
 )
 
 var (
@@ -121,6 +123,7 @@ func tableRows() []row {
 }
 
 func TestTargets(t *testing.T) {
+	bulk.Only(t)
 	field := []contestant{sluice}
 	if *full && *withPeers {
 		field = append(field, peers...)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/store/redisstore"
+	"github.com/sluice/sluice/internal/bulk"
 	"github.com/sluice/sluice/internal/redistest"
 )
 
@@ -218,7 +219,7 @@ func TestDroppedStoresLeaveNoGoroutine(t *testing.T) {
 	}
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	op := spend(thousand, "k")
-	for i := range 1000 {
+	for i := range bulk.Size(1000, 100) {
 		s := redisstore.New(client, redisstore.Config{Timeout: patient})
 		if got, err := apply(t.Context(), s, op); err != nil || !got[0].Spent {
 			t.Fatalf("store %d: %+v, %v", i, got, err)

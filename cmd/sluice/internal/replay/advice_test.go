@@ -100,6 +100,7 @@ func TestCandidatesAllowForTheOtherRules(t *testing.T) {
 }
 
 func TestManyAttackersAreNotOrdinary(t *testing.T) {
+	bulk.Only(t)
 	for _, attackers := range []int{10, 30, 60, 85, 100} {
 		for _, status := range []int{401, 200} {
 			var all traffic
