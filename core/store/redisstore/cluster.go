@@ -79,7 +79,12 @@ const nodeHooksWait = 50 * time.Millisecond
 // newPath returns the path to a shard. That includes the hooks of the caller's client for
 // the node, where tracing libraries put theirs, from when that client has found it.
 func (c *cluster) newPath(ctx context.Context, shard driver.Shard, key string) *path {
-	plain := &path{clients: []client{c.hooks, c.own}, redirects: true}
+	through := func(clients ...client) *path {
+		p := &path{clients: clients, redirects: true}
+		p.primary.Store(new(string(shard)))
+		return p
+	}
+	plain := through(c.hooks, c.own)
 	if other, loaded := c.paths.LoadOrStore(shard, plain); loaded {
 		return other.(*path)
 	}
@@ -89,7 +94,7 @@ func (c *cluster) newPath(ctx context.Context, shard driver.Shard, key string) *
 		defer cancel()
 		best := plain
 		if node, err := c.theirs.MasterForKey(ctx, key); err == nil {
-			best = &path{clients: []client{c.hooks, hooksOf(node), c.own}, redirects: true}
+			best = through(c.hooks, hooksOf(node), c.own)
 			c.paths.Store(shard, best)
 		}
 		found <- best

@@ -12,7 +12,7 @@ import (
 type redisDriver struct {
 	namer
 	topology
-	scripts sync.Map // from an epoch to its *script
+	scripts sync.Map // from a scriptID to its *script
 }
 
 // A shardedDriver is the driver of a Cluster or a Ring.
@@ -38,10 +38,10 @@ func (d *redisDriver) Close() error {
 	return nil
 }
 
-func (d *redisDriver) scriptOf(epoch string) *script {
-	found, ok := d.scripts.Load(epoch)
+func (d *redisDriver) scriptOf(id scriptID) *script {
+	found, ok := d.scripts.Load(id)
 	if !ok {
-		found, _ = d.scripts.LoadOrStore(epoch, newScript(epoch))
+		found, _ = d.scripts.LoadOrStore(id, newScript(id))
 	}
 	return found.(*script)
 }
@@ -103,9 +103,9 @@ func (d *redisDriver) run(ctx context.Context, path *path, calls []*scriptCall, 
 	if len(calls) == 0 {
 		return
 	}
-	script, commands := d.scriptOf(calls[0].Epoch), make([]*command, 0, usualCalls)
+	script, commands := d.scriptOf(path.scriptID(calls[0].Epoch)), make([]*command, 0, usualCalls)
 	for _, c := range calls {
-		commands = append(commands, c.command(ctx, script, load))
+		commands = append(commands, c.command(ctx, path, script, load))
 	}
 	_ = path.send(ctx, commands...) // each command holds its own error
 }

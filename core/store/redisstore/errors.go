@@ -36,7 +36,7 @@ func explain(err error, call *driver.Call, written bool) error {
 		return driver.ScopeError{Scope: narrower, Lasting: true}
 	case several && redis.HasErrorPrefix(err, "TRYAGAIN"): // their slot is moving, and some are on each side
 		return driver.ScopeError{Scope: driver.ScopeKey}
-	case isNoScript(err):
+	case isNoScript(err), !written && errors.Is(err, errNewPrimary):
 		return driver.Mark(driver.ErrUnknownEpoch, driver.ErrNotSent)
 	}
 	dial, _ := errors.AsType[*net.OpError](err) // as after a redirection

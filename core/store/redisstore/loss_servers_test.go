@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -66,6 +67,32 @@ func onCluster(t *testing.T) (_ redistest.Cluster, node int, _ *mishap) {
 	}}
 }
 
+// fallBehind makes the cut part a standby from its primary. The standby has the
+// primary's scripts by then, as it would after a full copy on Redis 6.
+func (m *mishap) fallBehind(standby, primary *redistest.Server) {
+	var scripts sync.Map
+	connect := m.connect
+	m.connect = func(t testing.TB) redis.UniversalClient {
+		client := connect(t)
+		client.AddHook(around(func(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
+			for _, cmd := range cmds {
+				if cmd.Name() == "eval" {
+					scripts.Store(cmd.Args()[1], true)
+				}
+			}
+			return send(ctx)
+		}))
+		return client
+	}
+	m.partial, m.cut = true, func() {
+		standby.CatchUp(primary)
+		standby.CutOff()
+		for source := range scripts.Range {
+			standby.Do("script", "load", source)
+		}
+	}
+}
+
 var mishaps = map[string]func(*testing.T) *mishap{
 	"restart empty": func(t *testing.T) *mishap {
 		server, m := onOneServer(t)
@@ -90,7 +117,8 @@ var mishaps = map[string]func(*testing.T) *mishap{
 	},
 	"Sentinel promotes a replica that is behind": func(t *testing.T) *mishap {
 		s, m := onSentinel(t)
-		m.partial, m.cut, m.happen = true, func() { s.Replica.CatchUp(s.Primary); s.Replica.CutOff() }, s.FailOver
+		m.fallBehind(s.Replica, s.Primary)
+		m.happen = s.FailOver
 		return m
 	},
 	"Sentinel promotes a replica that has everything": func(t *testing.T) *mishap {
@@ -111,7 +139,7 @@ var mishaps = map[string]func(*testing.T) *mishap{
 		cluster, node, m := onCluster(t)
 		standby := cluster.AddReplica(t, cluster[node])
 		grant([]*redistest.Server{standby}, acl, boardACL, clusterACL)
-		m.partial, m.cut = true, func() { standby.CatchUp(cluster[node]); standby.CutOff() }
+		m.fallBehind(standby, cluster[node])
 		m.happen = func() { cluster.Promote(node, standby) }
 		return m
 	},

@@ -29,7 +29,18 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(lingering{m})
+}
+
+// lingering runs the tests, and then gives goroutines more time to end than goleak does.
+// After failed dials, go-redis sleeps for up to a second before it sees that its client is closed.
+type lingering struct{ *testing.M }
+
+func (m lingering) Run() int {
+	status := m.M.Run()
+	for deadline := time.Now().Add(10 * time.Second); goleak.Find() != nil && time.Now().Before(deadline); {
+	}
+	return status
 }
 
 // patient is a Timeout with which a busy machine does not look like an outage.

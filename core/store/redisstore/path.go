@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -21,6 +22,15 @@ type path struct {
 	// redirects says that the last client finds any key's server by itself.
 	redirects bool
 	dialer    *dialer // of the last client, or nil
+	// primary is the address that a cluster or Sentinel has last named for the path's server, or nil.
+	primary atomic.Pointer[string]
+}
+
+func (p *path) primaryAddr() string {
+	if addr := p.primary.Load(); addr != nil {
+		return *addr
+	}
+	return ""
 }
 
 // A command is one of the store's, on its way along a path.

@@ -18,25 +18,47 @@ import (
 )
 
 // A script is Lua source with the digest by which Redis knows it. Both are kept as a command's arguments.
-type script struct{ source, sha any }
-
-// newScript returns the script of an epoch. The epoch is part of its text, so a server
-// that has restarted, or a standby that has taken over, answers NOSCRIPT.
-func newScript(epoch string) *script {
-	source := luascripts.Source() + "\n-- " + url.QueryEscape(epoch)
-	return &script{source, redis.NewScript(source).Hash()}
+type script struct {
+	scriptID
+	source, sha any
 }
 
-var errReply = errors.New("the script's reply is cut short")
+// A scriptID is part of a script's text, so a server that has restarted, or a standby that has taken over,
+// answers NOSCRIPT. The epoch alone would not do, as a standby of Redis 6 gets the scripts with a full copy.
+type scriptID struct{ epoch, primary string }
+
+func (p *path) scriptID(epoch string) scriptID {
+	if epoch == "" {
+		return scriptID{}
+	}
+	return scriptID{epoch, p.primaryAddr()}
+}
+
+func newScript(id scriptID) *script {
+	source := luascripts.Source() + "\n-- " + url.QueryEscape(id.epoch+id.primary)
+	return &script{id, source, redis.NewScript(source).Hash()}
+}
+
+var (
+	errReply      = errors.New("the script's reply is cut short")
+	errNewPrimary = errors.New("the primary has changed")
+)
 
 // An input is a command's argument. go-redis marshals it only as it writes the
 // command, so a call that fails before that has not run.
 type input struct {
 	bytes   []byte
 	written bool
+
+	path   *path
+	script *script
 }
 
+// MarshalBinary fails if the connection, which may just have been opened, leads to another primary.
 func (in *input) MarshalBinary() ([]byte, error) {
+	if in.path.scriptID(in.script.epoch) != in.script.scriptID {
+		return nil, errNewPrimary
+	}
 	in.written = true
 	return in.bytes, nil
 }
@@ -55,7 +77,7 @@ type scriptCall struct {
 }
 
 // command returns the command that makes the call. With load, it carries the script's source.
-func (c *scriptCall) command(ctx context.Context, script *script, load bool) *command {
+func (c *scriptCall) command(ctx context.Context, path *path, script *script, load bool) *command {
 	keys := len(c.Keys) + int(flag(c.Receipt != ""))
 	args := append(make([]any, 0, keys+4), "evalsha", script.sha, keys)
 	if load {
@@ -68,6 +90,7 @@ func (c *scriptCall) command(ctx context.Context, script *script, load bool) *co
 		args = append(args, c.Receipt)
 	}
 	c.encode()
+	c.input.path, c.input.script = path, script
 	c.reply = redis.NewStringSliceCmd(ctx, append(args, &c.input)...)
 	return newCommand(c.reply, firstScriptKey)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"reflect"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -53,22 +52,23 @@ const (
 )
 
 func newSingle(theirs *redis.Client, d *dialer) *single {
-	options := copyOptions(theirs.Options())
+	s, options := new(single), copyOptions(theirs.Options())
 	if dial := options.Dialer; options.Addr == sentinelAddr {
-		var primary atomic.Value
 		options.ConnMaxLifetime, options.ConnMaxLifetimeJitter = sentinelConnLife, sentinelConnLife/2
 		options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			c, err := dial(ctx, network, addr)
 			if err == nil {
-				if last := primary.Swap(c.RemoteAddr().String()); last != nil && last != c.RemoteAddr().String() {
+				primary := c.RemoteAddr().String()
+				if last := s.primary.Swap(&primary); last != nil && *last != primary {
 					d.retireAll()
 				}
 			}
 			return c, err
 		}
 	}
-	own := redis.NewClient(d.options(options))
-	return &single{path{clients: []client{hooksOf(theirs), own}, dialer: d}, own}
+	s.own = redis.NewClient(d.options(options))
+	s.clients, s.dialer = []client{hooksOf(theirs), s.own}, d
+	return s
 }
 
 func (s *single) pathTo(context.Context, string) (*path, driver.Shard, error) {
