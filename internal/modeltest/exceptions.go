@@ -55,9 +55,10 @@ func (c *counter) mayRefundNewerUsage(ch *charge) bool {
 const busyRequests = 12
 
 // noteRequest notes whether the key may prefetch: it has become busy, or has not been quiet since.
+// A replica remembers its demand for two periods of Advance, and looks once in each whether that has gone.
 func (c *counter) noteRequest(now time.Time, advance time.Duration) {
 	c.requests = append(c.requests, now)
-	since, n := now.Add(-2*advance), len(c.requests)
+	since, n := now.Add(-3*advance), len(c.requests)
 	if advance > 0 && (c.prefetched.After(since) || n >= busyRequests && c.requests[n-busyRequests].After(since)) {
 		c.prefetched = now
 	}

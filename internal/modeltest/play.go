@@ -78,6 +78,8 @@ func play(servers Servers, s scenario, rules []rule) ([]result, error) {
 	return p.results, nil
 }
 
+var everyClient = []request{{user: "ada"}, {user: "bob"}, {user: "ada", plan: "pro"}, {user: "bob", plan: "pro"}}
+
 // restartEvery is the number of steps from one chance of a restart to the next.
 const restartEvery = 3
 
@@ -149,11 +151,16 @@ func (p *player) do(s step) error {
 		wait(s.span)
 	case backUp:
 		p.servers.BackUp()
+		wait(time.Microsecond) // What follows must not have the time of what has been saved.
 	case lose:
+		for _, req := range everyClient { // The manual lets a second loss take what has not been restored since the first.
+			p.revisit(req)
+		}
 		wait(time.Microsecond) // No real clock stands still across a loss.
 		p.servers.Lose()
 		p.lost = true
 		wait(time.Microsecond)
+		return p.shareOverrides()
 	case finish, settle:
 		if len(p.flights) == 0 {
 			return nil
@@ -182,8 +189,8 @@ func (p *player) avoidOverrideEnds() {
 }
 
 func (p *player) send(s step) error {
-	p.avoidOverrideEnds()
 	p.revisit(s.request)
+	p.avoidOverrideEnds()
 	p.answer = answer{at: time.Now(), decisions: map[string]core.Decision{}}
 	pass, err := p.gates[s.replica].Enter(context.Background(), s.build())
 	if err != nil {
@@ -212,6 +219,7 @@ func (p *player) settle(f *flight, actual int64) error {
 	if f.settled {
 		return nil
 	}
+	p.revisit(f.request)
 	ctx, cancel := f.pass.Context(context.Background())
 	defer cancel()
 	for _, r := range p.rules {
@@ -299,7 +307,7 @@ func (p *player) audit() error {
 		}
 	}
 	for _, r := range p.rules {
-		for _, req := range []request{{user: "ada"}, {user: "bob"}, {user: "ada", plan: "pro"}, {user: "bob", plan: "pro"}} {
+		for _, req := range everyClient {
 			if err := p.peek(r, req); err != nil {
 				return fmt.Errorf("%v: %w", req, err)
 			}

@@ -95,9 +95,9 @@ func (c Cluster) AddPrimary(t testing.TB, config ...string) Cluster {
 }
 
 // AddReplica starts a replica of primary, and returns once every node knows it.
-func (c Cluster) AddReplica(t testing.TB, primary *Server) *Server {
+func (c Cluster) AddReplica(t testing.TB, primary *Server, config ...string) *Server {
 	t.Helper()
-	replica, id := startNode(t), primary.Do("cluster", "myid").Val().(string)
+	replica, id := startNode(t, config...), primary.Do("cluster", "myid").Val().(string)
 	for _, node := range c {
 		replica.Do("cluster", "meet", "127.0.0.1", node.port())
 	}

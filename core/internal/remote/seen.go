@@ -122,7 +122,10 @@ func (p *seenPart) update(c *call, k int, amends bool) *sighting {
 	p.bytes -= cap(sight.value)
 	sight.value = state.Encode(sight.value[:0], state.Kind)
 	p.bytes += cap(sight.value)
-	sight.counter, sight.used, sight.at, sight.epoch = op.Counter, state.Used, c.Now, c.epoch
+	sight.used, sight.at, sight.epoch = state.Used, c.Now, c.epoch
+	if state.Changed || sight.counter == nil { // A bucket that another plan has only read must not be restored at that plan's rate.
+		sight.counter = op.Counter
+	}
 	return sight
 }
 

@@ -40,6 +40,9 @@ const (
 	chaosRate  = 200_000 // bytes a second
 )
 
+// persistence makes a server keep all its data when it is killed.
+var persistence = []string{"appendonly yes", "appendfsync no"}
+
 // A subject is one strategy under test. Nothing of it lapses during a run.
 type subject struct {
 	name   string
@@ -334,7 +337,7 @@ func (f *fleet) faults(r *rand.Rand) []func() {
 	}
 	promote := func() {
 		at := r.IntN(len(servers))
-		standby := servers.AddReplica(f.t, servers[at])
+		standby := servers.AddReplica(f.t, servers[at], persistence...)
 		f.failOver(r, servers[at], standby, func() { servers.Promote(at, standby) })
 	}
 	migrate := func() {
@@ -400,7 +403,6 @@ func (f *fleet) check() {
 // TestMain checks that no goroutine is left.
 func TestRandomFaults(t *testing.T) {
 	t.Parallel()
-	persistence := []string{"appendonly yes", "appendfsync no"}
 	for _, topology := range []string{"one server", "Sentinel", "cluster"} {
 		t.Run(topology, func(t *testing.T) {
 			t.Parallel()

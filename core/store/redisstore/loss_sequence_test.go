@@ -109,6 +109,24 @@ func TestOverridesOfOneMillisecondKeepTheirOrder(t *testing.T) {
 	want(t, "the limit", s.peek(a, "api").Limit, core.SlidingWindow(5, year))
 }
 
+func TestLookingUnderAnotherPlanDoesNotChangeWhatIsRestored(t *testing.T) {
+	server, s := alone(t)
+	rule := perUser("api", core.TokenBucket(2, year))
+	rule.Plans = map[string]core.Limit{"pro": core.TokenBucket(1000, year)}
+	a := s.start(rule)
+	a.admitted(s.user, 1)
+	server.Do("save")
+	a.admitted(s.user, 1)
+	full := s.peek(a, "api").Reset
+	_, err := a.limiter.Peek(t.Context(), "api", &core.Request{User: s.user, Plan: "pro"})
+	s.must(err)
+	server.Restart()
+	server.AwaitLoaded()
+	if got := s.peek(a, "api").Reset; got.Sub(full).Abs() > time.Second {
+		t.Errorf("the bucket is full at %v, and was to be at %v", got, full)
+	}
+}
+
 func TestOutageAroundALoss(t *testing.T) {
 	server, s := alone(t)
 	rules := []core.Rule{api(10), perUser("fixed", core.FixedWindow(10, year)), perUser("bucket", core.TokenBucket(10, year))}
