@@ -33,12 +33,44 @@ func newCluster(theirs *redis.ClusterClient, d *dialer) *cluster {
 		options.MaxRedirects = -1
 	}
 	newNode := options.NewClient
-	options.NewClient = func(o *redis.Options) *redis.Client { return newNode(d.options(o)) }
+	options.NewClient = func(o *redis.Options) *redis.Client {
+		node := newNode(d.options(o))
+		node.AddHook(atNode(o.Addr))
+		return node
+	}
 
 	// In some versions of go-redis a copy shares the hooks, so divert may also end up in theirs.
 	hooks := *theirs
 	hooks.AddHook(divert{})
 	return &cluster{theirs: theirs, own: redis.NewClusterClient(options), hooks: &hooks, dialer: d}
+}
+
+// atNode is a hook on the store's own client for the node at this address. A redirection or a newer map
+// may bring a call there that was meant for another node, whose script would hide a failover.
+type atNode string
+
+func (addr atNode) claim(cmds ...redis.Cmder) {
+	for _, cmd := range cmds {
+		if c, ok := cmd.(*command); ok && c.call != nil {
+			c.call.redirect(string(addr))
+		}
+	}
+}
+
+func (atNode) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (addr atNode) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		addr.claim(cmd)
+		return next(ctx, cmd)
+	}
+}
+
+func (addr atNode) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		addr.claim(cmds...)
+		return next(ctx, cmds)
+	}
 }
 
 // Shard implements [driver.Sharder].

@@ -12,7 +12,7 @@ import (
 type redisDriver struct {
 	namer
 	topology
-	scripts sync.Map // from a scriptID to its *script
+	scripts scripts
 }
 
 // A shardedDriver is the driver of a Cluster or a Ring.
@@ -36,14 +36,6 @@ var _ interface {
 func (d *redisDriver) Close() error {
 	d.close()
 	return nil
-}
-
-func (d *redisDriver) scriptOf(id scriptID) *script {
-	found, ok := d.scripts.Load(id)
-	if !ok {
-		found, _ = d.scripts.LoadOrStore(id, newScript(id))
-	}
-	return found.(*script)
 }
 
 // send sends commands whose keys are on the server of key, in one round trip.
@@ -103,7 +95,7 @@ func (d *redisDriver) run(ctx context.Context, path *path, calls []*scriptCall, 
 	if len(calls) == 0 {
 		return
 	}
-	script, commands := d.scriptOf(path.scriptID(calls[0].Epoch)), make([]*command, 0, usualCalls)
+	script, commands := d.scripts.get(path.scriptID(calls[0].Epoch)), make([]*command, 0, usualCalls)
 	for _, c := range calls {
 		commands = append(commands, c.command(ctx, path, script, load))
 	}

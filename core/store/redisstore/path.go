@@ -37,6 +37,7 @@ func (p *path) primaryAddr() string {
 type command struct {
 	redis.Cmder
 	rest []client
+	call *scriptCall // It is nil unless the command runs the script that decides.
 }
 
 // firstScriptKey is the place of the first key among the arguments of EVAL.

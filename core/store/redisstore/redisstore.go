@@ -63,7 +63,7 @@ func New(client redis.UniversalClient, config Config) *Store {
 
 func newDriver(client redis.UniversalClient, config Config) (_ driver.Driver, warning string) {
 	d := &redisDriver{namer: newNamer(config.Prefix, config.Secret)}
-	d.scriptOf(scriptID{}) // assembling it takes milliseconds, which no request should wait for
+	d.scripts.get(scriptID{}) // assembling it takes milliseconds, which no request should wait for
 	dialer := &dialer{timeout: remote.CallTimeout(config.Timeout)}
 	switch known := unwrap(client).(type) {
 	case *redis.Client:

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -21,6 +22,7 @@ import (
 type script struct {
 	scriptID
 	source, sha any
+	all         *scripts
 }
 
 // A scriptID is part of a script's text, so a server that has restarted, or a standby that has taken over,
@@ -34,9 +36,16 @@ func (p *path) scriptID(epoch string) scriptID {
 	return scriptID{epoch, p.primaryAddr()}
 }
 
-func newScript(id scriptID) *script {
-	source := luascripts.Source() + "\n-- " + url.QueryEscape(id.epoch+id.primary)
-	return &script{id, source, redis.NewScript(source).Hash()}
+// scripts has each script that a store has used.
+type scripts struct{ byID sync.Map }
+
+func (all *scripts) get(id scriptID) *script {
+	found, ok := all.byID.Load(id)
+	if !ok {
+		source := luascripts.Source() + "\n-- " + url.QueryEscape(id.epoch+id.primary)
+		found, _ = all.byID.LoadOrStore(id, &script{id, source, redis.NewScript(source).Hash(), all})
+	}
+	return found.(*script)
 }
 
 var (
@@ -69,8 +78,9 @@ func (in *input) String() string { return "<operations>" }
 // A scriptCall is a call as a command, in the layout that luascripts/driver.lua gives.
 type scriptCall struct {
 	*driver.Call
-	reply *redis.StringSliceCmd
-	input input
+	reply  *redis.StringSliceCmd
+	input  input
+	script *script // This is the one that the command names now.
 
 	limitAt  []uint32 // for each limit, its position in the input
 	lastStep []int    // for each key
@@ -92,7 +102,22 @@ func (c *scriptCall) command(ctx context.Context, path *path, script *script, lo
 	c.encode()
 	c.input.path, c.input.script = path, script
 	c.reply = redis.NewStringSliceCmd(ctx, append(args, &c.input)...)
-	return newCommand(c.reply, firstScriptKey)
+	cmd := newCommand(c.reply, firstScriptKey)
+	cmd.call, c.script = c, script
+	return cmd
+}
+
+// redirect makes the call's command name the script of the primary at addr.
+func (c *scriptCall) redirect(addr string) {
+	if c.script.epoch == "" || c.script.primary == addr {
+		return
+	}
+	c.script = c.script.all.get(scriptID{c.script.epoch, addr})
+	if args := c.reply.Args(); args[0] == "eval" {
+		args[1] = c.script.source
+	} else {
+		args[1] = c.script.sha
+	}
 }
 
 // The sizes of COUNTS and OP in driver.lua.

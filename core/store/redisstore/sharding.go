@@ -56,7 +56,7 @@ func (d *redisDriver) detectSharding(ctx context.Context, path *path) (driver.Sc
 		call.Steps = append(call.Steps, driver.Step{Op: strategy.Op{Verb: strategy.Charge, Cost: 1}, Key: i, Batch: 1, Times: 1})
 	}
 	write := &scriptCall{Call: call}
-	if err := path.send(ctx, write.command(ctx, path, d.scriptOf(scriptID{}), true)); err != nil && crossesSlots(err) {
+	if err := path.send(ctx, write.command(ctx, path, d.scripts.get(scriptID{}), true)); err != nil && crossesSlots(err) {
 		return driver.ScopeClient, nil
 	} else if err != nil {
 		return 0, err
