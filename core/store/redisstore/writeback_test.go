@@ -364,7 +364,10 @@ func TestBacklogIsBounded(t *testing.T) {
 		r := newReplica(t, w.Client, impatient, perUser("api", core.FixedWindow(3, time.Hour)))
 		const extra = 5000
 		w.cut.Store(true)
-		want(t, "admitted", r.admitted("busy", 4), 3)
+		for i := range 4 {
+			want(t, "allowed", r.enter("busy").Allowed, i < 3)
+			synctest.Wait() // A charge joins its key's entry only while no attempt to write that back is out.
+		}
 		for i := range backlog.MaxEntries + extra - 1 {
 			r.enter(fmt.Sprint(i))
 		}
