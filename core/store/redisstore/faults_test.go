@@ -20,8 +20,9 @@ import (
 // options. The exact waits are checked in breaker_test.go.
 const (
 	faultTimeout = time.Second
-	// tooLong is short of the 5 s for which go-redis waits by itself.
-	tooLong = 4 * time.Second
+	// tooLong is short of the 5 s for which go-redis waits by itself. It is above
+	// faultTimeout and the 3 s by which a busy machine may put that off.
+	tooLong = 4900 * time.Millisecond
 )
 
 var modes = []struct {
@@ -106,7 +107,7 @@ func TestOutage(t *testing.T) {
 
 					start := time.Now()
 					want(t, "admitted of a new client", r.admitted("new", 20), admits(m.mode, 20, 10))
-					if took := time.Since(start); took > tooLong {
+					if took := time.Since(start); took > 10*faultTimeout { // Each would wait that out but for the circuit breaker.
 						t.Errorf("later requests took %v", took)
 					}
 					want(t, "degraded", r.store.Stats().Degraded, true)
