@@ -26,6 +26,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/store/redisstore"
+	"github.com/sluice/sluice/core/strategy"
 	"github.com/sluice/sluice/internal/redistest"
 )
 
@@ -71,11 +72,12 @@ type record struct {
 	served   map[[2]string]*[fleetSize]int64 // by rule and user
 	doubt    map[string]int64                // by Redis key
 	// While a failover loses writes and they are restored, the manual lets a refund be undone, and
-	// a charge on a key that several replicas use be left out. These count such requests, by rule and user.
-	failingOver         bool
-	mayLack, mayBeExtra map[[2]string]int64
-	running             [fleetSize]int
-	bytes               [fleetSize]int
+	// a charge on a key that several replicas use be left out.
+	failingOver           bool
+	mayLack               map[[2]string]int64 // This counts the requests served on such keys then, by rule and user.
+	writtenBack, refunded map[string]int64    // These count costs sent then, by Redis key.
+	running               [fleetSize]int
+	bytes                 [fleetSize]int
 }
 
 func (rec *record) do(f func()) {
@@ -84,8 +86,8 @@ func (rec *record) do(f func()) {
 	f()
 }
 
-// noteDoubt is a hook. It reads the costs from the script's input, as driver.lua lays it out.
-func (rec *record) noteDoubt(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
+// noteCosts is a hook. It reads the costs from the script's input, as driver.lua lays it out.
+func (rec *record) noteCosts(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
 	var inputs []*seenInput
 	for _, cmd := range cmds {
 		args, seen := cmd.Args(), new(seenInput)
@@ -100,14 +102,23 @@ func (rec *record) noteDoubt(ctx context.Context, cmds []redis.Cmder, send func(
 		if len(cmds) == 1 {
 			failure = err
 		}
-		if _, answered := errors.AsType[redis.Error](failure); failure == nil || answered || input == nil {
+		if _, refused := errors.AsType[redis.Error](failure); refused || input == nil {
 			continue
 		}
 		const opSize = 37
 		for op := range slices.Chunk(input[4:][:opSize*int(binary.LittleEndian.Uint16(input[2:]))], opSize) {
 			key := cmd.Args()[2+binary.LittleEndian.Uint16(op[2:])].(string)
 			cost := int64(math.Float64frombits(binary.LittleEndian.Uint64(op[11:]))) * int64(binary.LittleEndian.Uint16(op[35:]))
-			rec.do(func() { rec.doubt[key] += cost })
+			rec.do(func() {
+				switch verb := strategy.Verb(op[8]); {
+				case failure != nil:
+					rec.doubt[key] += cost
+				case rec.failingOver && verb.Returns():
+					rec.refunded[key] += cost
+				case rec.failingOver && verb == strategy.Restore:
+					rec.writtenBack[key] += cost
+				}
+			})
 		}
 	}
 	return err
@@ -184,7 +195,7 @@ func (f *fleet) connect() redis.UniversalClient {
 
 func (f *fleet) join(n int) {
 	client := f.connect()
-	client.AddHook(around(f.noteDoubt))
+	client.AddHook(around(f.noteCosts))
 	config := impatient
 	config.Lease = 4 * time.Second // A slot whose release a failover has lost is held for that long.
 	f.replicas[n] = newReplica(f.t, client, config, perUser("slots", core.Concurrency(chaosSlots)))
@@ -218,11 +229,6 @@ func (f *fleet) request(r *rand.Rand) {
 	})
 	time.Sleep(time.Duration(r.IntN(3)) * time.Millisecond)
 	pass.Done(status)
-	f.do(func() {
-		if f.failingOver && pass.Allowed && status != 200 {
-			f.mayBeExtra[key]++
-		}
-	})
 }
 
 // revisit has each replica decide on each key, and so restore what it knows.
@@ -380,14 +386,18 @@ func (f *fleet) check() {
 	var served, missing, extra, doubt, worst int64
 	for key, byReplica := range f.served {
 		s := f.subjects[slices.IndexFunc(f.subjects, func(s subject) bool { return s.name == key[0] })]
-		if slices.Max(byReplica[:]) > s.most {
-			t.Errorf("%v: the replicas served %v, and each may serve %d", key, *byReplica, s.most)
-		}
 		used := (observer.used(s.name, key[1]) + s.weight/2) / s.weight
 		all, inDoubt := byReplica[0]+byReplica[1]+byReplica[2], f.doubt[*read.Load()]
-		if used < all-inDoubt-f.mayLack[key] || used > all+inDoubt+f.mayBeExtra[key] {
+		mayLack, mayBeExtra := f.mayLack[key], f.refunded[*read.Load()]
+		if slices.Max(byReplica[:]) < all {
+			mayLack += f.writtenBack[*read.Load()]
+		}
+		if slices.Max(byReplica[:]) > s.most+mayLack {
+			t.Errorf("%v: the replicas served %v, and each may serve %d", key, *byReplica, s.most)
+		}
+		if used < all-inDoubt-mayLack || used > all+inDoubt+mayBeExtra {
 			t.Errorf("%v: Redis counts %d, with %v served, %d in doubt, and %d charges and %d refunds in a failover",
-				key, used, *byReplica, inDoubt, f.mayLack[key], f.mayBeExtra[key])
+				key, used, *byReplica, inDoubt, mayLack, mayBeExtra)
 		}
 		served, missing, extra, doubt = served+all, missing+max(all-used, 0), extra+max(used-all, 0), doubt+inDoubt
 		worst = max(worst, 100*all/s.most)
@@ -408,7 +418,7 @@ func TestRandomFaults(t *testing.T) {
 			t.Parallel()
 			f := &fleet{t: t, subjects: subjects()}
 			f.served, f.doubt = map[[2]string]*[fleetSize]int64{}, map[string]int64{}
-			f.mayLack, f.mayBeExtra = map[[2]string]int64{}, map[[2]string]int64{}
+			f.mayLack, f.writtenBack, f.refunded = map[[2]string]int64{}, map[string]int64{}, map[string]int64{}
 			switch topology {
 			case "cluster":
 				f.servers = redistest.StartCluster(t, persistence...)
