@@ -90,8 +90,12 @@ func TestAdaptiveNeedsNoRedis(t *testing.T) {
 	held := a.allows(client, 0)
 	b.allows(client, 0).Done(200)
 	equal(t, "a second request", a.enter(client).Reason, core.ReasonOverloaded)
+	keys, _ := server.Do("keys", "*overload*").StringSlice()
+	equal(t, "keys of the rule in Redis", len(keys), 0)
 	held.Done(200)
-	equal(t, "calls to Redis", shared.Stats().Latency.Count, 0)
+	if calls := shared.Stats().Latency.Count; calls > 1 { // Stats itself checks on a silent server.
+		t.Errorf("%d calls to Redis", calls)
+	}
 }
 
 func TestAdaptiveBesideARuleWhoseRedisHasGone(t *testing.T) {
